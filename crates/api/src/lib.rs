@@ -1,0 +1,1 @@
+//! Reads Kubernetes objects into Tenon's model.

@@ -1,0 +1,1 @@
+//! A plain checker for plans and their steps.

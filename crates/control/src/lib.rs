@@ -1,0 +1,1 @@
+//! The control loop, free of I/O.

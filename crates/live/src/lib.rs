@@ -1,0 +1,1 @@
+//! Drives the control loop against a Kubernetes API server.

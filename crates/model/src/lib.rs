@@ -1,0 +1,1 @@
+//! The cluster as Tenon sees it, its rules, and the plan.

@@ -1,0 +1,1 @@
+//! Plans provisioning and consolidation for a whole cluster.

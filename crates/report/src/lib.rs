@@ -1,0 +1,1 @@
+//! Renders a plan as text or JSON.
