@@ -1,1 +1,162 @@
-//! A real control plane on loopback for tests.
+//! A real Kubernetes control plane on loopback, for tests.
+//!
+//! [`Testbed::start`] runs etcd, kube-apiserver, kube-scheduler and, if asked, the controller manager from `PATH`,
+//! and kills them on drop. Objects are plain JSON. Every method blocks, and panics when it fails, as a test should.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use tenon_testbed::{Options, Testbed};
+//!
+//! let bed = Testbed::start(Options::default());
+//! bed.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "apps"}}));
+//! bed.wait_until("the namespace exists", || bed.get("/api/v1/namespaces/apps").is_some());
+//! ```
+
+mod api;
+mod kubelets;
+mod plane;
+mod process;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::api::Api;
+pub use crate::api::{Refusal, items_at, path_of};
+pub use crate::kubelets::{Delays, is_condition_true, is_terminating};
+use crate::plane::ControlPlane;
+pub use crate::process::{Process, free_port};
+
+/// Generous, since tests share a few cores with several control planes.
+const PATIENCE: Duration = Duration::from_secs(180);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What runs besides etcd, kube-apiserver and kube-scheduler.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Run the workload, disruption and garbage collection controllers.
+    pub controller_manager: bool,
+    /// Play every node's kubelet, with these delays.
+    pub kubelets: Option<Delays>,
+}
+
+/// A running control plane and an administrator's client for it.
+pub struct Testbed {
+    // Dropped first, so that the kubelets stop before the servers do.
+    runtime: Runtime,
+    api: Api,
+    plane: ControlPlane,
+}
+
+impl Testbed {
+    /// Starts a control plane and waits until it serves. The namespace `default` exists then.
+    pub fn start(options: Options) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = runtime.expect("a runtime");
+        let plane = ControlPlane::start_api_server();
+        let api = runtime.block_on(Api::connect(&plane.kubeconfig(plane::ADMIN)));
+        let mut bed = Self { runtime, api, plane };
+        bed.wait_until("kube-apiserver is ready", || {
+            ["/readyz", "/api/v1/namespaces/default"].iter().all(|path| bed.call("GET", path, &Value::Null).is_ok())
+        });
+        bed.plane.start_controllers(options);
+        if let Some(delays) = options.kubelets {
+            bed.runtime.spawn(kubelets::play(bed.api.clone(), delays));
+        }
+        bed
+    }
+
+    /// A folder that lives as long as the testbed. It holds the logs, and is kept if the test fails.
+    pub fn folder(&self) -> PathBuf {
+        self.plane.folder().to_owned()
+    }
+
+    /// A kubeconfig for the program under test, whose user may do anything and shows in [`Self::writes`].
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.plane.kubeconfig(plane::SUBJECT)
+    }
+
+    /// The API server's audit records of every write tried with [`Self::kubeconfig`], in order.
+    pub fn writes(&self) -> Vec<Value> {
+        self.plane.audit_records()
+    }
+
+    /// Sends any request. `PATCH` is a JSON merge patch, and a null body is none.
+    pub fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.runtime.block_on(self.api.call(method, path, body))
+    }
+
+    /// Creates an object and returns it as stored. The API server drops the status of most kinds.
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        self.insist("POST", &api::collection_of(object), object)
+    }
+
+    /// Creates an object as given: with its status and, for a node, without the `not-ready` taint of admission.
+    #[track_caller]
+    pub fn create_with_status(&self, object: &Value) -> Value {
+        let path = path_of(&self.create(object));
+        if object["kind"] == "Node" {
+            return self.patch(&path, &json!({"spec": {"taints": object["spec"]["taints"]}}));
+        }
+        self.patch(&format!("{path}/status"), &json!({"status": object["status"]}))
+    }
+
+    /// Applies a JSON merge patch and returns the result.
+    #[track_caller]
+    pub fn patch(&self, path: &str, patch: &Value) -> Value {
+        self.insist("PATCH", path, patch)
+    }
+
+    /// Deletes an object or a whole collection. Add `?gracePeriodSeconds=0` to remove pods at once.
+    #[track_caller]
+    pub fn delete(&self, path: &str) {
+        self.insist("DELETE", path, &Value::Null);
+    }
+
+    /// The object at `path`, if there is one.
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Option<Value> {
+        match self.call("GET", path, &Value::Null) {
+            Ok(object) => Some(object),
+            Err(refusal) if refusal.code == 404 => None,
+            Err(refusal) => panic!("GET {path}: {}", refusal.message),
+        }
+    }
+
+    /// The objects of a collection such as `/api/v1/pods`.
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        items_at(&self.insist("GET", path, &Value::Null), "/items").to_vec()
+    }
+
+    /// Polls until `probe` gives a value.
+    #[track_caller]
+    pub fn wait_for<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+        let start = Instant::now();
+        loop {
+            if let Some(value) = probe() {
+                return value;
+            }
+            self.plane.assert_alive();
+            assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    /// Polls until `holds`.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        self.wait_for(what, || holds().then_some(()));
+    }
+
+    #[track_caller]
+    fn insist(&self, method: &str, path: &str, body: &Value) -> Value {
+        match self.call(method, path, body) {
+            Ok(reply) => reply,
+            Err(refusal) => panic!("{method} {path}: {}", refusal.message),
+        }
+    }
+}
