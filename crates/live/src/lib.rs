@@ -1,1 +1,7 @@
-//! Drives the control loop against a Kubernetes API server.
+//! Tenon's side of a Kubernetes API server.
+
+mod client;
+mod listing;
+
+pub use client::Connection;
+pub use listing::Reader;

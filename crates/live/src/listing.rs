@@ -1,0 +1,93 @@
+//! Paged listing, which holds one page in memory at a time.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::runtime::Runtime;
+
+use crate::client::{ApiError, Client, Connection, collection_path};
+
+const PAGE_SIZE: u32 = 500;
+const THROTTLED_ATTEMPTS: u32 = 5;
+
+/// Reads a cluster, blocking the calling thread. It has no means to write.
+pub struct Reader {
+    runtime: Runtime,
+    client: Client,
+}
+
+impl Reader {
+    /// Loads the kubeconfig. Nothing is sent until the first listing.
+    pub fn connect(connection: &Connection) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let client = runtime.block_on(Client::connect(connection))?;
+        Ok(Self { runtime, client })
+    }
+
+    /// Passes each object of a resource such as `("apps/v1", "daemonsets")`, from all namespaces, to `each` as JSON.
+    ///
+    /// Objects of built-in kinds come without `apiVersion` and `kind`. A resource that the cluster does not serve,
+    /// as when its definition is not installed, has no objects.
+    pub fn list(&self, api_version: &str, plural: &str, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
+        let path = collection_path(api_version, plural);
+        let mut pager = Pager::new(&self.client, &path);
+        loop {
+            match self.runtime.block_on(pager.next(&mut each)) {
+                Ok(None) => {}
+                Ok(Some(_version)) => return Ok(()),
+                Err(error) if error.code() == Some(404) => return Ok(()),
+                Err(error) => return Err(error).with_context(|| format!("cannot list {plural}")),
+            }
+        }
+    }
+}
+
+/// One consistent listing of a collection.
+pub(crate) struct Pager<'a> {
+    client: &'a Client,
+    path: &'a str,
+    token: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl<'a> Pager<'a> {
+    pub(crate) fn new(client: &'a Client, path: &'a str) -> Self {
+        Self { client, path, token: String::new() }
+    }
+
+    /// Passes the next page's objects to `each`. After the last page, gives the version to watch from.
+    pub(crate) async fn next(&mut self, each: impl FnMut(&str)) -> Result<Option<String>, ApiError> {
+        let text = self.fetch().await?;
+        let page: Page = serde_json::from_str(&text).map_err(|error| ApiError::Unanswered(error.into()))?;
+        page.items.into_iter().flatten().map(RawValue::get).for_each(each);
+        self.token = page.metadata.r#continue;
+        Ok(self.token.is_empty().then_some(page.metadata.resource_version))
+    }
+
+    async fn fetch(&self) -> Result<String, ApiError> {
+        // The token is URL-safe base64.
+        let url = format!("{}?limit={PAGE_SIZE}&continue={}", self.path, self.token);
+        for _ in 1..THROTTLED_ATTEMPTS {
+            match self.client.get(&url).await {
+                Err(error) if error.code() == Some(429) => tokio::time::sleep(Duration::from_secs(1)).await,
+                reply => return reply,
+            }
+        }
+        self.client.get(&url).await
+    }
+}
