@@ -1,0 +1,123 @@
+//! What the loop asks of a driver.
+
+use std::sync::Arc;
+
+use tenon_model::{Catalog, Claim, Cluster, Condition, Key, Kind, Labels, Name, NodePool, Request, Taint, Timestamp};
+
+use crate::{Instance, NodePoolState};
+
+/// Ties an action to its outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub(crate) u64);
+
+/// One object, and no later one of the same name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// Namespace and name.
+    pub key: Key,
+    /// The precondition of every write.
+    pub uid: Name,
+}
+
+/// Work for the driver. Each is safe to repeat, may run beside any other, and ends in exactly one
+/// [`Event::Finished`](crate::Event::Finished). Any may end as `Gone`, `Refused` or `Failed`; the loop does the retrying.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Run the planner, without holding up events or another plan: `Planned`.
+    Plan {
+        /// The cluster to plan on.
+        cluster: Box<Cluster>,
+        /// What can be launched.
+        catalog: Arc<Catalog>,
+        /// What to plan.
+        request: Request,
+    },
+    /// Create a NodeClaim: `Stored`, also if one of this name exists already.
+    CreateClaim {
+        /// Its name, labels, annotations, finalizers and spec.
+        claim: Arc<Claim>,
+        /// Its owner, which also gives `expireAfter` and `terminationGracePeriod`.
+        pool: Arc<NodePool>,
+    },
+    /// Change a NodeClaim: `Stored`, or `Gone` once the last finalizer has released it.
+    EditClaim(Target, Box<ClaimEdit>),
+    /// Delete a NodeClaim: `Stored` while a finalizer holds it, or else `Gone`.
+    DeleteClaim(Target),
+    /// Change a Node: `Stored`, or `Gone` once the last finalizer has released it.
+    EditNode(Target, Box<NodeEdit>),
+    /// Delete a Node: `Stored` while a finalizer holds it, or else `Gone`.
+    DeleteNode(Target),
+    /// Start the claim's instance, or find the one that an earlier call started: `Launched`, or `Blocked` for lack of
+    /// capacity. Its Node appears with the claim's taints, its startup taints and `karpenter.sh/unregistered`.
+    Launch(Arc<Claim>),
+    /// Stop the claim's instance, even if the claim never got its provider ID: `Done` while it stops, then `Gone`.
+    Terminate(Arc<Claim>),
+    /// Evict a pod through the Eviction API: `Done` or `Blocked`.
+    Evict(Target),
+    /// Set a pod's `status.nominatedNodeName` to this node: `Done`.
+    Nominate(Target, Name),
+    /// Remove Tenon's scheduling gate from a pod: `Done`.
+    LiftGate(Target),
+    /// Create a pod as a dry run: `Done` if the API server called the webhook for it.
+    ProbeWebhook,
+    /// Create or replace this pool's NodePoolState: `Done`.
+    SaveState(Arc<NodePool>, NodePoolState),
+}
+
+/// Changes to a Node, to be merged into whatever is stored.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeEdit {
+    /// Labels to set.
+    pub labels: Labels,
+    /// Annotations to set.
+    pub annotations: Labels,
+    /// Taints to add, unless one of the same key and effect is there.
+    pub add_taints: Vec<Taint>,
+    /// Taints to remove, by key and effect.
+    pub remove_taints: Vec<Taint>,
+    /// Whether to add or remove the finalizer `karpenter.sh/termination`.
+    pub finalizer: Option<bool>,
+    /// The NodeClaim to add as an owner, with `blockOwnerDeletion`.
+    pub owner: Option<Target>,
+}
+
+/// Changes to a NodeClaim, to be merged into whatever is stored: the metadata first, then the status.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClaimEdit {
+    /// Labels to set.
+    pub labels: Labels,
+    /// Whether to add or remove the finalizer `karpenter.sh/termination`.
+    pub finalizer: Option<bool>,
+    /// Gives `status.providerID`, `status.capacity` and `status.allocatable`.
+    pub instance: Option<Instance>,
+    /// `status.nodeName`.
+    pub node_name: Option<Name>,
+    /// `status.lastPodEventTime`.
+    pub last_pod_event: Option<Timestamp>,
+    /// Conditions to set or, with `None`, to remove, by type.
+    pub conditions: Vec<(Name, Option<Condition>)>,
+}
+
+/// How the webhook changes a new pod. Values are those of the node label `tenon.sh/target`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Aim {
+    /// The value to prefer, in a node affinity term of weight 100.
+    pub target: Name,
+    /// If there are any, the values of a second term, of weight 1: for when kube-scheduler's sample lacks the target.
+    pub fallbacks: Vec<Name>,
+    /// Whether to add the scheduling gate `tenon.sh/steering`.
+    pub gate: bool,
+}
+
+/// Something that an operator should be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// Whether something is wrong.
+    pub warning: bool,
+    /// One word, as in a Kubernetes event.
+    pub reason: &'static str,
+    /// The object that it is about.
+    pub subject: Option<(Kind, Key)>,
+    /// What happened, and why.
+    pub message: String,
+}
