@@ -81,10 +81,7 @@ def shape(info: Json) -> list[object]:
         round(sum(card["BaselineBandwidthInGbps"] for card in cards) * 1000),
         network["EncryptionInTransitSupported"],
         ebs["EbsOptimizedInfo"]["MaximumBandwidthInMbps"] if always_optimized else None,
-        ebs["MaximumEbsAttachments"],
-        ebs["AttachmentLimitType"] == "shared",
-        disks.get("TotalSizeInGB", 0),
-        disks.get("NvmeSupport", "unsupported") != "unsupported",
+        disks["TotalSizeInGB"] if disks.get("NvmeSupport", "unsupported") != "unsupported" else None,
         next(([g["Name"], g["Manufacturer"], g["Count"], g["MemoryInfo"]["SizeInMiB"]] for g in gpus), None),
         next(([n["Name"], n["Count"], n["CoreInfo"]["Count"]] for n in neurons), None),
     ]

@@ -1,1 +1,53 @@
-//! Renders a plan as text or JSON.
+//! Renders a plan as text or JSON. Every reason and price is the plan's own: this crate only counts and groups them.
+
+mod json;
+mod text;
+
+pub use json::write_json;
+use tenon_model::{Drain, Launch, Money, Plan, Step};
+pub use text::write_text;
+
+/// The steps of one wave, or of several in a row.
+struct Wave<'a> {
+    number: u32,
+    steps: Vec<&'a Step>,
+}
+
+impl<'a> Wave<'a> {
+    /// The plan's waves, in order.
+    fn all(plan: &'a Plan) -> Vec<Self> {
+        let mut steps: Vec<&Step> = plan.steps.iter().collect();
+        steps.sort_by_key(|step| step.wave);
+        steps
+            .chunk_by(|a, b| a.wave == b.wave)
+            .map(|same| Wave { number: same[0].wave, steps: same.to_vec() })
+            .collect()
+    }
+
+    fn launches(&self) -> impl Iterator<Item = &'a Launch> {
+        self.steps.iter().flat_map(|step| &step.launches)
+    }
+
+    fn drains(&self) -> impl Iterator<Item = &'a Drain> {
+        self.steps.iter().filter_map(|step| step.drain.as_ref())
+    }
+
+    fn evictions(&self) -> usize {
+        self.steps.iter().filter(|step| step.drain.is_some()).map(|step| step.moves.len()).sum()
+    }
+
+    /// How many pods get a node without a drain: pending ones, and those of nodes that were leaving anyway.
+    fn placements(&self) -> usize {
+        self.steps.iter().filter(|step| step.drain.is_none()).map(|step| step.moves.len()).sum()
+    }
+
+    /// By how much it changes the hourly cost.
+    fn cost_change(&self) -> Money {
+        let launched: Money = self.launches().map(|launch| launch.choice.price.hourly).sum();
+        launched - self.drains().map(|drain| drain.price.hourly).sum()
+    }
+
+    fn is_estimated(&self) -> bool {
+        self.launches().any(|launch| launch.choice.price.estimated) || self.drains().any(|drain| drain.price.estimated)
+    }
+}

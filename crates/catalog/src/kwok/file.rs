@@ -1,0 +1,150 @@
+//! The provider's instance-types file.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tenon_api::{decode_text, format_bytes, parse_millis, parse_units};
+use tenon_model::{Catalog, InstanceType, Labels, Money, Offering, Price, Resources, keys};
+
+use super::field::{Fault, Field};
+use crate::{ON_DEMAND, SPOT, standard_key};
+
+const DEFAULT_PODS: i64 = 110;
+/// Dollars per hour. It keeps the cost of a large fleet within `Money`.
+const MAX_PRICE: f64 = 100_000.0;
+const RESERVED: &str = "reserved";
+
+/// Why an instance-types file cannot be used. Its text names the file, the type, the field and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct FileError(String);
+
+/// Reads an instance-types file. `file` names it in errors.
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, FileError> {
+    let error = |parts: &[&str]| {
+        let parts: Vec<&str> = [file].iter().chain(parts).copied().filter(|part| !part.is_empty()).collect();
+        FileError(parts.join(": "))
+    };
+    let json: Value =
+        serde_json::from_str(&decode_text(bytes)).map_err(|cause| error(&["not JSON", &cause.to_string()]))?;
+    let entries = json.as_array().filter(|entries| !entries.is_empty());
+    let mut catalog = Catalog::default();
+    for (at, entry) in entries.ok_or_else(|| error(&["expected a list of instance types"]))?.iter().enumerate() {
+        let entry = Field::root(entry);
+        let refuse =
+            |which: String, fault: Fault| error(&[&format!("instance type {which}"), &fault.path, &fault.cause]);
+        let name = entry.get("name").and_then(|name| name.text()).map_err(|f| refuse(format!("#{}", at + 1), f))?;
+        let kind = instance_type(name, &entry).map_err(|fault| refuse(format!("{name:?}"), fault))?;
+        if catalog.types.insert(kind.name.clone(), Arc::new(kind)).is_some() {
+            return Err(refuse(format!("{name:?}"), entry.fault("is listed twice")));
+        }
+    }
+    Ok(catalog)
+}
+
+fn instance_type(name: &str, entry: &Field) -> Result<InstanceType, Fault> {
+    let mut platform = Labels::default();
+    platform.insert(keys::ARCH, entry.get("architecture")?.text()?);
+    let listed = entry.get("operatingSystems")?;
+    let systems = listed.texts()?;
+    // A node has one system, and the catalog one entry per name.
+    let system = systems.iter().find(|system| **system == "linux").or(systems.first());
+    platform.insert(keys::OS, *system.ok_or_else(|| listed.fault("names no system, such as \"linux\""))?);
+
+    let (capacity, memory) = capacity(&entry.get("resources")?)?;
+    let (mut offerings, mut seen) = (Vec::new(), BTreeSet::new());
+    for offer in entry.get("offerings")?.items()? {
+        for offering in expand(&offer)? {
+            let Offering { zone, capacity_type, labels, .. } = &offering;
+            if !seen.insert((zone.clone(), capacity_type.clone(), labels.clone())) {
+                return Err(offer.fault(format!("{capacity_type} in {zone:?} is listed twice")));
+            }
+            offerings.push(offering);
+        }
+    }
+    Ok(super::instance_type(name, platform, capacity, &memory, offerings))
+}
+
+/// The capacity, and its memory as Kubernetes spells it.
+fn capacity(resources: &Field) -> Result<(Resources, String), Fault> {
+    let mut capacity = Resources::new(0, 0, DEFAULT_PODS);
+    let mut memory = String::new();
+    for (name, amount) in resources.entries()? {
+        let text = match amount.value {
+            Value::String(text) => text.trim().to_owned(),
+            Value::Number(number) => number.to_string(),
+            _ => return Err(amount.expected("a quantity")),
+        };
+        let standard = ["cpu", "memory", "pods"].into_iter().find(|known| known.eq_ignore_ascii_case(name));
+        let name = standard.unwrap_or(name);
+        let parsed = if name == "cpu" { parse_millis(&text) } else { parse_units(&text) };
+        capacity.set(name, parsed.map_err(|cause| amount.fault(cause))?);
+        if name == "memory" {
+            memory = if text.ends_with('i') { format_bytes(capacity.memory) } else { text };
+        }
+    }
+    match ["cpu", "memory"].into_iter().find(|name| capacity.get(name) == 0) {
+        Some(name) => Err(resources.get(name)?.expected("a quantity above zero")),
+        None => Ok((capacity, memory)),
+    }
+}
+
+/// One offering for each zone and capacity type that the entry names.
+fn expand(offer: &Field) -> Result<Vec<Offering>, Fault> {
+    let price = offer.get("Price")?;
+    let dollars = price.value.as_f64().filter(|dollars| (0.0..=MAX_PRICE).contains(dollars));
+    let dollars = dollars.ok_or_else(|| price.expected(&format!("dollars per hour, from 0 to {MAX_PRICE}")))?;
+    let available = match offer.get("Available")?.optional() {
+        Some(flag) => flag.value.as_bool().ok_or_else(|| flag.expected("true or false"))?,
+        None => true,
+    };
+    let Terms { zones, capacity_types, labels } = terms(&offer.get("Requirements")?)?;
+    let pairs = zones.iter().flat_map(|zone| capacity_types.iter().map(move |capacity_type| (*zone, *capacity_type)));
+    let offering = |(zone, capacity_type): (&str, &str)| Offering {
+        zone: zone.into(),
+        capacity_type: capacity_type.into(),
+        labels: labels.clone(),
+        price: Price { hourly: Money::from_dollars(dollars), estimated: false },
+        // A reservation runs out, and a plan does not count its use.
+        available: available && capacity_type != RESERVED,
+    };
+    Ok(pairs.map(offering).collect())
+}
+
+#[derive(Default)]
+struct Terms<'a> {
+    zones: Vec<&'a str>,
+    capacity_types: Vec<&'a str>,
+    labels: Labels,
+}
+
+fn terms<'a>(requirements: &Field<'a>) -> Result<Terms<'a>, Fault> {
+    let mut terms = Terms::default();
+    for requirement in requirements.items()? {
+        let (key, operator) = (standard_key(requirement.get("key")?.text()?), requirement.get("operator")?);
+        match operator.text()? {
+            "In" => {}
+            "DoesNotExist" => continue,
+            _ => return Err(operator.expected("\"In\" or \"DoesNotExist\"")),
+        }
+        let listed = requirement.get("values")?;
+        let values = listed.texts()?;
+        match (key, values.as_slice()) {
+            (keys::ZONE, _) => terms.zones = values,
+            (keys::CAPACITY_TYPE, _) => {
+                match values.iter().find(|value| ![ON_DEMAND, SPOT, RESERVED].contains(value)) {
+                    Some(value) => return Err(listed.fault(format!("{value:?} is not on-demand, spot or reserved"))),
+                    None => terms.capacity_types = values,
+                }
+            }
+            (_, [value]) => terms.labels.insert(key, *value),
+            _ => {}
+        }
+    }
+    let needed = [(keys::ZONE, &terms.zones), (keys::CAPACITY_TYPE, &terms.capacity_types)];
+    match needed.iter().find(|(_, values)| values.is_empty()) {
+        Some((key, _)) => Err(requirements.fault(format!("has no value for {key}"))),
+        None => Ok(terms),
+    }
+}
