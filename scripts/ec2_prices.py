@@ -1,4 +1,4 @@
-"""Repairs libcloud's EC2 prices, of which about a quarter are 0 or 6 to 25% too high.
+"""Repairs libcloud's EC2 prices, of which about three in ten are 0 or 6 to 25% too high.
 
 A true price is the type's base price times a factor for its family and region. Errors only ever
 raise a price or blank it, so the lowest figure on record is the right one.
