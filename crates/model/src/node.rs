@@ -1,0 +1,137 @@
+//! Nodes, and the NodeClaims and node classes behind them.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Labels, Name, PoolRequirement, Resources, Taint};
+
+/// A Node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    /// Its name.
+    pub name: Name,
+    /// Its UID.
+    pub uid: Name,
+    /// Its `resourceVersion`, for writes that replace a list.
+    pub version: Name,
+    /// `spec.providerID`, which joins it to its claim.
+    pub provider_id: Option<Name>,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// Its finalizers.
+    pub finalizers: Vec<Name>,
+    /// `spec.unschedulable`.
+    pub cordoned: bool,
+    /// `status.capacity`.
+    pub capacity: Resources,
+    /// `status.allocatable`.
+    pub allocatable: Resources,
+    /// Whether the condition `Ready` is true.
+    pub ready: bool,
+    /// Whether it is annotated `karpenter.sh/do-not-disrupt: "true"`.
+    pub do_not_disrupt: bool,
+    /// When it was created.
+    pub created_at: Option<Timestamp>,
+    /// `deletionTimestamp`.
+    pub deleted_at: Option<Timestamp>,
+}
+
+/// A NodeClaim.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Claim {
+    /// Its name.
+    pub name: Name,
+    /// Its UID.
+    pub uid: Name,
+    /// Its `resourceVersion`, for writes that replace a list.
+    pub version: Name,
+    /// Its labels, which name its pool.
+    pub labels: Labels,
+    /// Its annotations, without kubectl's last applied configuration.
+    pub annotations: Labels,
+    /// Its finalizers.
+    pub finalizers: Vec<Name>,
+    /// `spec.nodeClassRef`.
+    pub node_class: NodeClassRef,
+    /// `spec.requirements`.
+    pub requirements: Vec<PoolRequirement>,
+    /// `spec.resources.requests`.
+    pub requests: Resources,
+    /// `spec.taints`.
+    pub taints: Vec<Taint>,
+    /// `spec.startupTaints`.
+    pub startup_taints: Vec<Taint>,
+    /// `status.providerID`.
+    pub provider_id: Option<Name>,
+    /// `status.nodeName`.
+    pub node_name: Option<Name>,
+    /// `status.capacity`.
+    pub capacity: Resources,
+    /// `status.allocatable`.
+    pub allocatable: Resources,
+    /// `status.conditions`, by type.
+    pub conditions: BTreeMap<Name, Condition>,
+    /// `status.lastPodEventTime`.
+    pub last_pod_event: Option<Timestamp>,
+    /// When it was created.
+    pub created_at: Option<Timestamp>,
+    /// `deletionTimestamp`.
+    pub deleted_at: Option<Timestamp>,
+}
+
+impl Claim {
+    /// Whether the condition of this type is true.
+    pub fn is(&self, condition: &str) -> bool {
+        self.conditions.get(condition).is_some_and(|condition| condition.status == Some(true))
+    }
+
+    /// Since when the condition of this type has been true.
+    pub fn since(&self, condition: &str) -> Option<Timestamp> {
+        self.conditions.get(condition).filter(|condition| condition.status == Some(true))?.since
+    }
+}
+
+/// A status condition.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Condition {
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    /// Its reason.
+    pub reason: Name,
+    /// Its message.
+    pub message: Name,
+    /// `lastTransitionTime`.
+    pub since: Option<Timestamp>,
+}
+
+/// Which node class a pool or claim uses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeClassRef {
+    /// Its API group.
+    pub group: Name,
+    /// Its kind.
+    pub kind: Name,
+    /// Its name.
+    pub name: Name,
+}
+
+impl NodeClassRef {
+    /// The key of the label that names the class on claims and nodes.
+    pub fn label_key(&self) -> String {
+        format!("{}/{}", self.group, self.kind.to_lowercase())
+    }
+}
+
+/// A KWOKNodeClass.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeClass {
+    /// Its name.
+    pub name: Name,
+    /// False only if its `Ready` condition says so.
+    pub ready: bool,
+    /// How long after a launch the Node appears.
+    pub registration_delay: SignedDuration,
+}

@@ -1,0 +1,231 @@
+//! What the planner is asked, and what it answers.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::{
+    Catalog, Cluster, DisruptionReason, Hold, Key, Labels, Money, Name, NodeTemplate, Price, Resources, SettingsPatch,
+};
+
+/// What to plan, besides the cluster and the catalog.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Request {
+    /// The moment at which budgets, protections and waits are judged.
+    pub now: Timestamp,
+    /// Settings that beat every policy.
+    pub overrides: SettingsPatch,
+    /// If false, only find room for pending pods and for those of deleting nodes. That is much quicker.
+    pub consolidate: bool,
+    /// If false, plan only the drains whose pods fit where kube-scheduler would put them by itself.
+    pub steering: bool,
+    /// Nodes that must stay. They may still take pods.
+    pub busy: BTreeSet<Name>,
+    /// How many threads may work. The plan does not depend on it.
+    pub threads: usize,
+}
+
+impl Request {
+    /// A whole plan with the default settings.
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            now,
+            overrides: SettingsPatch::default(),
+            consolidate: true,
+            steering: true,
+            busy: BTreeSet::new(),
+            threads: 2,
+        }
+    }
+}
+
+/// The whole way from a cluster to a cheaper one in which every pod that can run has a node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// In an order in which they can run one by one. Stopping after any of them is safe.
+    pub steps: Vec<Step>,
+    /// The connected sets of steps, each worth its evictions as a whole.
+    pub changes: Vec<Change>,
+    /// Nodes that were being deleted anyway. The provisioning steps find room for their pods.
+    pub leaving: Vec<Leaving>,
+    /// Every machine that stays, and why.
+    pub kept: Vec<Kept>,
+    /// Every pod that stays without a node, and why.
+    pub unschedulable: Vec<Unschedulable>,
+    /// Dollars per hour.
+    pub cost: Cost,
+    /// How many pods need a node, daemons aside.
+    pub pods: usize,
+    /// What the reader should know, such as a pool that can launch nothing.
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    /// Every launch, in step order.
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.steps.iter().flat_map(|step| &step.launches)
+    }
+
+    /// Every move, in step order.
+    pub fn moves(&self) -> impl Iterator<Item = &Move> {
+        self.steps.iter().flat_map(|step| &step.moves)
+    }
+
+    /// How many pods the drains restart.
+    pub fn evictions(&self) -> usize {
+        self.steps.iter().filter(|step| step.drain.is_some()).map(|step| step.moves.len()).sum()
+    }
+}
+
+/// Launch; wait until the launches are ready; taint the node to drain; make the moves in order; remove the node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Step {
+    /// Its position in [`Plan::changes`].
+    pub change: usize,
+    /// Steps of one wave fit the budgets together. Provisioning is wave 0, and drains count from 1.
+    pub wave: u32,
+    /// Positions of the earlier steps that must be finished first, for affinity, spread or a pool's limits. Besides
+    /// these, a step waits for the launches that its moves name, whichever step brings them.
+    pub after: Vec<usize>,
+    /// The nodes that no earlier step needed.
+    pub launches: Vec<Launch>,
+    /// The node that goes; `None` in a step that only provisions.
+    pub drain: Option<Drain>,
+    /// In eviction order. Pods of one owner and shape may swap destinations, spread permitting.
+    pub moves: Vec<Move>,
+}
+
+/// A node to launch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    /// What moves call it. No machine has this name.
+    pub name: Name,
+    /// Its pool.
+    pub pool: Name,
+    /// The values chosen for the pool's open labels.
+    pub labels: Labels,
+    /// The offering that the plan counts on.
+    pub choice: LaunchOption,
+    /// Others that hold the same pods, cheapest first, none above the ceiling.
+    pub alternatives: Vec<LaunchOption>,
+    /// The most that it may cost.
+    pub price_ceiling: Money,
+    /// Requests of its daemons and of every pod that the plan puts on it.
+    pub requests: Resources,
+}
+
+impl Launch {
+    /// The choice, then the alternatives.
+    pub fn options(&self) -> impl Iterator<Item = &LaunchOption> + Clone {
+        std::iter::once(&self.choice).chain(&self.alternatives)
+    }
+
+    /// The node that one of its options would become, if the catalog offers that and the pool allows it.
+    pub fn template<'a>(
+        &self,
+        option: &LaunchOption,
+        cluster: &'a Cluster,
+        catalog: &'a Catalog,
+    ) -> Option<NodeTemplate<'a>> {
+        let (pool, kind) = (cluster.pools.get(&self.pool)?, catalog.types.get(&option.instance_type)?);
+        let offerings = kind.offerings.iter().filter(|offering| {
+            offering.available && offering.zone == option.zone && offering.capacity_type == option.capacity_type
+        });
+        offerings.filter_map(|offering| NodeTemplate::new(pool, kind, offering, &self.labels)).next()
+    }
+}
+
+/// One offering that a launch accepts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LaunchOption {
+    /// The instance type.
+    pub instance_type: Name,
+    /// The zone.
+    pub zone: Name,
+    /// The capacity type.
+    pub capacity_type: Name,
+    /// Its price.
+    pub price: Price,
+}
+
+/// A node to drain and remove.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drain {
+    /// Its name.
+    pub node: Name,
+    /// Its pool.
+    pub pool: Name,
+    /// Its instance type, if a label names it.
+    pub instance_type: Option<Name>,
+    /// Which budgets it counts against.
+    pub reason: DisruptionReason,
+    /// Its price.
+    pub price: Price,
+}
+
+/// A pod and the machine or launch that has room for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    /// The pod.
+    pub pod: Key,
+    /// Its node; `None` if it is pending.
+    pub from: Option<Name>,
+    /// Where it, or its replacement, goes.
+    pub to: Name,
+}
+
+/// Drains and launches that depend on each other.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Change {
+    /// Hourly price of the nodes that it removes.
+    pub removed: Money,
+    /// Hourly price of the nodes that it launches.
+    pub launched: Money,
+    /// Pods that it restarts.
+    pub evictions: usize,
+    /// Dollars that its restarts, launches and overlap cost, once.
+    pub one_off: Money,
+}
+
+/// A node that was being deleted before the plan was made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Leaving {
+    /// Its name.
+    pub node: Name,
+    /// Its price.
+    pub price: Price,
+}
+
+/// A machine that stays.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kept {
+    /// Its name.
+    pub node: Name,
+    /// Its price.
+    pub price: Price,
+    /// Why it stays.
+    pub hold: Hold,
+}
+
+/// A pod that gets no node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unschedulable {
+    /// The pod.
+    pub pod: Key,
+    /// Why.
+    pub message: String,
+}
+
+/// The fleet's hourly cost at catalog prices.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    /// Now.
+    pub before: Money,
+    /// After the last step.
+    pub after: Money,
+    /// No plan that keeps the held nodes and places the same pods costs less.
+    pub lower_bound: Money,
+    /// Whether an estimated price is part of `before` or `after`.
+    pub estimated: bool,
+}

@@ -1,0 +1,147 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Key, Labels, Money, Name, PodShape, Taint};
+
+/// A pod, as far as scheduling and disruption read it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    /// Namespace and name.
+    pub key: Key,
+    /// Its UID; empty in a manifest.
+    pub uid: Name,
+    /// Its labels.
+    pub labels: Arc<Labels>,
+    /// What it asks of a node.
+    pub shape: Arc<PodShape>,
+    /// Its PersistentVolumeClaims by name, those of generic ephemeral volumes (`<pod>-<volume>`) included.
+    pub volume_claims: Vec<Name>,
+    /// Its controller. A mirror pod's is the Node.
+    pub owner: Option<Owner>,
+    /// The node that it is bound to.
+    pub node: Option<Name>,
+    /// `status.nominatedNodeName`.
+    pub nominated_node: Option<Name>,
+    /// Its scheduling gates.
+    pub gates: Vec<Name>,
+    /// Its phase.
+    pub phase: Phase,
+    /// Whether the condition `Ready` is true.
+    pub ready: bool,
+    /// Whether kube-scheduler has tried it and found no node.
+    pub unschedulable: bool,
+    /// When it was created.
+    pub created_at: Option<Timestamp>,
+    /// `status.startTime`.
+    pub started_at: Option<Timestamp>,
+    /// `deletionTimestamp`.
+    pub deleted_at: Option<Timestamp>,
+    /// What its annotations say about evicting it.
+    pub protection: Protection,
+    /// The annotation `controller.kubernetes.io/pod-deletion-cost`.
+    pub deletion_cost: i32,
+    /// Dollars that a restart costs, if an annotation overrides the policy.
+    pub eviction_cost: Option<Money>,
+    /// Why the object could not be read whole. Such a pod pins its node, and the node takes no further pod.
+    pub defect: Option<Name>,
+}
+
+/// The controller of a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// Its kind.
+    pub kind: Name,
+    /// Its name, in the pod's namespace.
+    pub name: Name,
+    /// Its UID.
+    pub uid: Name,
+}
+
+/// Where a pod is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// Not started.
+    #[default]
+    Pending,
+    /// Running, or unknown.
+    Running,
+    /// Succeeded or failed: it holds nothing.
+    Finished,
+}
+
+/// What a pod's annotations say about evicting it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protection {
+    /// Nothing.
+    #[default]
+    None,
+    /// `karpenter.sh/do-not-disrupt: "true"`.
+    DoNotDisrupt,
+    /// `karpenter.sh/do-not-disrupt` with a duration, counted from the pod's start.
+    DoNotDisruptFor(SignedDuration),
+    /// `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"`.
+    NotSafeToEvict,
+    /// `cluster-autoscaler.kubernetes.io/safe-to-evict: "true"`: it may go even if nothing recreates it.
+    SafeToEvict,
+}
+
+impl Pod {
+    /// Whether its controller is of this kind.
+    pub fn is_owned_by(&self, kind: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| *owner.kind == *kind)
+    }
+
+    /// Whether it belongs to its node, and goes with it: a DaemonSet's pod or a static one.
+    pub fn is_node_bound(&self) -> bool {
+        self.is_owned_by("DaemonSet") || self.is_owned_by("Node")
+    }
+
+    /// Whether it is neither finished nor terminating.
+    pub fn is_active(&self) -> bool {
+        self.phase != Phase::Finished && self.deleted_at.is_none()
+    }
+
+    /// Whether it needs another node if its own goes. A StatefulSet replaces a terminating pod only once it is gone.
+    pub fn needs_home(&self) -> bool {
+        let returns = self.phase != Phase::Finished && self.is_owned_by("StatefulSet") && self.node.is_some();
+        !self.is_node_bound() && (self.is_active() || returns)
+    }
+
+    /// Whether it waits for a node.
+    pub fn is_pending(&self) -> bool {
+        self.node.is_none() && self.needs_home()
+    }
+
+    /// Whether a drain evicts it. One that tolerates the drain's taint could come straight back, so it goes with the node.
+    pub fn is_evicted_by_drain(&self) -> bool {
+        self.is_active() && !self.is_owned_by("Node") && !self.shape.placement.tolerates(&Taint::disrupted())
+    }
+
+    /// Whether an annotation forbids evicting it at `now`.
+    pub fn is_protected(&self, now: Timestamp) -> bool {
+        self.is_active()
+            && match self.protection {
+                Protection::None | Protection::SafeToEvict => false,
+                Protection::DoNotDisrupt | Protection::NotSafeToEvict => true,
+                Protection::DoNotDisruptFor(_) => self.protected_until().is_none_or(|end| now < end),
+            }
+    }
+
+    /// When a timed protection ends, once the pod has started.
+    pub fn protected_until(&self) -> Option<Timestamp> {
+        match self.protection {
+            Protection::DoNotDisruptFor(duration) => self.started_at?.checked_add(duration).ok(),
+            _ => None,
+        }
+    }
+
+    /// How much evicting it hurts, 1 being an ordinary pod: Karpenter's pod cost, not below 0.
+    pub fn disruption_weight(&self) -> f64 {
+        let weight =
+            1.0 + f64::from(self.deletion_cost) / 134_217_728.0 + f64::from(self.shape.priority) / 33_554_432.0;
+        weight.clamp(0.0, 10.0)
+    }
+}

@@ -1,0 +1,110 @@
+//! Tenon's own settings, and the NodePoolPolicies that change them.
+
+use jiff::SignedDuration;
+
+use crate::{Amount, Cluster, Money, Name, Pod};
+
+/// A pool is allowed at least this many evictions a minute when its rate is a percentage.
+const LEAST_EVICTIONS_PER_MINUTE: u32 = 20;
+
+/// Declares the settings once, with their defaults, and the patch that has each as an option.
+macro_rules! settings {
+    ($($(#[$doc:meta])+ $field:ident: $type:ty = $default:expr,)+) => {
+        /// The settings in force for one pool.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            $($(#[$doc])+ pub $field: $type,)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+
+        /// The settings that a policy or the command line states.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct SettingsPatch {
+            $($(#[$doc])+ pub $field: Option<$type>,)+
+        }
+
+        impl Settings {
+            fn apply(&mut self, patch: &SettingsPatch) {
+                $(self.$field = patch.$field.unwrap_or(self.$field);)+
+            }
+        }
+    };
+}
+
+settings! {
+    /// Whether voluntary disruption is carried out or only reported.
+    mode: Mode = Mode::Active,
+    /// Dollars per pod restarted.
+    eviction_cost: Money = Money::from_dollars(0.05),
+    /// Dollars per fresh node.
+    launch_cost: Money = Money::ZERO,
+    /// Dollars per node-hour on top of the price.
+    node_cost: Money = Money::ZERO,
+    /// A change must repay its one-off costs within this time. Positive.
+    payback: SignedDuration = SignedDuration::from_hours(24),
+    /// A change must save this fraction, from 0 to 1, of the price of the nodes that it replaces.
+    min_saving: f64 = 0.05,
+    /// A younger node is not consolidated.
+    min_node_lifetime: SignedDuration = SignedDuration::from_mins(10),
+    /// The rate of voluntary evictions.
+    max_evictions_per_minute: Amount = Amount::Percent(10),
+}
+
+/// Whether Tenon disrupts a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// It does.
+    Active,
+    /// It provisions, and only reports voluntary disruption.
+    Observe,
+}
+
+impl Settings {
+    /// Dollars that restarting `pod` costs.
+    pub fn cost_of_evicting(&self, pod: &Pod) -> Money {
+        pod.eviction_cost.unwrap_or_else(|| self.eviction_cost.times(pod.disruption_weight()))
+    }
+
+    /// The hourly saving that repays `one_off` dollars just in time.
+    pub fn hourly(&self, one_off: Money) -> Money {
+        one_off.times(3600.0 / self.payback.as_secs_f64().max(1.0))
+    }
+
+    /// Evictions allowed in a minute, in a pool that runs `pods` pods.
+    pub fn evictions_per_minute(&self, pods: u32) -> u32 {
+        match self.max_evictions_per_minute {
+            Amount::Pods(rate) => rate,
+            Amount::Percent(0) => 0,
+            share => share.of(pods).max(LEAST_EVICTIONS_PER_MINUTE),
+        }
+    }
+}
+
+/// A NodePoolPolicy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// Its name.
+    pub name: Name,
+    /// The pools that it is for; empty is all.
+    pub pools: Vec<Name>,
+    /// What it sets.
+    pub settings: SettingsPatch,
+}
+
+impl Cluster {
+    /// The settings of a pool. Field by field, `overrides` beat a policy that names the pool, which beats one that
+    /// does not; among equals the first name wins.
+    pub fn settings(&self, pool: &str, overrides: &SettingsPatch) -> Settings {
+        let general = self.policies.values().rev().filter(|policy| policy.pools.is_empty());
+        let named = self.policies.values().rev().filter(|policy| policy.pools.iter().any(|name| **name == *pool));
+        let mut settings = Settings::default();
+        general.chain(named).for_each(|policy| settings.apply(&policy.settings));
+        settings.apply(overrides);
+        settings
+    }
+}

@@ -1,0 +1,117 @@
+//! The nodes that a pool could launch.
+
+use std::sync::Arc;
+
+use crate::{Catalog, InstanceType, Labels, Name, Node, NodePool, Offering, Operator, keys};
+
+/// Stands for the name of a node that does not exist yet. No selector can list it, since it is no valid label value.
+const UNNAMED: &str = "(new node)";
+
+/// The node that one offering would become in one pool, once initialized.
+#[derive(Clone, Debug)]
+pub struct NodeTemplate<'a> {
+    /// The pool, which gives the taints.
+    pub pool: &'a NodePool,
+    /// The type, which gives the resources.
+    pub instance_type: &'a Arc<InstanceType>,
+    /// The offering, which gives the price.
+    pub offering: &'a Offering,
+    /// All its labels.
+    pub labels: Labels,
+}
+
+impl<'a> NodeTemplate<'a> {
+    /// The template, unless the pool's requirements forbid it. `chosen` has values for the pool's open labels.
+    pub fn new(
+        pool: &'a NodePool,
+        instance_type: &'a Arc<InstanceType>,
+        offering: &'a Offering,
+        chosen: &Labels,
+    ) -> Option<Self> {
+        let value_of = |key: &str| -> Option<&Name> {
+            let key = keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard);
+            match key {
+                keys::ZONE => Some(&offering.zone),
+                keys::CAPACITY_TYPE => Some(&offering.capacity_type),
+                keys::NODE_POOL => Some(&pool.name),
+                _ => {
+                    [&offering.labels, &instance_type.labels, &pool.labels, chosen].iter().find_map(|set| set.get(key))
+                }
+            }
+        };
+        let required = pool.requirements.iter().map(|wanted| &wanted.requirement);
+        let allowed = required.into_iter().all(|wanted| wanted.accepts(value_of(&wanted.key).map(|value| &**value)))
+            && pool.labels.iter().all(|(key, value)| value_of(key).is_none_or(|known| known == value));
+        if !allowed {
+            return None;
+        }
+        let mut labels = instance_type.labels.clone();
+        [chosen, &pool.labels, &offering.labels].into_iter().for_each(|set| labels.merge(set));
+        let derived = [keys::ZONE, keys::CAPACITY_TYPE, keys::NODE_POOL].into_iter().chain(keys::ALIASES.map(|a| a.0));
+        derived
+            .filter_map(|key| Some((key, value_of(key)?)))
+            .for_each(|(key, value)| labels.insert(key, value.clone()));
+        [(keys::HOSTNAME, UNNAMED), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]
+            .into_iter()
+            .for_each(|(key, value)| labels.insert(key, value));
+        if !pool.node_class.kind.is_empty() {
+            labels.insert(pool.node_class.label_key(), pool.node_class.name.clone());
+        }
+        Some(Self { pool, instance_type, offering, labels })
+    }
+
+    /// The name to match selectors against.
+    pub fn name(&self) -> &str {
+        UNNAMED
+    }
+
+    /// The node under this name, ready and initialized.
+    pub fn node(&self, name: &Name) -> Node {
+        let mut labels = self.labels.clone();
+        labels.insert(keys::HOSTNAME, name.clone());
+        Node {
+            name: name.clone(),
+            labels,
+            taints: self.pool.taints.clone(),
+            capacity: self.instance_type.capacity.clone(),
+            allocatable: self.instance_type.allocatable.clone(),
+            ready: true,
+            ..Node::default()
+        }
+    }
+}
+
+impl NodePool {
+    /// Every available offering that the pool allows, with `chosen` as the values of its open labels.
+    pub fn templates<'a>(&'a self, catalog: &'a Catalog, chosen: &Labels) -> Vec<NodeTemplate<'a>> {
+        if self.is_static || self.deleted_at.is_some() {
+            return Vec::new();
+        }
+        let offered =
+            catalog.types.values().flat_map(|kind| kind.offerings.iter().map(move |offering| (kind, offering)));
+        let available = offered.filter(|(_, offering)| offering.available);
+        available.filter_map(|(kind, offering)| NodeTemplate::new(self, kind, offering, chosen)).collect()
+    }
+
+    /// The keys that the requirements name but neither the template nor the cloud sets: a launch chooses their values.
+    pub fn open_labels(&self, catalog: &Catalog) -> Vec<Name> {
+        let is_set = |key: &str| {
+            let defines = |kind: &Arc<InstanceType>| {
+                kind.labels.get(key).is_some() || kind.offerings.iter().any(|o| o.labels.get(key).is_some())
+            };
+            key == keys::ZONE
+                || key
+                    .split_once('/')
+                    .is_some_and(|(domain, _)| ["karpenter.sh", "karpenter.k8s.aws"].contains(&domain))
+                || keys::ALIASES.iter().any(|(alias, _)| *alias == key)
+                || self.labels.get(key).is_some()
+                || catalog.types.values().any(defines)
+        };
+        let named = self.requirements.iter().map(|wanted| &wanted.requirement);
+        let mut open: Vec<Name> =
+            named.filter(|r| r.operator != Operator::DoesNotExist && !is_set(&r.key)).map(|r| r.key.clone()).collect();
+        open.sort();
+        open.dedup();
+        open
+    }
+}
