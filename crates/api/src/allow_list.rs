@@ -1,0 +1,154 @@
+//! The fields that planning reads, and no others. A snapshot holds only these.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use tenon_model::{Kind, keys};
+
+use crate::{InputError, RESOURCES, Resource, wire};
+
+// A list is a row of names. A name alone keeps its whole value. Braces after it keep only the fields within them,
+// of each item if the value is a list.
+
+const METADATA: &str = "name namespace uid generation creationTimestamp deletionTimestamp labels finalizers
+    ownerReferences { apiVersion kind name uid controller }";
+
+const ANNOTATIONS: [&str; 8] = [
+    keys::DO_NOT_DISRUPT,
+    keys::SAFE_TO_EVICT,
+    keys::EVICTION_COST,
+    "controller.kubernetes.io/pod-deletion-cost",
+    "kubernetes.io/config.mirror",
+    "volume.kubernetes.io/selected-node",
+    "volume.beta.kubernetes.io/storage-class",
+    "storageclass.kubernetes.io/is-default-class",
+];
+
+const CONDITIONS: &str = "conditions { type status reason lastTransitionTime }";
+
+const CONTAINER: &str = "name restartPolicy resources { requests limits }
+    ports { containerPort hostPort hostIP protocol }";
+
+const POD_SPEC: &str = "nodeName schedulingGates resources overhead hostNetwork nodeSelector affinity tolerations
+    topologySpreadConstraints priority priorityClassName schedulerName resourceClaims { name }
+    schedulingGroup workloadRef
+    volumes {
+        name persistentVolumeClaim { claimName } ephemeral { }
+        awsElasticBlockStore { volumeID readOnly } gcePersistentDisk { pdName readOnly }
+        iscsi { iqn readOnly } rbd { pool image readOnly }
+    }";
+
+const GRANTED: &str = "resources { requests } allocatedResources";
+
+const CLAIM_SPEC: &str = "nodeClassRef { group kind name } requirements { key operator values minValues }
+    taints { key value effect timeAdded } startupTaints { key value effect timeAdded }
+    expireAfter terminationGracePeriod";
+
+const VOLUME_SPEC: &str = "nodeAffinity csi { driver volumeHandle } awsElasticBlockStore { volumeID }
+    gcePersistentDisk { pdName } azureDisk { diskURI } cinder { volumeID } vsphereVolume { volumePath }
+    portworxVolume { volumeID }";
+
+const POLICY_SPEC: &str =
+    "nodePools mode evictionCost launchCost nodeCost payback minSaving minNodeLifetime maxEvictionsPerMinute";
+
+/// One object as compact JSON, with its `apiVersion` and `kind` and only the fields that planning reads.
+pub fn redact(resource: &Resource, json: &str) -> Result<String, InputError> {
+    let fields = wire::parse(json).map_err(|fault| InputError::in_object(resource.describe(json), fault))?;
+    let mut object = Value::Object(fields);
+    Fields::of(resource.kind).retain(&mut object, &mut Vec::new(), &mut |_| {});
+    object["apiVersion"] = resource.api_version.into();
+    object["kind"] = resource.kind_name.into();
+    Ok(object.to_string())
+}
+
+/// The paths of the fields under `spec` that are not read.
+pub(crate) fn unread_spec_fields(kind: Kind, json: &str) -> Vec<String> {
+    let mut unread = Vec::new();
+    let mut object: Value = serde_json::from_str(json).unwrap_or_default();
+    Fields::of(kind).retain(&mut object, &mut Vec::new(), &mut |path| unread.push(path.join(".")));
+    unread.retain(|path| path.starts_with("spec."));
+    unread
+}
+
+fn list_for(kind: Kind) -> String {
+    let pod_spec = format!("{POD_SPEC} containers {{ {CONTAINER} }} initContainers {{ {CONTAINER} }}");
+    let own = match kind {
+        Kind::Pod => format!(
+            "spec {{ {pod_spec} }}
+            status {{
+                phase startTime nominatedNodeName {CONDITIONS} {GRANTED}
+                containerStatuses {{ name {GRANTED} }} initContainerStatuses {{ name {GRANTED} }}
+            }}"
+        ),
+        Kind::DaemonSet => format!("spec {{ template {{ metadata {{ labels }} spec {{ {pod_spec} }} }} }}"),
+        Kind::Node => {
+            format!("spec {{ providerID taints unschedulable }} status {{ capacity allocatable {CONDITIONS} }}")
+        }
+        Kind::Claim => format!(
+            "spec {{ {CLAIM_SPEC} resources }}
+            status {{ providerID nodeName capacity allocatable lastPodEventTime {CONDITIONS} }}"
+        ),
+        Kind::Pool => format!(
+            "spec {{
+                template {{ metadata {{ labels }} spec {{ {CLAIM_SPEC} }} }} limits weight replicas
+                disruption {{ consolidationPolicy consolidateAfter budgets {{ nodes schedule duration reasons }} }}
+            }}"
+        ),
+        Kind::NodeClass => format!("spec {{ nodeRegistrationDelay }} status {{ {CONDITIONS} }}"),
+        Kind::Policy => format!("spec {{ {POLICY_SPEC} }}"),
+        Kind::Pdb => "spec { selector minAvailable maxUnavailable unhealthyPodEvictionPolicy }
+            status { disruptionsAllowed expectedPods observedGeneration }"
+            .into(),
+        Kind::VolumeClaim => "spec { volumeName storageClassName accessModes } status { phase }".into(),
+        Kind::PersistentVolume => format!("spec {{ {VOLUME_SPEC} }}"),
+        Kind::StorageClass => "provisioner volumeBindingMode allowedTopologies".into(),
+        Kind::CsiNode => "spec { drivers { name allocatable } }".into(),
+        Kind::VolumeAttachment => "spec { nodeName source { persistentVolumeName } }".into(),
+        _ => String::new(),
+    };
+    format!("metadata {{ {METADATA} annotations {{ {} }} }} {own}", ANNOTATIONS.join(" "))
+}
+
+/// The fields to keep; `None` keeps a whole value.
+#[derive(Default)]
+struct Fields(BTreeMap<String, Option<Fields>>);
+
+impl Fields {
+    fn of(kind: Kind) -> &'static Fields {
+        static BY_KIND: LazyLock<BTreeMap<Kind, Fields>> = LazyLock::new(|| {
+            let fields = |kind| Fields::parse(&mut list_for(kind).split_whitespace().peekable());
+            RESOURCES.iter().map(|resource| (resource.kind, fields(resource.kind))).collect()
+        });
+        &BY_KIND[&kind]
+    }
+
+    fn parse(words: &mut std::iter::Peekable<std::str::SplitWhitespace>) -> Fields {
+        let mut fields = Fields::default();
+        while let Some(name) = words.next().filter(|word| *word != "}") {
+            let within = words.next_if_eq(&"{").map(|_| Fields::parse(words));
+            fields.0.insert(name.to_owned(), within);
+        }
+        fields
+    }
+
+    /// Drops what is not listed from the value at `path`, and reports the path of each field dropped.
+    fn retain<'f>(&'f self, value: &mut Value, path: &mut Vec<&'f str>, dropped: &mut dyn FnMut(&[&str])) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.retain(item, path, dropped)),
+            Value::Object(fields) => fields.retain(|name, value| {
+                let Some((name, within)) = self.0.get_key_value(name) else {
+                    dropped(&[path.as_slice(), &[name.as_str()]].concat());
+                    return false;
+                };
+                if let Some(within) = within {
+                    path.push(name);
+                    within.retain(value, path, dropped);
+                    path.pop();
+                }
+                true
+            }),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! From one object's JSON to the model.
+
+mod affinity;
+mod amounts;
+mod interner;
+mod metadata;
+mod node;
+mod pdb;
+mod pod;
+mod policy;
+mod pool;
+mod requests;
+mod selector;
+mod shape;
+mod storage;
+mod taint;
+mod workload;
+
+use std::sync::Arc;
+
+use tenon_model::{Kind, Object};
+
+use self::interner::Interner;
+pub(crate) use self::storage::is_default_class;
+pub(crate) use self::workload::Workload;
+use crate::error::Fault;
+use crate::{InputError, Resource};
+
+/// Converts objects, sharing the names, label sets and pod shapes that they repeat.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    interner: Interner,
+}
+
+/// An object, and what its reader should know about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decoded {
+    /// The object.
+    pub object: Object,
+    /// Each as `object: field: cause`.
+    pub warnings: Vec<String>,
+}
+
+impl Decoder {
+    /// Converts one object, which need not state its `apiVersion` and `kind`.
+    ///
+    /// A malformed pod is no error as long as its name and node can be read: it comes back with its `defect` set.
+    pub fn decode(&mut self, resource: &Resource, json: &str) -> Result<Decoded, InputError> {
+        let mut faults = Vec::new();
+        let locate = |fault| InputError::in_object(resource.describe(json), fault);
+        let object = self.convert(resource.kind, json, &mut faults).map_err(locate)?;
+        Ok(Decoded { object, warnings: faults.into_iter().map(|fault| locate(fault).to_string()).collect() })
+    }
+
+    /// Frees what no decoded object uses any more. A long run calls this now and then.
+    pub fn forget_unused(&mut self) {
+        self.interner.forget_unused();
+    }
+
+    /// Converts the manifest of a Deployment, ReplicaSet, StatefulSet or Job.
+    pub(crate) fn workload(&mut self, kind: &'static str, json: &str) -> Result<Workload, Fault> {
+        workload::workload(kind, json, &mut self.interner)
+    }
+
+    fn convert(&mut self, kind: Kind, json: &str, warnings: &mut Vec<Fault>) -> Result<Object, Fault> {
+        let interner = &mut self.interner;
+        Ok(match kind {
+            Kind::Pod => Object::Pod(Arc::new(pod::pod(json, interner, warnings)?)),
+            Kind::Node => Object::Node(Arc::new(node::node(json, interner)?)),
+            Kind::Claim => Object::Claim(Arc::new(node::claim(json, interner)?)),
+            Kind::NodeClass => Object::NodeClass(node::class(json, interner)?),
+            Kind::Pool => Object::Pool(Arc::new(pool::pool(json, interner, warnings)?)),
+            Kind::Policy => Object::Policy(policy::policy(json, interner, warnings)?),
+            Kind::DaemonSet => Object::DaemonSet(workload::daemon_set(json, interner)?),
+            Kind::Pdb => Object::Pdb(Arc::new(pdb::pdb(json, interner)?)),
+            Kind::Namespace => metadata::namespace(json, interner)?,
+            Kind::VolumeClaim => Object::VolumeClaim(Arc::new(storage::claim(json, interner)?)),
+            Kind::PersistentVolume => Object::PersistentVolume(Arc::new(storage::volume(json, interner)?)),
+            Kind::StorageClass => Object::StorageClass(storage::class(json, interner)?),
+            Kind::CsiNode => Object::CsiNode(storage::csi_node(json, interner)?),
+            Kind::VolumeAttachment => Object::VolumeAttachment(storage::attachment(json, interner)?),
+            _ => return Err(Fault::new("kind", "not a kind that Tenon reads")),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Nodes, NodeClaims and node classes.
+
+use tenon_model::{Claim, Name, Node, NodeClass, NodeClassRef, SignedDuration};
+
+use super::Interner;
+use super::amounts::resources;
+use super::metadata::{Condition, Metadata, truth_of};
+use super::selector::Expression;
+use super::taint::{WireTaint, taints};
+use crate::error::{At, Fault};
+use crate::parse_duration;
+use crate::wire::{self, Raw, Text, TextMap, each, objects};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+objects! {
+    struct WireNode<'a> {
+        metadata: Metadata<'a>,
+        spec: NodeSpec<'a>,
+        status: Status<'a>,
+    }
+
+    struct NodeSpec<'a> {
+        #[serde(rename = "providerID")]
+        provider_id: Text<'a>,
+        taints: Vec<WireTaint<'a>>,
+        unschedulable: bool,
+    }
+
+    struct WireClaim<'a> {
+        metadata: Metadata<'a>,
+        spec: ClaimSpec<'a>,
+        status: Status<'a>,
+    }
+
+    /// The spec of a NodeClaim, or of a NodePool's template for one.
+    pub(super) struct ClaimSpec<'a> {
+        node_class_ref: ClassRef<'a>,
+        requirements: Vec<Expression<'a>>,
+        resources: Requests<'a>,
+        taints: Vec<WireTaint<'a>>,
+        startup_taints: Vec<WireTaint<'a>>,
+        expire_after: Text<'a>,
+        termination_grace_period: Text<'a>,
+    }
+
+    pub(super) struct ClassRef<'a> {
+        group: Text<'a>,
+        kind: Text<'a>,
+        name: Text<'a>,
+    }
+
+    pub(super) struct Requests<'a> {
+        requests: Raw<'a>,
+    }
+
+    struct WireClass<'a> {
+        metadata: Metadata<'a>,
+        spec: ClassSpec<'a>,
+        status: Status<'a>,
+    }
+
+    struct ClassSpec<'a> {
+        node_registration_delay: Text<'a>,
+    }
+
+    /// The status of any of the three.
+    struct Status<'a> {
+        conditions: Vec<Condition<'a>>,
+        capacity: Raw<'a>,
+        allocatable: Raw<'a>,
+        #[serde(rename = "providerID")]
+        provider_id: Text<'a>,
+        node_name: Text<'a>,
+        last_pod_event_time: Text<'a>,
+    }
+}
+
+pub(super) fn node(json: &str, interner: &mut Interner) -> Result<Node, Fault> {
+    let WireNode { metadata, spec, status } = wire::parse(json)?;
+    let capacity = resources(status.capacity).at("status.capacity")?;
+    Ok(Node {
+        name: metadata.name(interner)?,
+        uid: Name::from(&*metadata.uid),
+        version: Name::from(&*metadata.resource_version),
+        provider_id: interner.given(&spec.provider_id),
+        labels: metadata.labels(interner)?,
+        taints: taints("spec.taints", &spec.taints, interner)?,
+        finalizers: interner.names(&metadata.finalizers),
+        cordoned: spec.unschedulable,
+        allocatable: match status.allocatable.json() {
+            Some(_) => resources(status.allocatable).at("status.allocatable")?,
+            None => capacity.clone(),
+        },
+        capacity,
+        ready: truth_of(&status.conditions, "Ready") == Some(true),
+        do_not_disrupt: metadata.annotations()?.do_not_disrupt == "true",
+        created_at: metadata.created_at()?,
+        deleted_at: metadata.deleted_at()?,
+    })
+}
+
+pub(super) fn claim(json: &str, interner: &mut Interner) -> Result<Claim, Fault> {
+    let WireClaim { metadata, spec, status } = wire::parse(json)?;
+    let annotations: TextMap = metadata.annotations.parse().at("metadata.annotations")?;
+    let annotations = annotations.iter().filter(|(key, _)| **key != LAST_APPLIED);
+    let conditions = each("status.conditions", &status.conditions, |condition| {
+        let converted = tenon_model::Condition {
+            status: condition.truth(),
+            reason: interner.name(&condition.reason),
+            message: interner.name(&condition.message),
+            since: condition.last_transition_time.time().at("lastTransitionTime")?,
+        };
+        Ok((interner.name(&condition.r#type), converted))
+    })?;
+    Ok(Claim {
+        name: metadata.name(interner)?,
+        uid: Name::from(&*metadata.uid),
+        version: Name::from(&*metadata.resource_version),
+        labels: metadata.labels(interner)?,
+        annotations: annotations.map(|(key, value)| (interner.name(key), interner.name(value))).collect(),
+        finalizers: interner.names(&metadata.finalizers),
+        node_class: spec.node_class_ref.convert(interner),
+        requirements: each("spec.requirements", &spec.requirements, |listed| listed.of_claim(interner))?,
+        requests: resources(spec.resources.requests).at("spec.resources.requests")?,
+        taints: taints("spec.taints", &spec.taints, interner)?,
+        startup_taints: taints("spec.startupTaints", &spec.startup_taints, interner)?,
+        provider_id: interner.given(&status.provider_id),
+        node_name: interner.given(&status.node_name),
+        capacity: resources(status.capacity).at("status.capacity")?,
+        allocatable: resources(status.allocatable).at("status.allocatable")?,
+        conditions: conditions.into_iter().collect(),
+        last_pod_event: status.last_pod_event_time.time().at("status.lastPodEventTime")?,
+        created_at: metadata.created_at()?,
+        deleted_at: metadata.deleted_at()?,
+    })
+}
+
+pub(super) fn class(json: &str, interner: &mut Interner) -> Result<NodeClass, Fault> {
+    let WireClass { metadata, spec, status } = wire::parse(json)?;
+    let delay = spec.node_registration_delay.given().map_or(Ok(SignedDuration::ZERO), parse_duration);
+    Ok(NodeClass {
+        name: metadata.name(interner)?,
+        ready: truth_of(&status.conditions, "Ready") != Some(false),
+        registration_delay: delay.at("spec.nodeRegistrationDelay")?,
+    })
+}
+
+impl ClassRef<'_> {
+    pub(super) fn convert(&self, interner: &mut Interner) -> NodeClassRef {
+        NodeClassRef {
+            group: interner.name(&self.group),
+            kind: interner.name(&self.kind),
+            name: interner.name(&self.name),
+        }
+    }
+}

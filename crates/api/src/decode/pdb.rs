@@ -1,0 +1,61 @@
+//! PodDisruptionBudgets.
+
+use tenon_model::Pdb;
+
+use super::Interner;
+use super::metadata::Metadata;
+use super::selector::{Selector, label_selector};
+use crate::error::{At, Fault};
+use crate::setting;
+use crate::wire::{self, Text, objects};
+
+objects! {
+    struct WirePdb<'a> {
+        metadata: Metadata<'a>,
+        spec: Spec<'a>,
+        status: Status,
+    }
+
+    struct Spec<'a> {
+        selector: Option<Selector<'a>>,
+        min_available: Text<'a>,
+        max_unavailable: Text<'a>,
+        unhealthy_pod_eviction_policy: Text<'a>,
+    }
+}
+
+#[derive(Default, Hash, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    disruptions_allowed: Option<i32>,
+    expected_pods: Option<i32>,
+    observed_generation: Option<i64>,
+}
+
+pub(super) fn pdb(json: &str, interner: &mut Interner) -> Result<Pdb, Fault> {
+    let WirePdb { metadata, spec, status } = wire::parse(json)?;
+    if !spec.min_available.is_empty() && !spec.max_unavailable.is_empty() {
+        return Err(Fault::new("spec", "has both minAvailable and maxUnavailable"));
+    }
+    let amount = |text: &Text| text.given().map(setting::amount).transpose().map_err(Fault::because);
+    let policies = [("", false), ("IfHealthyBudget", false), ("AlwaysAllow", true)];
+    let always_allows_unhealthy = spec.unhealthy_pod_eviction_policy.one_of(&policies);
+    Ok(Pdb {
+        key: metadata.key(interner)?,
+        selector: label_selector(spec.selector.as_ref(), Vec::new(), interner).at("spec.selector")?,
+        min_available: amount(&spec.min_available).at("spec.minAvailable")?,
+        max_unavailable: amount(&spec.max_unavailable).at("spec.maxUnavailable")?,
+        always_allows_unhealthy: always_allows_unhealthy.at("spec.unhealthyPodEvictionPolicy")?,
+        disruptions_allowed: disruptions_allowed(&status, &metadata),
+    })
+}
+
+fn disruptions_allowed(status: &Status, metadata: &Metadata) -> Option<u32> {
+    // `kubectl create --dry-run` writes a status of zeros that no controller computed.
+    if metadata.uid.is_empty() && status.expected_pods == Some(0) {
+        return None;
+    }
+    // The API server refuses evictions until the status has caught up with the spec.
+    let is_stale = status.observed_generation.is_some_and(|observed| observed < metadata.generation);
+    status.disruptions_allowed.map(|allowed| if is_stale { 0 } else { u32::try_from(allowed).unwrap_or(0) })
+}

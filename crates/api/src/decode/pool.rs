@@ -1,0 +1,159 @@
+//! NodePools, with Karpenter's defaults and validation.
+
+use tenon_model::{
+    Amount, Budget, BudgetSize, ConsolidationPolicy, DisruptionReason, Kind, Name, NodePool, Schedule, SignedDuration,
+    keys,
+};
+
+use super::Interner;
+use super::amounts::Amounts;
+use super::metadata::Metadata;
+use super::node::ClaimSpec;
+use super::taint::taints;
+use crate::error::{At, Fault};
+use crate::wire::{self, Raw, Text, each, objects};
+use crate::{allow_list, parse_duration, setting};
+
+const MAX_BUDGETS: usize = 50;
+const MAX_REQUIREMENTS: usize = 100;
+const POLICIES: [(&str, ConsolidationPolicy); 4] = [
+    ("", ConsolidationPolicy::WhenEmptyOrUnderutilized),
+    ("WhenEmptyOrUnderutilized", ConsolidationPolicy::WhenEmptyOrUnderutilized),
+    ("WhenEmpty", ConsolidationPolicy::WhenEmpty),
+    ("Balanced", ConsolidationPolicy::Balanced),
+];
+const REASONS: [DisruptionReason; 3] =
+    [DisruptionReason::Underutilized, DisruptionReason::Empty, DisruptionReason::Drifted];
+
+objects! {
+    struct WirePool<'a> {
+        metadata: Metadata<'a>,
+        spec: Spec<'a>,
+    }
+
+    struct Spec<'a> {
+        template: Option<Template<'a>>,
+        disruption: Disruption<'a>,
+        limits: Raw<'a>,
+        weight: Option<u32>,
+        replicas: Option<u32>,
+    }
+
+    struct Template<'a> {
+        metadata: Metadata<'a>,
+        spec: ClaimSpec<'a>,
+    }
+
+    struct Disruption<'a> {
+        consolidation_policy: Text<'a>,
+        consolidate_after: Text<'a>,
+        budgets: Option<Vec<WireBudget<'a>>>,
+    }
+
+    struct WireBudget<'a> {
+        nodes: Text<'a>,
+        schedule: Text<'a>,
+        duration: Text<'a>,
+        reasons: Vec<Text<'a>>,
+    }
+}
+
+pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Result<NodePool, Fault> {
+    let WirePool { metadata, spec } = wire::parse(json)?;
+    let name = metadata.name(interner)?;
+    let template = spec.template.as_ref().ok_or_else(|| Fault::new("spec.template", "missing"))?;
+    let limits = Amounts::parse(spec.limits).at("spec.limits")?;
+    let limits = limits.in_units().map(|limit| limit.map(|(name, amount)| (interner.name(name), amount)));
+    let mut pool = NodePool {
+        name,
+        uid: Name::from(&*metadata.uid),
+        limits: limits.collect::<Result<_, _>>().at("spec.limits")?,
+        weight: spec.weight.unwrap_or(0),
+        is_static: spec.replicas.is_some(),
+        deleted_at: metadata.deleted_at()?,
+        ..from_template(template, interner).at("spec.template")?
+    };
+    if let Some(weight) = spec.weight.filter(|weight| !(1..=100).contains(weight)) {
+        return Err(Fault::new("spec.weight", format_args!("{weight} is not from 1 to 100")));
+    }
+    set_disruption(&spec.disruption, &mut pool).at("spec.disruption")?;
+    let unknown = allow_list::unread_spec_fields(Kind::Pool, json).into_iter();
+    let unknown = unknown.filter(|field| field != "spec.template.metadata.annotations");
+    warnings.extend(unknown.map(|field| Fault::new(field, "not a field of karpenter.sh/v1").so("it is ignored")));
+    Ok(pool)
+}
+
+fn from_template(Template { metadata, spec }: &Template, interner: &mut Interner) -> Result<NodePool, Fault> {
+    at_most(MAX_REQUIREMENTS, spec.requirements.len()).at("spec.requirements")?;
+    duration_or_never(&spec.expire_after).at("spec.expireAfter")?;
+    spec.termination_grace_period.given().map(parse_duration).transpose().at("spec.terminationGracePeriod")?;
+    let pool = NodePool {
+        labels: metadata.labels(interner)?,
+        annotations: interner.labels(metadata.annotations).at("metadata.annotations")?,
+        node_class: spec.node_class_ref.convert(interner),
+        requirements: each("spec.requirements", &spec.requirements, |requirement| {
+            unrestricted(&requirement.key).at("key")?;
+            requirement.of_pool(interner)
+        })?,
+        taints: taints("spec.taints", &spec.taints, interner)?,
+        startup_taints: taints("spec.startupTaints", &spec.startup_taints, interner)?,
+        expire_after: interner.given(&spec.expire_after),
+        termination_grace_period: interner.given(&spec.termination_grace_period),
+        ..NodePool::default()
+    };
+    pool.labels.iter().try_for_each(|(key, _)| unrestricted(key)).at("metadata.labels")?;
+    Ok(pool)
+}
+
+fn unrestricted(key: &str) -> Result<(), Fault> {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_karpenters = domain == "karpenter.sh" || domain.ends_with(".karpenter.sh");
+    if key == keys::HOSTNAME || (is_karpenters && key != keys::CAPACITY_TYPE) {
+        return Err(Fault::because(format_args!("a NodePool may not set the label {key}")));
+    }
+    Ok(())
+}
+
+fn set_disruption(disruption: &Disruption, pool: &mut NodePool) -> Result<(), Fault> {
+    pool.consolidation = disruption.consolidation_policy.one_of(&POLICIES).at("consolidationPolicy")?;
+    pool.consolidate_after = duration_or_never(&disruption.consolidate_after).at("consolidateAfter")?;
+    if let Some(budgets) = &disruption.budgets {
+        at_most(MAX_BUDGETS, budgets.len()).at("budgets")?;
+        pool.budgets = each("budgets", budgets, budget)?;
+    }
+    Ok(())
+}
+
+fn budget(budget: &WireBudget) -> Result<Budget, Fault> {
+    let nodes = match setting::amount(budget.nodes.or("10%")).map_err(|cause| Fault::new("nodes", cause))? {
+        Amount::Pods(nodes) => BudgetSize::Nodes(nodes),
+        Amount::Percent(percent) => BudgetSize::Percent(percent),
+    };
+    let schedule = match (budget.schedule.given(), budget.duration.given()) {
+        (None, None) => None,
+        (Some(cron), Some(duration)) => Some(Schedule {
+            cron: cron.parse().map_err(|cause| Fault::new("schedule", cause))?,
+            duration: parse_duration(duration).at("duration")?,
+        }),
+        (Some(_), None) => return Err(Fault::new("duration", "missing, though there is a schedule")),
+        (None, Some(_)) => return Err(Fault::new("schedule", "missing, though there is a duration")),
+    };
+    let known = REASONS.map(|reason| (reason.as_str(), reason));
+    let reasons = each("reasons", &budget.reasons, |reason| reason.one_of(&known))?;
+    Ok(Budget { nodes, schedule, reasons: (!reasons.is_empty()).then_some(reasons) })
+}
+
+fn duration_or_never(text: &Text) -> Result<Option<SignedDuration>, Fault> {
+    match text.or("0s") {
+        "Never" => Ok(None),
+        text => parse_duration(text).map(Some).map_err(|error| Fault::because(format_args!("{error}, nor Never"))),
+    }
+}
+
+fn at_most(limit: usize, count: usize) -> Result<(), Fault> {
+    if count > limit {
+        Err(Fault::because(format_args!("{count} entries, but at most {limit} are allowed")))
+    } else {
+        Ok(())
+    }
+}

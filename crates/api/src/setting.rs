@@ -1,0 +1,50 @@
+//! The spelling of settings, which NodePoolPolicies and flags share. Each error is a cause, ready to show.
+
+use tenon_model::{Amount, Mode, Money, SignedDuration};
+
+use crate::parse_duration;
+
+const MAX_DOLLARS: f64 = 1e6;
+
+/// `Active` or `Observe`.
+pub fn mode(text: &str) -> Result<Mode, String> {
+    let modes = [("Active", Mode::Active), ("Observe", Mode::Observe)];
+    let found = modes.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    found.map(|(_, mode)| mode).ok_or_else(|| format!("{text:?} is not one of Active, Observe"))
+}
+
+/// Dollars, such as `0.05`.
+pub fn dollars(text: &str) -> Result<Money, String> {
+    let amount = text.parse().ok().filter(|amount| (0.0..=MAX_DOLLARS).contains(amount));
+    amount
+        .map(Money::from_dollars)
+        .ok_or_else(|| format!("{text:?} is not dollars from 0 to {MAX_DOLLARS}, such as 0.05"))
+}
+
+/// A percentage or `0`, as a fraction. Any other bare number could be either, and is refused.
+pub fn share(text: &str) -> Result<f64, String> {
+    let percent = match text.strip_suffix('%') {
+        Some(number) => number.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)),
+        None => text.parse().ok().filter(|number| *number == 0.0),
+    };
+    percent.map(|percent: f64| percent / 100.0).ok_or_else(|| format!("{text:?} is not 0 or a percentage such as 5%"))
+}
+
+/// A whole number, or a whole percentage up to `100%`.
+pub fn amount(text: &str) -> Result<Amount, String> {
+    let amount = match text.strip_suffix('%') {
+        Some(number) => number.parse().ok().filter(|percent| *percent <= 100).map(Amount::Percent),
+        None => text.parse().ok().map(Amount::Pods),
+    };
+    amount.ok_or_else(|| format!("{text:?} is not a whole number or a percentage from 0% to 100%"))
+}
+
+/// A duration, such as `10m` or `0`.
+pub fn duration(text: &str) -> Result<SignedDuration, String> {
+    parse_duration(text).map_err(|error| error.to_string())
+}
+
+/// A duration above zero.
+pub fn positive_duration(text: &str) -> Result<SignedDuration, String> {
+    Some(duration(text)?).filter(SignedDuration::is_positive).ok_or_else(|| format!("{text:?} is not above zero"))
+}
