@@ -1,1 +1,22 @@
 //! A plain checker for plans and their steps.
+//!
+//! It shares the model's rules with the planner, and none of its search. It plays a step pod by pod on a [`Replay`] of
+//! the cluster, and asks kube-scheduler's filters at every binding.
+
+mod checker;
+mod costs;
+mod fault;
+mod launch;
+mod plan;
+mod plugins;
+mod refusal;
+mod replay;
+mod unsteered;
+mod waves;
+
+pub use checker::check_step;
+pub use fault::{Fault, LaunchFault};
+pub use plan::check_plan;
+pub use refusal::Refusal;
+pub use replay::{Checkpoint, Replay};
+pub use unsteered::{Landing, replay_unsteered};

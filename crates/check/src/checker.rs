@@ -1,0 +1,146 @@
+//! Plays steps on a replay, and stops at the first thing that is not allowed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_model::{
+    BudgetUse, Catalog, Cluster, DisruptionReason, DisruptionRules, Drain, Hold, KeptReason, Key, Machine, Move, Name,
+    NodePool, Request, Resources, Step, Taint,
+};
+
+use crate::{Fault, Replay};
+
+/// Checks one step against the cluster as it is now.
+///
+/// `step.launches` are the nodes that its moves need and that do not exist yet. To check it again once they do, leave
+/// them out and let the moves name the real machines. The pool's budget is checked until the source is tainted, from
+/// when on it counts against that budget itself.
+pub fn check_step(cluster: &Cluster, catalog: &Catalog, request: &Request, step: &Step) -> Result<(), Fault> {
+    let mut checker = Checker::new(cluster, catalog, request);
+    checker.run(step)?;
+    step.launches.iter().try_for_each(|launch| checker.check_alternatives(launch))?;
+    let source = step.drain.as_ref().and_then(|drain| checker.machines.get(&drain.node));
+    let Some((source, pool)) = source.filter(|source| !source.is_disrupted()).and_then(|s| Some((s, s.pool?))) else {
+        return Ok(());
+    };
+    let mut nodes = BudgetUse::default();
+    checker.machines_of(pool).for_each(|machine| nodes.count(machine));
+    match pool.allowed_disruptions(source.consolidation_reason(), nodes, request.now) {
+        0 => Err(Fault::OverBudget { pool: pool.name.clone(), wave: step.wave, allowed: 0 }),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) struct Checker<'a> {
+    pub cluster: &'a Cluster,
+    pub catalog: &'a Catalog,
+    pub request: &'a Request,
+    pub rules: DisruptionRules<'a>,
+    /// The machines before any step.
+    pub machines: BTreeMap<&'a Name, Machine<'a>>,
+    pub replay: Replay<'a>,
+    /// What counts against each pool's limits.
+    pub usage: BTreeMap<&'a Name, Resources>,
+    pub moved: BTreeSet<&'a Key>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(cluster: &'a Cluster, catalog: &'a Catalog, request: &'a Request) -> Self {
+        let machines = cluster.machines();
+        let mut usage: BTreeMap<&Name, Resources> = BTreeMap::new();
+        for machine in machines.iter().filter(|machine| !machine.is_deleting()) {
+            if let Some(pool) = machine.pool {
+                *usage.entry(&pool.name).or_default() += &NodePool::usage_of(&machine.capacity);
+            }
+        }
+        Self {
+            cluster,
+            catalog,
+            request,
+            rules: DisruptionRules::new(cluster, request.now),
+            replay: Replay::of_machines(cluster, &machines),
+            machines: machines.into_iter().map(|machine| (machine.name, machine)).collect(),
+            usage,
+            moved: BTreeSet::new(),
+        }
+    }
+
+    pub fn run(&mut self, step: &Step) -> Result<(), Fault> {
+        let source = step.drain.as_ref().map(|drain| &drain.node);
+        step.drain.iter().try_for_each(|drain| self.start_drain(drain))?;
+        step.launches.iter().try_for_each(|launch| self.launch(launch))?;
+        step.moves.iter().try_for_each(|planned| self.make_move(planned, source))?;
+        source.map_or(Ok(()), |node| self.finish_drain(node))
+    }
+
+    pub fn machines_of(&self, pool: &NodePool) -> impl Iterator<Item = &Machine<'a>> {
+        self.machines.values().filter(|machine| machine.pool.is_some_and(|own| own.name == pool.name))
+    }
+
+    fn start_drain(&mut self, drain: &Drain) -> Result<(), Fault> {
+        let node = &drain.node;
+        let unknown = || Fault::UnknownNode(node.clone());
+        let machine = self.machines.get(node).ok_or_else(unknown)?;
+        let host = self.replay.host_named(node).ok_or_else(unknown)?;
+        let settings = self.cluster.settings(machine.pool.map_or("", |pool| &pool.name), &self.request.overrides);
+        let by_newcomer =
+            || host.pods().filter(|pod| self.moved.contains(&pod.key)).find_map(|p| self.rules.pod_hold(p));
+        let busy = || self.request.busy.contains(node).then(|| Hold::new(KeptReason::Busy, "it is busy"));
+        if let Some(hold) = self.rules.hold(machine, &settings).or_else(by_newcomer).or_else(busy) {
+            return Err(Fault::Held { node: node.clone(), hold });
+        }
+        if drain.reason == DisruptionReason::Empty && !machine.is_empty() {
+            return Err(Fault::NotEmpty(node.clone()));
+        }
+        if let Some(usage) = machine.pool.and_then(|pool| self.usage.get_mut(&pool.name)) {
+            *usage -= &NodePool::usage_of(&machine.capacity);
+        }
+        self.replay.taint(node, Taint::disrupted());
+        Ok(())
+    }
+
+    fn make_move(&mut self, planned: &Move, source: Option<&Name>) -> Result<(), Fault> {
+        let Move { pod: key, from, to } = planned;
+        let pod = self.cluster.pod(key).filter(|pod| pod.needs_home()).ok_or_else(|| Fault::UnknownPod(key.clone()))?;
+        let is_first_move = self.moved.insert(&pod.key);
+        let was_there = self.replay.vacate(planned) && (from.is_some() || is_first_move);
+        if !was_there {
+            return Err(Fault::WrongSource(key.clone()));
+        }
+        let is_drained = from.is_some() && from.as_ref() == source;
+        if let Some(node) = from.as_ref().filter(|_| !is_drained)
+            && !self.machines.get(node).is_some_and(Machine::is_deleting)
+        {
+            return Err(Fault::NeedlessMove { pod: key.clone(), node: node.clone() });
+        }
+        if Some(to) == source || (is_drained && self.replay.host_named(to).is_some_and(|host| !host.is_initialized)) {
+            return Err(Fault::UnfitDestination { pod: key.clone(), node: to.clone() });
+        }
+        let verdict = self.replay.verdict(pod, to);
+        verdict.map_err(|refusal| Fault::Refused { pod: key.clone(), node: to.clone(), refusal })?;
+        self.replay.bind(key, to);
+        Ok(())
+    }
+
+    fn finish_drain(&mut self, node: &Name) -> Result<(), Fault> {
+        let left = self.replay.host_named(node).into_iter().flat_map(|host| host.pods()).filter(|pod| pod.needs_home());
+        if let Some(pod) = left.map(|pod| &pod.key).min() {
+            return Err(Fault::LeftBehind { pod: pod.clone(), node: node.clone() });
+        }
+        self.replay.remove(node);
+        Ok(())
+    }
+}
+
+impl Replay<'_> {
+    /// Frees the room that a move's pod has or is nominated to. False if it is not where the move starts.
+    pub(crate) fn vacate(&mut self, planned: &Move) -> bool {
+        if let Some(node) = &planned.from {
+            return self.evict(&planned.pod, node);
+        }
+        let Some(pod) = self.cluster.pod(&planned.pod) else { return false };
+        if let Some(node) = &pod.nominated_node {
+            self.evict(&pod.key, node);
+        }
+        pod.node.is_none()
+    }
+}

@@ -1,0 +1,96 @@
+//! A launch against its pool's rules, and its alternatives against its pods.
+
+use std::sync::Arc;
+
+use tenon_model::{Launch, LaunchOption, Name, NodePool, NodeTemplate, Pod};
+
+use crate::checker::Checker;
+use crate::replay::{Host, Resident};
+use crate::{Fault, LaunchFault, plugins};
+
+impl<'a> Checker<'a> {
+    /// Adds the launch's first choice to the replay, if its pool allows every option.
+    pub fn launch(&mut self, launch: &Launch) -> Result<(), Fault> {
+        let choice = self.vet(launch).map_err(|fault| blame(launch, fault))?;
+        if self.machines.contains_key(&launch.name) || !self.replay.launch(choice.node(&launch.name)) {
+            return Err(blame(launch, LaunchFault::NameTaken));
+        }
+        *self.usage.entry(&choice.pool.name).or_default() += &NodePool::usage_of(&choice.instance_type.capacity);
+        Ok(())
+    }
+
+    /// Whether each alternative would hold the pods that the launch has by now.
+    pub fn check_alternatives(&self, launch: &Launch) -> Result<(), Fault> {
+        let Some(chosen) = self.replay.host_named(&launch.name) else { return Ok(()) };
+        let mut options = launch.alternatives.iter();
+        options
+            .try_for_each(|option| self.try_alternative(launch, option, chosen))
+            .map_err(|fault| blame(launch, fault))
+    }
+
+    fn vet(&self, launch: &Launch) -> Result<NodeTemplate<'a>, LaunchFault> {
+        let pool = self.cluster.pools.get(&launch.pool).filter(|pool| self.can_launch(pool));
+        let pool = pool.ok_or_else(|| LaunchFault::UnusablePool(launch.pool.clone()))?;
+        if let Some((key, _)) = launch.labels.iter().find(|(key, _)| !pool.open_labels(self.catalog).contains(key)) {
+            return Err(LaunchFault::ClosedLabel(key.clone()));
+        }
+        let mut templates = Vec::new();
+        for option in launch.options() {
+            let template = self.template(launch, option)?;
+            if template.offering.price.hourly > launch.price_ceiling {
+                return Err(LaunchFault::AboveCeiling(describe(option)));
+            }
+            let mut usage = self.usage.get(&pool.name).cloned().unwrap_or_default();
+            usage += &NodePool::usage_of(&template.instance_type.capacity);
+            if let Some(resource) = pool.exceeded_limit(&usage) {
+                return Err(LaunchFault::OverLimit { option: describe(option), resource: resource.clone() });
+            }
+            templates.push(template);
+        }
+        match pool.unmet_min_values(templates.iter().map(|template| &template.labels)) {
+            Some(unmet) => Err(LaunchFault::MinValues(unmet.requirement.key.clone())),
+            None => Ok(templates.swap_remove(0)),
+        }
+    }
+
+    fn can_launch(&self, pool: &NodePool) -> bool {
+        let class = self.cluster.node_classes.get(&pool.node_class.name);
+        !pool.is_static && pool.deleted_at.is_none() && class.is_none_or(|class| class.ready)
+    }
+
+    fn template(&self, launch: &Launch, option: &LaunchOption) -> Result<NodeTemplate<'a>, LaunchFault> {
+        launch.template(option, self.cluster, self.catalog).ok_or_else(|| LaunchFault::NotOffered(describe(option)))
+    }
+
+    fn try_alternative(&self, launch: &Launch, option: &LaunchOption, chosen: &Host) -> Result<(), LaunchFault> {
+        let node = self.template(launch, option)?.node(&launch.name);
+        let daemons = self.replay.daemon_pods(&node);
+        let mut host = Host::launched(node);
+        let resident = |pod: Arc<Pod>| Resident { pod, is_terminating: false };
+        daemons.into_iter().for_each(|pod| host.admit(resident(pod)));
+        for pod in chosen.pods().filter(|pod| !pod.is_node_bound()) {
+            if let Err(refusal) = plugins::filter_locally(&self.replay, pod, &host) {
+                return Err(LaunchFault::UnfitAlternative { option: describe(option), pod: pod.key.clone(), refusal });
+            }
+            if let Some(key) = topology_keys(pod).find(|key| host.labels.get(key) != chosen.labels.get(key)) {
+                let (pod, key) = (pod.key.clone(), key.clone());
+                return Err(LaunchFault::OtherDomain { option: describe(option), pod, key });
+            }
+            host.admit(resident(pod.clone()));
+        }
+        Ok(())
+    }
+}
+
+fn topology_keys(pod: &Pod) -> impl Iterator<Item = &Name> {
+    let terms = pod.shape.affinity.iter().chain(&pod.shape.anti_affinity);
+    pod.shape.spreads.iter().map(|spread| &spread.topology_key).chain(terms.map(|term| &term.topology_key))
+}
+
+pub(crate) fn describe(option: &LaunchOption) -> String {
+    format!("{}/{}/{}", option.instance_type, option.zone, option.capacity_type)
+}
+
+pub(crate) fn blame(launch: &Launch, fault: LaunchFault) -> Fault {
+    Fault::Launch { launch: launch.name.clone(), fault }
+}
