@@ -58,14 +58,18 @@ impl Testbed {
         let plane = ControlPlane::start_api_server();
         let api = runtime.block_on(Api::connect(&plane.kubeconfig(plane::ADMIN)));
         let mut bed = Self { runtime, api, plane };
-        bed.wait_until("kube-apiserver is ready", || {
-            ["/readyz", "/api/v1/namespaces/default"].iter().all(|path| bed.call("GET", path, &Value::Null).is_ok())
-        });
+        bed.wait_for_api_server();
         bed.plane.start_controllers(options);
         if let Some(delays) = options.kubelets {
             bed.runtime.spawn(kubelets::play(bed.api.clone(), delays));
         }
         bed
+    }
+
+    /// Kills kube-apiserver and waits for a new one. Watches from before cannot resume, and must list again.
+    pub fn restart_api_server(&mut self) {
+        self.plane.restart_api_server();
+        self.wait_for_api_server();
     }
 
     /// A folder that lives as long as the testbed. It holds the logs, and is kept if the test fails.
@@ -150,6 +154,12 @@ impl Testbed {
     #[track_caller]
     pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
         self.wait_for(what, || holds().then_some(()));
+    }
+
+    fn wait_for_api_server(&self) {
+        self.wait_until("kube-apiserver is ready", || {
+            ["/readyz", "/api/v1/namespaces/default"].iter().all(|path| self.call("GET", path, &Value::Null).is_ok())
+        });
     }
 
     #[track_caller]

@@ -1,5 +1,6 @@
 //! The control plane's processes and files.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,14 +17,15 @@ pub(crate) const SUBJECT: &str = "under-test";
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector";
 
 pub(crate) struct ControlPlane {
-    processes: Vec<(&'static str, Process)>,
+    /// Each program's flags and process.
+    processes: BTreeMap<&'static str, (String, Process)>,
     folder: TempDir,
 }
 
 impl ControlPlane {
     pub(crate) fn start_api_server() -> Self {
         let folder = TempDir::with_prefix("tenon-testbed-").expect("a temporary folder");
-        let mut plane = Self { processes: Vec::new(), folder };
+        let mut plane = Self { processes: BTreeMap::new(), folder };
         let (port, store, peer) = (free_port(), free_port(), free_port());
         plane.write_credentials(port);
         plane.write_audit_policy();
@@ -60,6 +62,12 @@ impl ControlPlane {
         }
     }
 
+    pub(crate) fn restart_api_server(&mut self) {
+        let (flags, process) = self.processes.remove("kube-apiserver").expect("a running API server");
+        drop(process);
+        self.spawn("kube-apiserver", &flags);
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         self.folder.path()
     }
@@ -76,7 +84,7 @@ impl ControlPlane {
     }
 
     pub(crate) fn assert_alive(&self) {
-        for (name, process) in &self.processes {
+        for (name, (_, process)) in &self.processes {
             assert_eq!(process.exit_status(), None, "{name} stopped");
         }
     }
@@ -127,7 +135,7 @@ impl ControlPlane {
         let mut command = Command::new(program);
         command.args(flags.split_whitespace()).current_dir(self.folder());
         let process = Process::spawn(&mut command, &self.folder().join(format!("{program}.log")));
-        self.processes.push((program, process));
+        self.processes.insert(program, (flags.to_owned(), process));
     }
 }
 

@@ -25,10 +25,10 @@ impl Process {
         }
     }
 
-    /// Sends SIGTERM.
-    pub fn terminate(&self) {
+    /// Sends a signal such as `TERM`.
+    pub fn signal(&self, name: &str) {
         let id = self.0.lock().unwrap_or_else(PoisonError::into_inner).id();
-        let sent = Command::new("sh").args(["-c", "kill -TERM \"$0\"", &id.to_string()]).status();
+        let sent = Command::new("sh").args(["-c", "kill -s \"$0\" \"$1\"", name, &id.to_string()]).status();
         assert!(sent.is_ok_and(|status| status.success()), "cannot signal process {id}");
     }
 
