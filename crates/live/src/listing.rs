@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
-use crate::client::{ApiError, Client, Connection, collection_path};
+use crate::client::{ApiError, Client, Connection};
+use crate::paths;
 
 const PAGE_SIZE: u32 = 500;
 const THROTTLED_ATTEMPTS: u32 = 5;
@@ -31,7 +32,7 @@ impl Reader {
     /// Objects of built-in kinds come without `apiVersion` and `kind`. A resource that the cluster does not serve,
     /// as when its definition is not installed, has no objects.
     pub fn list(&self, api_version: &str, plural: &str, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
-        let path = collection_path(api_version, plural);
+        let path = format!("{}/{plural}", paths::group(api_version));
         let mut pager = Pager::new(&self.client, &path);
         loop {
             match self.runtime.block_on(pager.next(&mut each)) {
@@ -73,7 +74,7 @@ impl<'a> Pager<'a> {
     /// Passes the next page's objects to `each`. After the last page, gives the version to watch from.
     pub(crate) async fn next(&mut self, each: impl FnMut(&str)) -> Result<Option<String>, ApiError> {
         let text = self.fetch().await?;
-        let page: Page = serde_json::from_str(&text).map_err(|error| ApiError::Unanswered(error.into()))?;
+        let page: Page = serde_json::from_str(&text)?;
         page.items.into_iter().flatten().map(RawValue::get).for_each(each);
         self.token = page.metadata.r#continue;
         Ok(self.token.is_empty().then_some(page.metadata.resource_version))

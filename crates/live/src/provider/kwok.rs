@@ -1,0 +1,164 @@
+//! Simulated machines: an instance is a Node object, which something else makes ready.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tenon_control::{Instance, Outcome};
+use tenon_model::{Catalog, Claim, Cluster, Key, Kind, Name, Node, Object, Timestamp};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::{Provider, kwok_node};
+use crate::actions::settle;
+use crate::client::{ApiError, Client, unless_absent};
+use crate::decode::SharedDecoder;
+use crate::paths;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(crate) struct Kwok {
+    client: Client,
+    decoder: SharedDecoder,
+    catalog: Arc<Catalog>,
+    /// By claim name.
+    booting: Arc<Mutex<BTreeMap<Name, Boot>>>,
+}
+
+/// A Node that waits out its class's registration delay. Dropping `_cancel` calls it off.
+struct Boot {
+    _cancel: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Provider for Kwok {
+    fn node_class(&self) -> (Name, Name) {
+        ("karpenter.kwok.sh".into(), "KWOKNodeClass".into())
+    }
+
+    fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.clone()
+    }
+
+    fn resume(&self, cluster: &Cluster) {
+        let was_booting = |claim: &&Arc<Claim>| {
+            claim.provider_id == Some(kwok_node::provider_id(claim))
+                && !claim.is("Registered")
+                && claim.deleted_at.is_none()
+                && cluster.node_of(claim).is_none()
+        };
+        for claim in cluster.claims().values().filter(was_booting) {
+            if let Some(instance) = kwok_node::cheapest_instance(claim, &self.catalog) {
+                self.boot_later(claim.clone(), instance, remaining_delay(claim, cluster));
+            }
+        }
+    }
+
+    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome> {
+        if let Some(node) = cluster.nodes().get(&claim.name) {
+            return std::future::ready(adopt(&claim, node)).boxed();
+        }
+        let (kwok, delay) = (self.clone(), remaining_delay(&claim, cluster));
+        settle(async move {
+            let Some(instance) = kwok_node::cheapest_instance(&claim, &kwok.catalog) else {
+                return Ok(Outcome::Blocked("no available offering meets the claim's requirements".into()));
+            };
+            if delay.is_zero() {
+                return kwok.create_node(&claim, &instance).await;
+            }
+            kwok.boot_later(claim, instance.clone(), delay);
+            Ok(Outcome::Launched(instance))
+        })
+    }
+
+    fn terminate(&self, claim: Arc<Claim>) -> BoxFuture<'static, Outcome> {
+        let kwok = self.clone();
+        settle(async move {
+            let boot = kwok.booting().remove(&claim.name).map(|boot| boot.task);
+            if let Some(task) = boot {
+                // It may be creating the Node just now.
+                let _ = task.await;
+            }
+            let id = claim.provider_id.clone().unwrap_or_else(|| kwok_node::provider_id(&claim));
+            let Some(name) = id.strip_prefix(kwok_node::ID_PREFIX) else {
+                return Ok(Outcome::Refused(format!("{id} is not a kwok instance")));
+            };
+            let node = kwok.find_node(name).await?;
+            if let Some(node) = node.filter(|node| node.provider_id.as_ref() == Some(&id) && node.deleted_at.is_none())
+            {
+                unless_absent(kwok.client.delete(&node_path(name), Some(&node.uid)).await)?;
+            }
+            Ok(Outcome::Gone)
+        })
+    }
+}
+
+impl Kwok {
+    pub(crate) fn new(client: Client, decoder: SharedDecoder, catalog: Catalog) -> Self {
+        Self { client, decoder, catalog: Arc::new(catalog), booting: Arc::default() }
+    }
+
+    async fn create_node(&self, claim: &Claim, instance: &Instance) -> Result<Outcome, ApiError> {
+        match self.client.post(&paths::collection(Kind::Node), &kwok_node::node(claim, instance)).await {
+            Ok(_) => Ok(Outcome::Launched(instance.clone())),
+            Err(error) if error.code() == Some(409) => {
+                self.find_node(&claim.name).await?.map(|node| adopt(claim, &node)).ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn boot_later(&self, claim: Arc<Claim>, instance: Instance, mut delay: Duration) {
+        let mut booting = self.booting();
+        booting.retain(|_, boot| !boot.task.is_finished());
+        booting.entry(claim.name.clone()).or_insert_with(|| {
+            let (kwok, (_cancel, mut cancelled)) = (self.clone(), oneshot::channel());
+            let task = tokio::spawn(async move {
+                while timeout(delay, &mut cancelled).await.is_err() {
+                    let Err(error) = kwok.create_node(&claim, &instance).await else { return };
+                    tracing::warn!(claim = &*claim.name, %error, "cannot create the Node");
+                    if error.is_final() {
+                        return;
+                    }
+                    delay = RETRY_PAUSE;
+                }
+            });
+            Boot { _cancel, task }
+        });
+    }
+
+    async fn find_node(&self, name: &str) -> Result<Option<Arc<Node>>, ApiError> {
+        let Some(json) = self.client.find(&node_path(name)).await? else { return Ok(None) };
+        match self.decoder.decode(Kind::Node, &json).map_err(ApiError::unanswered)? {
+            Object::Node(node) => Ok(Some(node)),
+            _ => Ok(None),
+        }
+    }
+
+    fn booting(&self) -> MutexGuard<'_, BTreeMap<Name, Boot>> {
+        self.booting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The outcome of a launch that finds a Node with the claim's name.
+fn adopt(claim: &Claim, node: &Node) -> Outcome {
+    if node.provider_id == Some(kwok_node::provider_id(claim)) {
+        Outcome::Launched(kwok_node::instance_of(claim, node))
+    } else {
+        Outcome::Refused(format!("another machine's Node is named {}", node.name))
+    }
+}
+
+fn remaining_delay(claim: &Claim, cluster: &Cluster) -> Duration {
+    let delay = cluster.node_classes.get(&claim.node_class.name).map(|class| class.registration_delay);
+    let passed = claim.since("Launched").map(|launched| Timestamp::now().duration_since(launched));
+    delay.unwrap_or_default().saturating_sub(passed.unwrap_or_default()).try_into().unwrap_or_default()
+}
+
+fn node_path(name: &str) -> String {
+    paths::object(Kind::Node, &Key::new("", name))
+}

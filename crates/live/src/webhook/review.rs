@@ -1,0 +1,160 @@
+//! Answers admission reviews.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::post;
+use axum::{Json, Router};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tenon_control::Aim;
+use tenon_model::{Kind, Name, Object, keys};
+use tokio::sync::oneshot;
+
+use crate::decode::SharedDecoder;
+use crate::driver::{Inbox, Message};
+
+pub(super) const STEER_ROUTE: &str = "/steer";
+pub(super) const PROBE_ROUTE: &str = "/probe";
+/// Above the API server's own limit of 3 MiB for a request.
+const LARGEST_REVIEW: usize = 4 << 20;
+/// Shorter than the API server waits, so that an aim that was handed out is also applied.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+#[derive(Clone)]
+pub(super) struct Reviewer {
+    pub(super) decoder: SharedDecoder,
+    pub(super) inbox: Inbox,
+    pub(super) probes_seen: Arc<AtomicU64>,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    namespace: Name,
+    #[serde(default)]
+    dry_run: bool,
+    object: Box<RawValue>,
+}
+
+impl Reviewer {
+    pub(super) fn routes(self) -> Router {
+        let routes = Router::new().route(STEER_ROUTE, post(steer)).route(PROBE_ROUTE, post(probe));
+        routes.layer(DefaultBodyLimit::max(LARGEST_REVIEW)).with_state(self)
+    }
+
+    async fn patch_for(&self, request: &Request) -> Option<Value> {
+        if request.dry_run {
+            return None;
+        }
+        let Object::Pod(mut pod) = self.decoder.decode(Kind::Pod, request.object.get()).ok()? else { return None };
+        Arc::make_mut(&mut pod).key.namespace = request.namespace.clone();
+        let (reply, aim) = oneshot::channel();
+        self.inbox.send(Message::Admit(pod, reply)).await;
+        let aim = aim.await.ok()??;
+        Some(operations(serde_json::from_str(request.object.get()).ok()?, &aim))
+    }
+}
+
+async fn steer(State(reviewer): State<Reviewer>, Json(Review { request }): Json<Review>) -> Json<Value> {
+    let patch = tokio::time::timeout(PATIENCE, reviewer.patch_for(&request)).await;
+    allow(&request, patch.ok().flatten())
+}
+
+async fn probe(State(reviewer): State<Reviewer>, Json(Review { request }): Json<Review>) -> Json<Value> {
+    reviewer.probes_seen.fetch_add(1, Ordering::Relaxed);
+    allow(&request, None)
+}
+
+fn allow(request: &Request, patch: Option<Value>) -> Json<Value> {
+    let mut response = json!({"uid": request.uid, "allowed": true});
+    if let Some(patch) = patch {
+        response["patchType"] = "JSONPatch".into();
+        response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
+    }
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+/// The JSON patch that aims a pod. An invalid patch would fail the pod's creation, so nothing is added twice.
+fn operations(pod: Value, aim: &Aim) -> Value {
+    let list_at = |pointer: &str| pod.pointer(pointer).and_then(Value::as_array).cloned().unwrap_or_default();
+    let term = |weight: u32, values: &[Name]| {
+        let wanted = json!({"key": keys::STEERING_TARGET, "operator": "In", "values": values});
+        json!({"weight": weight, "preference": {"matchExpressions": [wanted]}})
+    };
+    let mut terms = list_at("/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution");
+    // A controller that copies a pod to replace it copies its old aim too.
+    terms.retain(|term| term["preference"]["matchExpressions"][0]["key"] != keys::STEERING_TARGET);
+    terms.push(term(100, std::slice::from_ref(&aim.target)));
+    if !aim.fallbacks.is_empty() {
+        terms.push(term(1, &aim.fallbacks));
+    }
+    let object_at = |pointer: &str| pod.pointer(pointer).and_then(Value::as_object).cloned().unwrap_or_default();
+    let (mut affinity, mut for_nodes) = (object_at("/spec/affinity"), object_at("/spec/affinity/nodeAffinity"));
+    for_nodes.insert("preferredDuringSchedulingIgnoredDuringExecution".into(), terms.into());
+    affinity.insert("nodeAffinity".into(), for_nodes.into());
+
+    let mut operations = vec![json!({"op": "add", "path": "/spec/affinity", "value": affinity})];
+    let (mut gates, gate) = (list_at("/spec/schedulingGates"), json!({"name": keys::STEERING_GATE}));
+    if aim.gate && !gates.contains(&gate) {
+        gates.push(gate);
+        operations.push(json!({"op": "add", "path": "/spec/schedulingGates", "value": gates}));
+    }
+    operations.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn preferring(weight: u32, key: &str, value: &str) -> Value {
+        json!({"weight": weight, "preference": {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}})
+    }
+
+    fn affinity(terms: &[Value]) -> Value {
+        json!({
+            "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": keys::HOSTNAME}]},
+            "nodeAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": []},
+                "preferredDuringSchedulingIgnoredDuringExecution": terms,
+            },
+        })
+    }
+
+    #[test]
+    fn an_aim_joins_the_pods_own_terms_and_gates_and_replaces_an_old_aim() {
+        let (own, old) = (preferring(5, "disk", "ssd"), preferring(100, keys::STEERING_TARGET, "old"));
+        let pod = json!({"spec": {"affinity": affinity(&[own.clone(), old]), "schedulingGates": [{"name": "quota"}]}});
+
+        let patch = operations(pod, &Aim { target: "a".into(), fallbacks: vec!["b".into()], gate: true });
+
+        let terms = [own, preferring(100, keys::STEERING_TARGET, "a"), preferring(1, keys::STEERING_TARGET, "b")];
+        let gates = json!([{"name": "quota"}, {"name": keys::STEERING_GATE}]);
+        let expected = json!([
+            {"op": "add", "path": "/spec/affinity", "value": affinity(&terms)},
+            {"op": "add", "path": "/spec/schedulingGates", "value": gates},
+        ]);
+        assert_eq!(patch, expected);
+    }
+
+    #[test]
+    fn the_gate_is_not_added_twice() {
+        let pod = json!({"spec": {"schedulingGates": [{"name": keys::STEERING_GATE}]}});
+
+        let patch = operations(pod, &Aim { target: "a".into(), fallbacks: Vec::new(), gate: true });
+
+        let terms = [preferring(100, keys::STEERING_TARGET, "a")];
+        let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});
+        assert_eq!(patch, json!([{"op": "add", "path": "/spec/affinity", "value": affinity}]));
+    }
+}
