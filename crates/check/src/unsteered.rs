@@ -52,6 +52,13 @@ pub fn replay_unsteered(cluster: &Cluster, catalog: &Catalog, step: &Step, seed:
     Ok(landings)
 }
 
+impl Replay<'_> {
+    /// The node that kube-scheduler would choose for a pod that is on none, if any takes it.
+    pub fn choose_node(&self, pod: &Pod, seed: u64) -> Option<Name> {
+        schedule(self, pod, None, &mut ChaCha8Rng::seed_from_u64(seed))
+    }
+}
+
 fn schedule(replay: &Replay, pod: &Pod, source: Option<&Name>, rng: &mut ChaCha8Rng) -> Option<Name> {
     // A pod that tolerates the drain's taint is replaced only once its node is gone.
     let is_open = |host: &&Host| source.is_none_or(|source| host.is_initialized && host.name != *source);
