@@ -60,7 +60,7 @@ fn json_stream<E>(text: &str, each: &mut dyn FnMut(Item) -> Result<(), E>) -> Re
         if rest.is_empty() || rest.starts_with(DUMP_END) {
             return Ok(());
         }
-        if let Some(after) = after_log(rest) {
+        if let Some(after) = after_log(rest).or_else(|| rest.strip_prefix("---")) {
             rest = after;
             continue;
         }
@@ -92,7 +92,12 @@ fn syntax<E>(before: &str, error: &serde_json::Error) -> Stop<E> {
 /// Handles a document that is not a well-formed object: a bare array, as `jq .items` gives, a null or a mistake.
 fn visit_other<E>(json: &str, each: &mut dyn FnMut(Item) -> Result<(), E>) -> Result<(), Stop<E>> {
     if json.starts_with('{') {
-        return wire::parse::<Document>(json).map(drop).map_err(|fault| Stop::Syntax(fault.to_string()));
+        // Only a list's `items` must be a list.
+        let own = Type::of(json);
+        return match own.kind.given().filter(|kind| !kind.ends_with("List")) {
+            Some(kind) => each(Item { api_version: &own.api_version, kind, json }).map_err(Stop::Item),
+            None => wire::parse::<Document>(json).map(drop).map_err(|fault| Stop::Syntax(fault.to_string())),
+        };
     }
     match serde_json::from_str::<Option<Vec<Raw>>>(json) {
         Ok(items) => visit_items(&Document { items: items.unwrap_or_default(), ..Document::default() }, 0, each),

@@ -40,9 +40,11 @@ impl Manifests {
                 warnings.push(format!("{source}: {object}: seems to run already, as pod {pod}; it adds no pods"));
                 continue;
             }
-            total += u64::from(workload.replicas);
+            total +=
+                u64::from(workload.replicas) * (1 + workload.shared_claims.len() + workload.own_claims.len()) as u64;
             if total > MAX_PODS {
-                let fault = Fault::new("spec", format_args!("manifests may add at most {MAX_PODS} pods in all"));
+                let fault =
+                    Fault::new("spec", format_args!("manifests may add at most {MAX_PODS} pods and claims in all"));
                 return Err(InputError::in_object(object, fault).of_file(source));
             }
             self.add_replicas(workload, cluster);

@@ -133,7 +133,7 @@ impl Input {
     fn add_item(&mut self, source: &Name, item: &Item) -> Result<(), InputError> {
         let locate =
             |namespaced, fault| InputError::in_object(resource::describe(item.kind, item.json, namespaced), fault);
-        match classify(item.api_version, item.kind).map_err(|fault| locate(false, fault))? {
+        match classify(item.api_version, item.kind).map_err(|fault| locate(has_namespace(item.json), fault))? {
             Class::Read(resource) => self.add_object(source, resource, item.json)?,
             Class::Workload(kind) => {
                 let named = wire::parse::<wire::Named>(item.json).map_err(|fault| locate(true, fault))?;
@@ -148,4 +148,8 @@ impl Input {
         }
         Ok(())
     }
+}
+
+fn has_namespace(json: &str) -> bool {
+    wire::parse::<wire::Named>(json).is_ok_and(|named| !named.metadata.namespace.is_empty())
 }

@@ -4,11 +4,12 @@ use std::fmt;
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::NonFiniteFloatPolicy;
+use serde_saphyr::budget::BudgetBreach;
 
-const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 64;
 /// What aliases may add to a file.
 const MAX_ALIASED_VALUES: usize = 1_000_000;
-const MAX_ALIASED_BYTES: usize = 64 << 20;
+const MAX_ALIASED_BYTES: usize = 16 << 20;
 
 /// Rewrites each document of a YAML stream as JSON, with aliases and merge keys expanded.
 pub(super) fn to_json(yaml: &str) -> Result<Vec<String>, String> {
@@ -31,14 +32,30 @@ pub(super) fn to_json(yaml: &str) -> Result<Vec<String>, String> {
         leading_zero_numbers_as_strings: true,
         allow_numeric_underscores: false,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        ignore_binary_tag_for_string: true,
         emit_comments: false,
         with_snippet: false,
     };
-    let documents: Vec<Json> = serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        format!("not valid YAML: {message}")
-    })?;
+    let documents: Vec<Json> =
+        serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| explain(&error))?;
     Ok(documents.into_iter().map(|document| document.0).collect())
+}
+
+fn explain(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
+    match error {
+        AliasError { error, .. } => explain(error),
+        Budget { breach: BudgetBreach::Depth { .. }, location } => {
+            format!("YAML is nested deeper than the limit of {MAX_DEPTH} at line {}", location.line())
+        }
+        // The other budgets left in force are those on anchors.
+        Budget { location, .. } | AliasReplayLimitExceeded { location, .. } => format!(
+            "YAML aliases expand beyond the limit of {MAX_ALIASED_VALUES} values or {} MiB at line {}",
+            MAX_ALIASED_BYTES >> 20,
+            location.line()
+        ),
+        _ => format!("not valid YAML: {}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
+    }
 }
 
 struct Json(String);

@@ -1,0 +1,223 @@
+# One of each kind, with every field that Tenon reads. "SECRET" marks what a snapshot must drop.
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: general, uid: pool-1, annotations: {note: SECRET}}
+spec:
+  weight: 10
+  limits: {cpu: 1000, memory: 1Ti, nodes: 50, nvidia.com/gpu: 0}
+  disruption:
+    consolidationPolicy: Balanced
+    consolidateAfter: 1m30s
+    budgets:
+    - nodes: 20%
+    - {nodes: "0", schedule: "0 9 * * mon-fri", duration: 8h, reasons: [Underutilized]}
+  template:
+    metadata: {labels: {team: shop}}
+    spec:
+      nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
+      requirements:
+      - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64], minValues: 2}
+      - {key: karpenter.k8s.aws/instance-cpu, operator: Gte, values: [4]}
+      taints: [{key: team, value: shop, effect: NoSchedule}]
+      startupTaints: [{key: cni, effect: NoExecute}]
+      expireAfter: 720h
+      terminationGracePeriod: 1h
+---
+apiVersion: karpenter.sh/v1
+kind: NodeClaim
+metadata:
+  name: general-abc
+  uid: claim-1
+  creationTimestamp: 2026-01-05T00:00:00Z
+  labels: {karpenter.sh/nodepool: general}
+  finalizers: [karpenter.sh/termination]
+spec:
+  nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
+  requirements: [{key: kubernetes.io/arch, operator: In, values: [amd64, arm64], minValues: 2}]
+  taints: [{key: team, value: shop, effect: NoSchedule}]
+  startupTaints: [{key: cni, effect: NoExecute}]
+  resources: {requests: {cpu: 1500m, pods: 3}}
+status:
+  providerID: kwok://node-1
+  nodeName: node-1
+  imageID: SECRET
+  capacity: {cpu: 4}
+  allocatable: {cpu: 3900m}
+  lastPodEventTime: 2026-01-05T01:00:00Z
+  conditions:
+  - {type: Initialized, status: "True", reason: Initialized, lastTransitionTime: 2026-01-05T00:01:00Z}
+---
+apiVersion: karpenter.kwok.sh/v1alpha1
+kind: KWOKNodeClass
+metadata: {name: default}
+spec: {nodeRegistrationDelay: 5s}
+status: {conditions: [{type: Ready, status: "False"}]}
+---
+apiVersion: tenon.sh/v1alpha1
+kind: NodePoolPolicy
+metadata: {name: careful}
+spec:
+  nodePools: [general]
+  mode: Observe
+  evictionCost: 0.25
+  launchCost: "1"
+  nodeCost: "0.01"
+  payback: 12h
+  minSaving: 7.5%
+  minNodeLifetime: 0
+  maxEvictionsPerMinute: 30
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: shop, labels: {tier: front}}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: node-1
+  uid: node-uid-1
+  creationTimestamp: 2026-01-05T00:00:30Z
+  deletionTimestamp: 2026-01-06T00:00:00Z
+  labels: {kubernetes.io/hostname: node-1}
+  annotations: {karpenter.sh/do-not-disrupt: "true", csi.volume.kubernetes.io/nodeid: SECRET}
+  finalizers: [karpenter.sh/termination]
+spec:
+  providerID: kwok://node-1
+  unschedulable: true
+  taints: [{key: team, value: shop, effect: NoSchedule}]
+status:
+  addresses: [{type: ExternalIP, address: SECRET}]
+  images: [{names: [SECRET]}]
+  capacity: &capacity {cpu: "4", memory: 16Gi, pods: "58"}
+  allocatable: {<<: *capacity, cpu: 3900m, memory: 15Gi}
+  conditions: [{type: Ready, status: "True", message: SECRET}]
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: kube-system}
+spec:
+  template:
+    metadata: {labels: {app: agent}, annotations: {checksum: SECRET}}
+    spec:
+      hostNetwork: true
+      priorityClassName: system-node-critical
+      containers:
+      - {name: agent, image: SECRET, ports: [{containerPort: 9100}], resources: {limits: {cpu: 100m}}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web, namespace: shop, uid: pdb-1, generation: 2}
+spec: {minAvailable: 50%, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {app: web}}}
+status: {disruptionsAllowed: 1, expectedPods: 2, observedGeneration: 1}
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: gp3, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
+provisioner: kubernetes.io/aws-ebs
+parameters: {kmsKeyId: SECRET}
+volumeBindingMode: WaitForFirstConsumer
+allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [a]}]}]
+---
+apiVersion: storage.k8s.io/v1
+kind: CSINode
+metadata: {name: node-1}
+spec: {drivers: [{name: ebs.csi.aws.com, nodeID: SECRET, allocatable: {count: 25}}, {name: efs.csi.aws.com}]}
+---
+apiVersion: storage.k8s.io/v1
+kind: VolumeAttachment
+metadata: {name: csi-1}
+spec: {nodeName: node-1, source: {persistentVolumeName: pv-1}}
+status: {attachmentMetadata: {token: SECRET}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: pv-1, labels: {topology.kubernetes.io/zone: a}}
+spec:
+  csi: {driver: ebs.csi.aws.com, volumeHandle: vol-1, volumeAttributes: {password: SECRET}}
+  nodeAffinity:
+    required:
+      nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [a]}]}]
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: pv-2}
+spec: {gcePersistentDisk: {pdName: disk-2}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, namespace: shop, annotations: {volume.kubernetes.io/selected-node: node-1}}
+spec: {volumeName: pv-1, storageClassName: gp3, accessModes: [ReadWriteOncePod]}
+status: {phase: Lost}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: web-1
+  namespace: shop
+  uid: pod-1
+  creationTimestamp: 2026-01-05T00:02:00Z
+  labels: {app: web, revision: r1}
+  annotations:
+    karpenter.sh/do-not-disrupt: 30m
+    tenon.sh/eviction-cost: "2.5"
+    controller.kubernetes.io/pod-deletion-cost: "-100"
+    kubectl.kubernetes.io/last-applied-configuration: SECRET
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: set-1, controller: true}]
+  managedFields: [{manager: SECRET}]
+spec:
+  nodeName: node-1
+  priority: 7
+  serviceAccountName: SECRET
+  overhead: {cpu: 10m}
+  resources: {requests: {memory: 1Gi}}
+  nodeSelector: {team: shop}
+  tolerations: [{key: team, value: shop}]
+  initContainers:
+  - {name: mesh, restartPolicy: Always, args: [SECRET], resources: {requests: {cpu: 100m}}}
+  containers:
+  - name: web
+    image: SECRET
+    command: [SECRET]
+    env: [{name: PASSWORD, value: SECRET}]
+    livenessProbe: {httpGet: {httpHeaders: [{name: Authorization, value: SECRET}]}}
+    ports: [{containerPort: 80, hostPort: 8080, hostIP: 127.0.0.1, protocol: UDP}]
+    resources: {requests: {cpu: 500m}, limits: {nvidia.com/gpu: 1}}
+  volumes:
+  - {name: data, persistentVolumeClaim: {claimName: data}}
+  - {name: scratch, ephemeral: {volumeClaimTemplate: {metadata: {annotations: {key: SECRET}}}}}
+  - {name: old, rbd: {image: disk, pool: fast, readOnly: true, keyring: SECRET}}
+  - {name: keys, secret: {secretName: SECRET}}
+  affinity:
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+      - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}
+  topologySpreadConstraints:
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}
+status:
+  phase: Running
+  podIP: SECRET
+  startTime: 2026-01-05T00:02:05Z
+  conditions: [{type: Ready, status: "True"}]
+  containerStatuses:
+  - {name: web, imageID: SECRET, resources: {requests: {cpu: 600m}}, allocatedResources: {cpu: 700m}}
+  initContainerStatuses:
+  - {name: mesh, resources: {requests: {cpu: 200m}}, lastState: {terminated: {message: SECRET}}}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: batch-1
+  namespace: shop
+  annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
+spec:
+  schedulingGates: [{name: example.com/quota}]
+  resourceClaims: [{name: gpu, resourceClaimName: SECRET}]
+  containers: [{name: batch}]
+status:
+  nominatedNodeName: node-1
+  conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: SECRET}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: static, namespace: kube-system, annotations: {kubernetes.io/config.mirror: abc}}
+spec: {nodeName: node-1, schedulerName: other, containers: [{name: static}]}
