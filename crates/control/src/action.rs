@@ -54,6 +54,8 @@ pub enum Action {
     Terminate(Arc<Claim>),
     /// Evict a pod through the Eviction API: `Done` or `Blocked`.
     Evict(Target),
+    /// Add to a pending pod a toleration of exactly this taint: key, value and effect. `Done`.
+    Tolerate(Target, Taint),
     /// Set a pod's `status.nominatedNodeName` to this node: `Done`.
     Nominate(Target, Name),
     /// Remove Tenon's scheduling gate from a pod: `Done`.

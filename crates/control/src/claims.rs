@@ -1,0 +1,139 @@
+//! Turns a plan's launches into NodeClaims.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
+use tenon_model::{
+    Claim, Labels, Launch, LaunchOption, Name, NodePool, NodeTemplate, Object, Operator, PoolRequirement, Requirement,
+    Resources, keys,
+};
+
+use crate::Controller;
+
+/// The letters of Kubernetes' generated names.
+const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+const SUFFIX_LENGTH: usize = 5;
+/// Leaves room for the suffix in a label value.
+const LONGEST_PREFIX: usize = 57;
+
+impl Controller {
+    /// A name that no machine has. Choosing it here makes creating the claim safe to repeat.
+    pub(crate) fn name_claim(&mut self, pool: &str) -> Name {
+        let prefix: String = pool.chars().take(LONGEST_PREFIX).collect();
+        loop {
+            self.machines.claims_named += 1;
+            // Names of one run cannot collide before the counter has been through them all.
+            let stride = 7_368_787;
+            let start = FxBuildHasher.hash_one(self.config.seed) >> 8;
+            let mut number = (start + self.machines.claims_named * stride) as usize;
+            let mut name = format!("{}-", prefix.trim_end_matches('.'));
+            for _ in 0..SUFFIX_LENGTH {
+                name.push(ALPHABET[number % ALPHABET.len()].into());
+                number /= ALPHABET.len();
+            }
+            if !self.cluster.claims().contains_key(&*name) && !self.cluster.nodes().contains_key(&*name) {
+                return name.into();
+            }
+        }
+    }
+
+    /// Enters the claim for a launch. Until the API server has it, its UID is empty.
+    pub(crate) fn enter_claim(&mut self, launch: &Launch) {
+        let Some(pool) = self.cluster.pools.get(&launch.pool) else { return };
+        let mut labels = pool.labels.clone();
+        labels.merge(&launch.labels);
+        labels.insert(keys::NODE_POOL, pool.name.clone());
+        labels.insert(pool.node_class.label_key(), pool.node_class.name.clone());
+        let claim = Claim {
+            name: launch.name.clone(),
+            requirements: requirements(pool, launch, &labels),
+            labels,
+            annotations: pool.annotations.clone(),
+            finalizers: vec![keys::TERMINATION.into()],
+            node_class: pool.node_class.clone(),
+            requests: launch.requests.clone(),
+            taints: pool.taints.clone(),
+            startup_taints: pool.startup_taints.clone(),
+            created_at: Some(self.now),
+            ..Claim::default()
+        };
+        self.observe(Object::Claim(Arc::new(claim)));
+    }
+
+    /// The node that a claim which has not launched yet is likely to get: its first type's cheapest offering.
+    pub(crate) fn expected_node(&self, claim: &Claim) -> Option<NodeTemplate<'_>> {
+        let pool = self.cluster.pools.get(claim.labels.get(keys::NODE_POOL)?)?;
+        let wanted = || claim.requirements.iter().map(|wanted| &wanted.requirement);
+        let types = wanted().find(|wanted| &*wanted.key == keys::INSTANCE_TYPE && wanted.operator == Operator::In)?;
+        types.values.iter().filter_map(|name| self.catalog.types.get(name)).find_map(|kind| {
+            let available = kind.offerings.iter().filter(|offering| offering.available);
+            let templates = available.filter_map(|offering| NodeTemplate::new(pool, kind, offering, &claim.labels));
+            templates
+                .filter(|template| wanted().all(|wanted| wanted.matches(&template.labels)))
+                .min_by_key(|template| template.offering.price.hourly)
+        })
+    }
+
+    /// Why the launch cannot be made now, after the `earlier` ones of its step.
+    pub(crate) fn launch_obstacle(&self, launch: &Launch, earlier: &[Launch]) -> Option<String> {
+        let template = |launch: &Launch| launch.template(&launch.choice, &self.cluster, &self.catalog);
+        let Some(NodeTemplate { pool, .. }) = template(launch).filter(|template| self.can_launch(template.pool)) else {
+            return Some(format!("NodePool {} no longer offers {}", launch.pool, launch.choice.instance_type));
+        };
+        if pool.limits.is_empty() {
+            return None;
+        }
+        let mut usage = Resources::default();
+        for claim in self.cluster.claims().values().filter(|claim| claim.labels.has(keys::NODE_POOL, &pool.name)) {
+            let expected = || Some(self.expected_node(claim)?.instance_type.capacity.clone());
+            let capacity = self.cluster.machine(&claim.name).map(|machine| machine.capacity).or_else(expected);
+            if let Some(capacity) = capacity.filter(|_| !self.is_leaving(&claim.name)) {
+                usage += &NodePool::usage_of(&capacity);
+            }
+        }
+        for template in earlier.iter().chain([launch]).filter(|other| other.pool == pool.name).filter_map(template) {
+            usage += &NodePool::usage_of(&template.instance_type.capacity);
+        }
+        pool.exceeded_limit(&usage).map(|limit| format!("NodePool {} would exceed its limit on {limit}", pool.name))
+    }
+
+    pub(crate) fn can_launch(&self, pool: &NodePool) -> bool {
+        self.serves(&pool.node_class)
+            && pool.deleted_at.is_none()
+            && self.cluster.node_classes.get(&pool.node_class.name).is_some_and(|class| class.ready)
+    }
+}
+
+/// A claim allows every combination of its values, and the plan's spread counts on the zone, so only the instance type
+/// is left open, unless the pool's `minValues` ask for more.
+fn requirements(pool: &NodePool, launch: &Launch, labels: &Labels) -> Vec<PoolRequirement> {
+    let is_wide = pool.requirements.iter().any(|wanted| wanted.min_values.is_some());
+    let choice = &launch.choice;
+    let is_beside_choice =
+        |option: &LaunchOption| option.zone == choice.zone && option.capacity_type == choice.capacity_type;
+    let listed = |key: &str, value: fn(&LaunchOption) -> &Name| {
+        let mut seen = BTreeSet::new();
+        let options = launch.options().filter(|option| is_wide || is_beside_choice(option));
+        Requirement::new(key, Operator::In, options.map(value).filter(|value| seen.insert(*value)).cloned())
+    };
+    let mut narrowed = vec![
+        listed(keys::INSTANCE_TYPE, |option| &option.instance_type),
+        listed(keys::ZONE, |option| &option.zone),
+        listed(keys::CAPACITY_TYPE, |option| &option.capacity_type),
+    ];
+    let own: Vec<Name> = narrowed.iter().map(|requirement| requirement.key.clone()).collect();
+    let fixed = labels.iter().filter(|(key, _)| !own.contains(key));
+    narrowed.extend(fixed.map(|(key, value)| Requirement::equals(key.clone(), value.clone())));
+
+    let min_values = |key: &Name| {
+        pool.requirements.iter().filter(|wanted| wanted.requirement.key == *key).filter_map(|w| w.min_values).max()
+    };
+    let is_narrowed = |wanted: &&PoolRequirement| narrowed.iter().any(|known| known.key == wanted.requirement.key);
+    let inherited: Vec<PoolRequirement> = pool.requirements.iter().filter(|w| !is_narrowed(w)).cloned().collect();
+    let narrowed = narrowed
+        .into_iter()
+        .map(|requirement| PoolRequirement { min_values: min_values(&requirement.key), requirement });
+    narrowed.chain(inherited).collect()
+}

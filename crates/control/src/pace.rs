@@ -1,0 +1,208 @@
+//! How fast a pool may be disrupted: budgets, the rate of evictions, slow start and back-off.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use tenon_model::{BudgetUse, DisruptionReason, Key, Kind, Mode, Name, Settings, SignedDuration, Timestamp, keys};
+
+use crate::outbox::{Errand, about, back_off};
+use crate::state::{VERSION, pod_key};
+use crate::{Action, Controller, NodePoolState, Outcome};
+
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
+const FIRST_SAVE_RETRY: SignedDuration = SignedDuration::from_secs(1);
+/// After this long without a step, a pool starts slowly again.
+const COOLING: SignedDuration = SignedDuration::from_mins(10);
+/// How long a PodDisruptionBudget's status may take to show an eviction.
+const PDB_LAG: SignedDuration = SignedDuration::from_secs(2);
+/// For this long after a moved pod was last missing, a closed PodDisruptionBudget is taken to be Tenon's own doing.
+const PDB_RECOVERY: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub(crate) struct Pace {
+    pub state: NodePoolState,
+    pub saved: NodePoolState,
+    saving: bool,
+    save_failures: u32,
+    next_save: Timestamp,
+    /// Those of the last minute.
+    evictions: VecDeque<Timestamp>,
+    /// The pool's pods when they were last counted.
+    pub pods: u32,
+    last_step: Option<Timestamp>,
+}
+
+impl Pace {
+    pub fn restored(saved: NodePoolState) -> Self {
+        let mut state = if saved.version == VERSION { saved.clone() } else { NodePoolState::default() };
+        state.window = state.window.max(1);
+        Self { state, saved, ..Self::default() }
+    }
+
+    /// Evictions that the rate limit allows now.
+    pub fn evictions_left(&mut self, settings: &Settings, now: Timestamp) -> usize {
+        while self.evictions.front().is_some_and(|at| *at + MINUTE <= now) {
+            self.evictions.pop_front();
+        }
+        (settings.evictions_per_minute(self.pods) as usize).saturating_sub(self.evictions.len())
+    }
+
+    pub fn count_eviction(&mut self, now: Timestamp) {
+        self.evictions.push_back(now);
+    }
+
+    pub fn begin_step(&mut self, now: Timestamp) {
+        if self.state.steps.is_empty() && self.last_step.is_none_or(|last| last + COOLING <= now) {
+            self.state.window = 1;
+        }
+    }
+
+    pub fn end_step(&mut self, source: &Name, now: Timestamp) {
+        self.state.steps.remove(source);
+        self.last_step = Some(now);
+    }
+
+    /// A step's pods have all come back. One more for each doubles the window with every round.
+    pub fn widen(&mut self) {
+        self.state.window = self.state.window.saturating_add(1);
+        self.state.back_off = Default::default();
+    }
+
+    pub fn halt(&mut self, now: Timestamp) {
+        let failures = self.state.back_off.failures.saturating_add(1);
+        self.state.window = 1;
+        self.state.back_off.failures = failures;
+        self.state.back_off.until = Some(now + back_off(FIRST_BACK_OFF, failures, LONGEST_BACK_OFF));
+    }
+
+    /// Leaves a machine alone for a while. A first failure that touched nothing only calls for a new plan.
+    pub fn avoid(&mut self, machine: &Name, had_begun: bool, now: Timestamp) {
+        let record = self.state.avoided.entry(machine.clone()).or_default();
+        record.failures = record.failures.saturating_add(1);
+        if had_begun || record.failures > 1 {
+            record.until = Some(now + back_off(FIRST_BACK_OFF, record.failures, LONGEST_BACK_OFF));
+        }
+    }
+}
+
+/// The evictions that each PodDisruptionBudget's status may not show yet.
+#[derive(Debug, Default)]
+pub(crate) struct PdbLedger(FxHashMap<Key, Account>);
+
+#[derive(Debug, Default)]
+struct Account {
+    asked: usize,
+    answered: Vec<Timestamp>,
+    last_used: Timestamp,
+}
+
+impl PdbLedger {
+    pub fn unseen(&self, pdb: &Key, now: Timestamp) -> usize {
+        let recent = |account: &Account| account.answered.iter().filter(|at| **at + PDB_LAG > now).count();
+        self.0.get(pdb).map_or(0, |account| account.asked + recent(account))
+    }
+
+    pub fn ask(&mut self, pdb: &Key, now: Timestamp) {
+        self.keep_in_use(pdb, now);
+        self.0.entry(pdb.clone()).or_default().asked += 1;
+    }
+
+    pub fn answer(&mut self, pdb: Key, now: Timestamp) {
+        let account = self.0.entry(pdb).or_default();
+        account.asked = account.asked.saturating_sub(1);
+        account.answered.retain(|at| *at + PDB_LAG > now);
+        account.answered.push(now);
+    }
+
+    pub fn keep_in_use(&mut self, pdb: &Key, now: Timestamp) {
+        self.0.entry(pdb.clone()).or_default().last_used = now;
+    }
+
+    pub fn is_in_use(&self, pdb: &Key, now: Timestamp) -> bool {
+        self.0.get(pdb).is_some_and(|account| account.last_used + PDB_RECOVERY > now)
+    }
+
+    pub fn prune(&mut self, now: Timestamp) {
+        self.0.retain(|_, account| account.asked > 0 || account.last_used + PDB_RECOVERY > now);
+    }
+}
+
+impl Controller {
+    pub(crate) fn pace(&mut self, pool: &Name) -> &mut Pace {
+        self.paces.entry(pool.clone()).or_default()
+    }
+
+    pub(crate) fn settings(&self, pool: &str) -> Settings {
+        self.cluster.settings(pool, &self.config.overrides)
+    }
+
+    pub(crate) fn is_observed(&self, pool: &str) -> bool {
+        self.settings(pool).mode == Mode::Observe
+    }
+
+    /// Until when, at least, the pool is stopped because moved pods did not come back.
+    pub(crate) fn halted_until(&mut self, pool: &Name) -> Option<Timestamp> {
+        let state = &mut self.paces.get_mut(pool)?.state;
+        let is_unready = |name: &String| self.cluster.pod(&pod_key(name)).is_some_and(|p| p.is_active() && !p.ready);
+        state.unready_pods.retain(is_unready);
+        state.back_off.pending(self.now).or((!state.unready_pods.is_empty()).then(|| self.now + MINUTE))
+    }
+
+    /// How many nodes the pool's budgets allow to be disrupted: in all, and on top of those that are.
+    pub(crate) fn budget(&mut self, pool: &Name, reason: DisruptionReason) -> (u32, u32) {
+        let Some(spec) = self.cluster.pools.get(pool).cloned() else { return (0, 0) };
+        let nodes = self.steps.budgets.get(pool).copied().unwrap_or_else(|| self.count_budget_use(pool));
+        self.steps.budgets.insert(pool.clone(), nodes);
+        let allowed = |used| spec.allowed_disruptions(reason, BudgetUse { used, ..nodes }, self.now);
+        (allowed(0), allowed(nodes.used))
+    }
+
+    /// On top of the model's count come the taints and deletions that are under way, and nodes that still exist while
+    /// their instance stops.
+    fn count_budget_use(&self, pool: &Name) -> BudgetUse {
+        let mut nodes = BudgetUse::default();
+        for node in self.cluster.nodes().values().filter(|node| node.labels.has(keys::NODE_POOL, pool)) {
+            let Some(machine) = self.cluster.machine(&node.name) else { continue };
+            let (id, before) = (self.id_of(&node.name), nodes.used);
+            nodes.count(&machine);
+            if nodes.used == before && machine.is_initialized() && (self.steps.drains(&id) || self.is_leaving(&id)) {
+                nodes.used += 1;
+            }
+        }
+        nodes
+    }
+
+    /// Writes the states that have changed.
+    pub(crate) fn save_states(&mut self) {
+        self.paces.retain(|name, pace| pace.saving || self.cluster.pools.contains_key(name));
+        for (name, pace) in &mut self.paces {
+            let Some(pool) = self.cluster.pools.get(name) else { continue };
+            if !pace.saving && pace.state != pace.saved && self.out.is_due(self.now, pace.next_save) {
+                let exists =
+                    |id: &Name| self.cluster.claims().contains_key(id) || self.cluster.nodes().contains_key(id);
+                pace.state.avoided.retain(|id, _| exists(id));
+                pace.saving = true;
+                let state = pace.state.clone();
+                self.out.send(Errand::Save(name.clone(), state.clone()), Action::SaveState(pool.clone(), state));
+            }
+        }
+    }
+
+    pub(crate) fn finish_save(&mut self, pool: &Name, state: NodePoolState, outcome: &Outcome) {
+        let now = self.now;
+        self.steps.poke();
+        let pace = self.pace(pool);
+        pace.saving = false;
+        if matches!(outcome, Outcome::Done) {
+            (pace.saved, pace.save_failures) = (state, 0);
+            return;
+        }
+        pace.save_failures += 1;
+        pace.next_save = now + back_off(FIRST_SAVE_RETRY, pace.save_failures, MINUTE);
+        let why = outcome.fault().unwrap_or("the NodePoolState CRD is not installed");
+        let message = format!("no step can begin until the pool's state is stored: {why}");
+        self.out.warn("StateNotSaved", about(Kind::Pool, pool), message);
+    }
+}

@@ -1,0 +1,233 @@
+//! One running step, from its record to the end of its source, and how it is undone.
+
+use tenon_model::{DisruptionReason, Kind, Name, SignedDuration, Taint, keys};
+
+use crate::Controller;
+use crate::outbox::about;
+use crate::slots::{Holder, StepId};
+use crate::steps::{Phase, Step};
+use crate::termination::is_awaited;
+
+/// A step that gets nowhere for this long is undone.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// kube-scheduler may bind a pod just after the taint, and the watch may show it later still.
+const TAINT_SETTLING: SignedDuration = SignedDuration::from_secs(2);
+
+impl Controller {
+    pub(crate) fn run_step(&mut self, id: StepId) {
+        let Some(step) = self.steps.get(id).cloned() else { return };
+        if step.phase == Phase::Removing {
+            return self.finish_step(id, &step);
+        }
+        match self.obstacle(id, &step).map_or_else(|| self.next_phase(id, &step), Err) {
+            Ok(Some(phase)) => {
+                self.steps.enter(id, phase, self.now);
+                [&step.source].into_iter().chain(&step.launches).for_each(|machine| self.machines.touch(machine));
+            }
+            Ok(None) => {}
+            Err(why) => self.undo_step(id, &why),
+        }
+    }
+
+    /// Why the step cannot go on, if so.
+    fn obstacle(&mut self, id: StepId, step: &Step) -> Option<String> {
+        if !self.is_alive(&step.source) {
+            return Some("it is gone, or being deleted".to_owned());
+        }
+        if self.is_observed(&step.pool) {
+            return Some("its pool is in the mode Observe".to_owned());
+        }
+        if step.phase < Phase::Tainting && self.budget(&step.pool, step.reason).0 == 0 {
+            return Some("its pool's budget has closed".to_owned());
+        }
+        let mut booked = self.slots.held_by(Holder::Step(id)).filter(|(_, slot)| !slot.is_evicted());
+        if let Some((_, slot)) = booked.find(|(_, slot)| !self.is_alive(&slot.to)) {
+            return Some(format!("its destination {} is gone, or being deleted", slot.to));
+        }
+        let awaited = match step.phase {
+            Phase::Recording => "its pool's state to be stored",
+            Phase::Launching | Phase::Tainted => "its destinations to be ready",
+            Phase::Tainting => "its taint",
+            _ => "its pods to be allowed to leave",
+        };
+        (step.since + PATIENCE <= self.now).then(|| format!("it waited 10 minutes for {awaited}"))
+    }
+
+    fn next_phase(&mut self, id: StepId, step: &Step) -> Result<Option<Phase>, String> {
+        let next = match step.phase {
+            Phase::Recording => {
+                let pace = self.pace(&step.pool);
+                (pace.saved.steps.get(&step.source) == pace.state.steps.get(&step.source)).then_some(Phase::Launching)
+            }
+            Phase::Launching if self.has_destinations(id) => {
+                // Waiting for its turn is no fault.
+                self.steps.update(id, |step| step.since = self.now);
+                self.has_turn(step).then_some(Phase::Tainting)
+            }
+            Phase::Tainting => self
+                .node_of(&step.source)
+                .filter(|node| node.taints.contains(&Taint::disrupted()))
+                .map(|_| Phase::Tainted),
+            Phase::Tainted
+                if step.since + TAINT_SETTLING <= self.now && self.has_destinations(id) && self.knows_steering() =>
+            {
+                self.revalidate(id)?;
+                let pods = self.slots.held_by(Holder::Step(id)).count();
+                let message = format!("{}: moving {pods} pods", step.reason.as_str());
+                self.out.info("Draining", about(Kind::Node, &self.name_of(&step.source)), message);
+                Some(Phase::Evicting)
+            }
+            Phase::Evicting => {
+                self.evict_for(id, step)?;
+                self.is_vacated(id).then(|| self.machines.condemn(&step.source)).map(|()| Phase::Removing)
+            }
+            _ => None,
+        };
+        Ok(next)
+    }
+
+    fn has_destinations(&mut self, id: StepId) -> bool {
+        let mut destinations: Vec<Name> =
+            self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot.to.clone()).collect();
+        destinations.sort();
+        destinations.dedup();
+        destinations.iter().filter(|to| !self.awaits_pods(to)).count() == 0
+    }
+
+    /// Whether pods can be sent to the machine now. Has it labelled if that is what is missing.
+    pub(crate) fn awaits_pods(&mut self, id: &Name) -> bool {
+        self.make_target(id);
+        self.is_initialized(id)
+            && self.node_of(id).is_some_and(|node| {
+                node.taints.iter().all(|taint| &*taint.key != keys::AWAITING_PODS)
+                    && (!self.is_steering() || node.labels.get(keys::STEERING_TARGET).is_some())
+            })
+    }
+
+    /// Whether the budget and slow start allow one more drain. Empty nodes restart no pod, and need no slow start.
+    fn has_turn(&mut self, step: &Step) -> bool {
+        let moves_pods = |step: &Step| step.reason != DisruptionReason::Empty;
+        let own = self.steps.running().filter(|(_, other)| other.pool == step.pool && other.phase >= Phase::Tainting);
+        let draining = own.filter(|(_, other)| moves_pods(other)).count();
+        (!moves_pods(step) || draining < self.pace(&step.pool).state.window as usize)
+            && self.budget(&step.pool, step.reason).1 > 0
+    }
+
+    /// Until every replacement has a node, the source is the way back.
+    fn is_vacated(&self, id: StepId) -> bool {
+        let Some(node) = self.steps.get(id).filter(|step| !step.doubted).and_then(|step| self.node_of(&step.source))
+        else {
+            return false;
+        };
+        !self.slots.held_by(Holder::Step(id)).any(|(_, slot)| slot.is_airborne())
+            && !self
+                .cluster
+                .pods_on(&node.name)
+                .any(|pod| pod.is_active() && !pod.is_node_bound() && is_awaited(pod, self.now))
+    }
+
+    fn finish_step(&mut self, id: StepId, step: &Step) {
+        let remains = self.node_of(&step.source).is_some() || self.cluster.claims().contains_key(&step.source);
+        // A deletion that hangs goes on counting against the budget, and need not hold up the steps after this one.
+        if (remains && step.since + PATIENCE > self.now)
+            || self.slots.held_by(Holder::Step(id)).any(|(_, s)| s.is_evicted())
+        {
+            return;
+        }
+        self.close_step(id);
+        self.consolidation.stale |= self.steps.running().next().is_none();
+        if step.lapsed > 1 && step.lapsed * 2 > step.evicted {
+            let why =
+                format!("{} of the {} pods evicted from {} were not replaced", step.lapsed, step.evicted, step.source);
+            return self.halt(&step.pool, &why);
+        }
+        if step.evicted > step.lapsed && self.halted_until(&step.pool).is_none() {
+            self.pace(&step.pool).widen();
+        }
+        let tally = self.webhook.tally;
+        let (hits, landed, repairs) = (tally.hits, tally.hits + tally.misses, tally.repairs);
+        let message = format!(
+            "{} pods moved; so far {hits} of {landed} landed as planned, {repairs} slots re-aimed",
+            step.evicted
+        );
+        self.out.info("Removed", about(Kind::Claim, &step.source), message);
+    }
+
+    /// Lifts the taint, gives back the room and leaves the source alone for a while.
+    pub(crate) fn undo_step(&mut self, id: StepId, why: &str) {
+        if self.steps.get(id).is_some_and(|step| step.phase == Phase::Removing) {
+            return;
+        }
+        let Some(step) = self.close_step(id) else { return };
+        let (had_begun, now) = (step.phase != Phase::Queued, self.now);
+        self.pace(&step.pool).avoid(&step.source, had_begun, now);
+        let subject = about(Kind::Node, &self.name_of(&step.source));
+        if had_begun {
+            self.out.warn("StepUndone", subject, why.to_owned());
+        } else {
+            self.out.info("StepSkipped", subject, why.to_owned());
+        }
+        self.count_failed_step();
+    }
+
+    pub(crate) fn undo_steps_needing(&mut self, machine: &Name, why: &str) {
+        let inbound: Vec<Holder> = self.slots.inbound(machine).map(|(_, slot)| slot.holder).collect();
+        let needs = |id, step: &Step| step.source == *machine || inbound.contains(&Holder::Step(id));
+        let ids: Vec<StepId> = self.steps.running().filter(|(id, step)| needs(*id, step)).map(|(id, _)| id).collect();
+        ids.into_iter().for_each(|id| self.undo_step(id, &format!("{machine}: {why}")));
+    }
+
+    /// Stops disrupting a pool whose moved pods do not come back.
+    pub(crate) fn halt(&mut self, pool: &Name, why: &str) {
+        let now = self.now;
+        if self.pace(pool).state.back_off.pending(now).is_none() {
+            self.pace(pool).halt(now);
+            self.out.warn("DisruptionStopped", about(Kind::Pool, pool), why.to_owned());
+        }
+        let own: Vec<StepId> = self.steps.running().filter(|(_, step)| step.pool == *pool).map(|(id, _)| id).collect();
+        own.into_iter().for_each(|id| self.undo_step(id, why));
+        self.drop_queued_steps();
+        self.consolidation.stale = true;
+    }
+
+    pub(crate) fn drop_queued_steps(&mut self) {
+        self.steps.queued().into_iter().for_each(|id| drop(self.close_step(id)));
+        self.steps.launches.clear();
+    }
+
+    /// Pods that are already evicted keep their slots until they are back.
+    fn close_step(&mut self, id: StepId) -> Option<Step> {
+        let (step, now) = (self.steps.remove(id)?, self.now);
+        self.slots.remove_where(Holder::Step(id), |slot| !slot.is_evicted());
+        if step.phase != Phase::Queued {
+            self.pace(&step.pool).end_step(&step.source, now);
+        }
+        [&step.source].into_iter().chain(&step.launches).for_each(|machine| self.machines.touch(machine));
+        if step.phase == Phase::Recording {
+            step.launches.iter().for_each(|claim| self.machines.condemn(claim));
+        }
+        self.spares.extend(step.launches.iter().cloned());
+        Some(step)
+    }
+
+    /// Deletes the launches that got no pod, unless another step has slots on them.
+    pub(crate) fn remove_spares(&mut self) {
+        for id in self.spares.clone() {
+            let is_used = self.cluster.pods_on(&self.name_of(&id)).any(|pod| pod.needs_home());
+            let pool = self.cluster.claims().get(&id).and_then(|claim| claim.labels.get(keys::NODE_POOL)).cloned();
+            let Some(pool) = pool.filter(|_| !is_used && !self.is_leaving(&id)) else {
+                self.spares.remove(&id);
+                continue;
+            };
+            let is_wanted = self.slots.inbound(&id).next().is_some() || self.steps.has_source(&id);
+            if is_wanted || self.consolidation.is_planning() {
+                continue;
+            }
+            if !self.is_initialized(&id) || self.budget(&pool, DisruptionReason::Empty).1 > 0 {
+                self.machines.condemn(&id);
+                self.steps.budgets.clear();
+                self.out.info("Unused", about(Kind::Claim, &id), "no step needs this launch any more".to_owned());
+            }
+        }
+    }
+}

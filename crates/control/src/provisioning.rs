@@ -1,0 +1,165 @@
+//! Finds or launches room for the pods that kube-scheduler cannot place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tenon_model::{Key, Kind, Launch, Move, Name, Plan, Pod, Request, SignedDuration, Timestamp};
+
+use crate::batches::Batch;
+use crate::outbox::{Errand, about};
+use crate::projection::Purpose;
+use crate::slots::{BatchId, SlotId};
+use crate::{Action, Controller, Outcome};
+
+/// The pause after a plan or launch that failed.
+const RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// How often pods that no pool can serve are tried again, in case room or a limit has been freed.
+const HOPELESS_RETRY: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct Provisioning {
+    /// Unschedulable pods without a slot.
+    waiting: BTreeSet<Key>,
+    /// Why the last plan placed some of them nowhere.
+    hopeless: BTreeMap<Key, String>,
+    /// When the first and the latest pod since the last plan came.
+    arrivals: Option<(Timestamp, Timestamp)>,
+    retry_at: Option<Timestamp>,
+    not_before: Timestamp,
+    planning: bool,
+    pub batches: BTreeMap<BatchId, Batch>,
+    pub batches_made: BatchId,
+    pub tolerations_in_flight: usize,
+    pub next_review: Timestamp,
+}
+
+impl Provisioning {
+    pub fn open_batch(&mut self, now: Timestamp) {
+        self.arrivals = Some((self.arrivals.map_or(now, |(first, _)| first), now));
+    }
+
+    pub fn back_off(&mut self, now: Timestamp) {
+        self.not_before = now + RETRY;
+    }
+
+    pub fn is_waiting(&self, pod: &Key) -> bool {
+        self.waiting.contains(pod)
+    }
+
+    pub fn batch_ids(&self) -> impl Iterator<Item = BatchId> {
+        self.batches.keys().copied()
+    }
+
+    /// Whether the machine is kept for the pods of its batch.
+    pub fn holds(&self, machine: &Name) -> bool {
+        self.batches.values().any(|batch| batch.held.contains(machine))
+    }
+}
+
+impl Controller {
+    pub(crate) fn track_pending(&mut self, key: &Key, pod: Option<&Arc<Pod>>) {
+        // A nominated pod is preempting others, and will have their room.
+        let is_stuck = |pod: &&Arc<Pod>| pod.is_pending() && pod.unschedulable && pod.nominated_node.is_none();
+        if pod.filter(is_stuck).is_none() || self.slots.of_pod(key).is_some() {
+            self.provisioning.waiting.remove(key);
+            self.provisioning.hopeless.remove(key);
+        } else if self.provisioning.waiting.insert(key.clone()) {
+            self.provisioning.open_batch(self.now);
+        }
+    }
+
+    /// Gives up a slot. A pod that was pending in it waits for a new plan.
+    pub(crate) fn release(&mut self, id: SlotId) {
+        if let Some(key) = self.slots.remove(id).map(|slot| slot.followed().clone()) {
+            let pod = self.cluster.pod(&key).cloned();
+            self.track_pending(&key, pod.as_ref());
+        }
+    }
+
+    pub(crate) fn reconsider_hopeless_pods(&mut self) {
+        if !self.provisioning.waiting.is_empty() {
+            self.provisioning.open_batch(self.now);
+        }
+    }
+
+    /// Asks for a plan when a batch closes.
+    pub(crate) fn provision(&mut self) {
+        let own = &mut self.provisioning;
+        let closes =
+            own.arrivals.map(|(first, last)| (first + self.config.batch_max).min(last + self.config.batch_idle));
+        let retry = own.retry_at.filter(|_| !own.waiting.is_empty());
+        let Some(due) = closes.or(retry).filter(|_| !own.planning) else { return };
+        if !self.out.is_due(self.now, due.max(own.not_before)) {
+            return;
+        }
+        (own.arrivals, own.retry_at) = (None, None);
+        let is_inhabited = |id: &Name| self.cluster.pods_on(&self.name_of(id)).any(|pod| pod.needs_home());
+        let is_evacuated = |id: &Name| self.is_leaving(id) && !self.steps.has_source(id) && is_inhabited(id);
+        if self.provisioning.waiting.is_empty() && !self.cluster.claims().keys().any(is_evacuated) {
+            return;
+        }
+        self.provisioning.planning = true;
+        let mut request = self.request();
+        request.consolidate = false;
+        let cluster = Box::new(self.project(Purpose::Provisioning));
+        self.out.send(Errand::Provision, Action::Plan { cluster, catalog: self.catalog.clone(), request });
+    }
+
+    pub(crate) fn request(&self) -> Request {
+        let mut request = Request::new(self.now);
+        request.overrides = self.config.overrides.clone();
+        request.steering = self.is_steering();
+        request
+    }
+
+    pub(crate) fn finish_provisioning(&mut self, outcome: Outcome) {
+        self.provisioning.planning = false;
+        let Outcome::Planned(plan) = outcome else {
+            self.provisioning.retry_at = Some(self.now + RETRY);
+            return self.out.warn("PlanFailed", None, outcome.fault().unwrap_or("no plan").to_owned());
+        };
+        self.carry_out(&plan);
+        for pod in &plan.unschedulable {
+            let own = &mut self.provisioning;
+            if own.waiting.contains(&pod.pod)
+                && own.hopeless.insert(pod.pod.clone(), pod.message.clone()).as_ref() != Some(&pod.message)
+            {
+                self.out.warn("FailedScheduling", Some((Kind::Pod, pod.pod.clone())), pod.message.clone());
+            }
+        }
+        let own = &mut self.provisioning;
+        own.retry_at = Some(self.now + if own.waiting.len() > own.hopeless.len() { RETRY } else { HOPELESS_RETRY });
+    }
+
+    /// Launches what is still needed and allowed, and books the room.
+    fn carry_out(&mut self, plan: &Plan) {
+        let steps = || plan.steps.iter().filter(|step| step.drain.is_none());
+        let is_needed = |planned: &&Move| match &planned.from {
+            None => self.provisioning.is_waiting(&planned.pod),
+            Some(_) => true,
+        };
+        let moves: Vec<&Move> = steps().flat_map(|step| &step.moves).filter(is_needed).collect();
+        let wanted: BTreeSet<&Name> = moves.iter().map(|planned| &planned.to).collect();
+        let mut claims: BTreeMap<&Name, Name> = BTreeMap::new();
+        for planned in steps().flat_map(|step| &step.launches).filter(|launch| wanted.contains(&launch.name)) {
+            if let Some(why) = self.launch_obstacle(planned, &[]) {
+                self.out.warn("LaunchDropped", about(Kind::Pool, &planned.pool), why);
+                continue;
+            }
+            let launch = Launch { name: self.name_claim(&planned.pool), ..planned.clone() };
+            self.enter_claim(&launch);
+            claims.insert(&planned.name, launch.name);
+        }
+        let destination = |name: &Name| claims.get(name).cloned().unwrap_or_else(|| self.id_of(name));
+        let pending = moves.iter().filter(|planned| planned.from.is_none());
+        let bookings =
+            pending.filter_map(|planned| Some((self.cluster.pod(&planned.pod)?.clone(), destination(&planned.to))));
+        let bookings: Vec<_> = bookings.filter(|(_, to)| self.is_alive(to)).collect();
+        if !claims.is_empty() {
+            self.out.info("Provisioning", None, format!("{} new nodes for {} pods", claims.len(), moves.len()));
+        }
+        // Pods that a drain has yet to evict could not be let onto a held node.
+        let is_steerable = claims.len() > 1 && moves.iter().all(|planned| planned.from.is_none());
+        self.begin_batch(bookings, claims.into_values().filter(|_| is_steerable).collect());
+    }
+}

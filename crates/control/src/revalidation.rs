@@ -1,0 +1,121 @@
+//! Fits a step to the cluster as it is now, and asks the checker.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tenon_check::{Fault, Replay, check_step, replay_unsteered};
+use tenon_model::{Cluster, DisruptionRules, Drain, Launch, Move, Name, Pod, Price, Taint, keys};
+
+use crate::Controller;
+use crate::projection::Purpose;
+use crate::slots::{Holder, Slot, SlotId, Stage, StepId};
+
+/// kube-scheduler breaks ties at random, so an unsteered step must work out this many times.
+const UNSTEERED_REPLAYS: u64 = 3;
+
+impl Controller {
+    /// Returns the launches that the step needs and that do not exist yet, or why it must not go on.
+    pub(crate) fn revalidate(&mut self, id: StepId) -> Result<Vec<Launch>, String> {
+        self.cover_source(id)?;
+        for slot in self.booked(id) {
+            if !self.is_slot_sound(slot) {
+                self.re_aim(slot);
+            }
+        }
+        let (future, request) = (self.project(Purpose::Check(id)), self.request());
+        let mut step = self.spell_out(id)?;
+        let mut verdict = check_step(&future, &self.catalog, &request, &step);
+        if matches!(verdict, Err(Fault::Refused { .. })) {
+            self.mend(id, &future, &step);
+            step = self.spell_out(id)?;
+            verdict = check_step(&future, &self.catalog, &request, &step);
+        }
+        verdict.map_err(|fault| fault.to_string())?;
+        for seed in (0..UNSTEERED_REPLAYS).filter(|_| !request.steering) {
+            let landings = replay_unsteered(&future, &self.catalog, &step, seed).map_err(|fault| fault.to_string())?;
+            if let Some(lost) = landings.iter().find(|landing| landing.node.is_none()) {
+                return Err(format!("left to itself, kube-scheduler might find no node for {}", lost.pod));
+            }
+        }
+        let rules = DisruptionRules::new(&future, self.now);
+        for slot in self.booked(id) {
+            self.slots.update(slot, |slot| {
+                (slot.checked, slot.pdb) = (true, rules.pdbs_of(&slot.pod).first().map(|pdb| pdb.key.clone()));
+            });
+        }
+        self.steps.update(id, |step| (step.doubted, step.checked_at) = (false, self.now));
+        Ok(step.launches)
+    }
+
+    fn booked(&self, step: StepId) -> Vec<SlotId> {
+        self.slots.held_by(Holder::Step(step)).filter(|(_, slot)| !slot.is_evicted()).map(|(id, _)| id).collect()
+    }
+
+    /// Gives a slot to each pod that has come to the source since the plan was made.
+    fn cover_source(&mut self, id: StepId) -> Result<(), String> {
+        let Some(source) = self.steps.get(id).map(|step| step.source.clone()) else { return Ok(()) };
+        let is_covered = |pod: &Pod| {
+            let slot = self.slots.of_pod(&pod.key).and_then(|slot| self.slots.get(slot));
+            slot.is_some_and(|slot| slot.holder == Holder::Step(id) || slot.stage == Stage::Open)
+        };
+        let pods = self.cluster.pods_on(&self.name_of(&source)).filter(|pod| pod.needs_home() && !is_covered(pod));
+        let mut newcomers: Vec<Arc<Pod>> = pods.cloned().collect();
+        newcomers.sort_by_key(|pod| std::cmp::Reverse((pod.shape.requests.cpu, pod.shape.requests.memory)));
+        for pod in newcomers {
+            if pod.is_protected(self.now) {
+                return Err(format!("{} may not be disrupted", pod.key));
+            }
+            let to = self.find_room(&pod, &source).or_else(|| self.rooms_anywhere(&pod).into_iter().next());
+            let to = to.ok_or_else(|| format!("no node has room for {}", pod.key))?;
+            self.slots.add(Slot::new(pod, to, Holder::Step(id), Stage::Booked, self.now));
+        }
+        Ok(())
+    }
+
+    /// What is left of the step, as the checker takes it.
+    fn spell_out(&self, id: StepId) -> Result<tenon_model::Step, String> {
+        let (own, node) =
+            self.steps.get(id).and_then(|own| Some((own, self.node_of(&own.source)?))).ok_or("it is gone")?;
+        let slots = || self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot).filter(|slot| !slot.is_evicted());
+        let destinations: BTreeSet<&Name> = slots().map(|slot| &slot.to).collect();
+        let to_move =
+            |slot: &Slot| Move { pod: slot.pod.key.clone(), from: Some(node.name.clone()), to: self.name_of(&slot.to) };
+        let drain = Drain {
+            node: node.name.clone(),
+            pool: own.pool.clone(),
+            instance_type: node.labels.get(keys::INSTANCE_TYPE).cloned(),
+            reason: own.reason,
+            price: Price::default(),
+        };
+        Ok(tenon_model::Step {
+            launches: destinations.into_iter().filter_map(|to| self.steps.launches.get(to)).cloned().collect(),
+            drain: Some(drain),
+            moves: slots().map(to_move).collect(),
+            ..Default::default()
+        })
+    }
+
+    /// Plays the step, and sends each pod that its destination refuses to the best machine that takes it.
+    fn mend(&mut self, id: StepId, future: &Cluster, step: &tenon_model::Step) {
+        let mut replay = Replay::new(future);
+        for launch in &step.launches {
+            if let Some(template) = launch.template(&launch.choice, future, &self.catalog) {
+                replay.launch(template.node(&launch.name));
+            }
+        }
+        let Some(source) = step.drain.as_ref().map(|drain| &drain.node) else { return };
+        replay.taint(source, Taint::disrupted());
+        for (slot, planned) in self.booked(id).into_iter().zip(&step.moves) {
+            let Some(pod) = future.pod(&planned.pod) else { continue };
+            replay.evict(&pod.key, source);
+            let mut to = planned.to.clone();
+            if replay.verdict(pod, &to).is_err() {
+                let mut candidates = self.rooms_anywhere(pod).into_iter();
+                let Some(other) = candidates.find(|id| replay.verdict(pod, &self.name_of(id)).is_ok()) else { return };
+                self.redirect(slot, &other);
+                to = self.name_of(&other);
+            }
+            replay.bind(&pod.key, &to);
+        }
+    }
+}
