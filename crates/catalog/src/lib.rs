@@ -7,6 +7,7 @@ mod nodeless;
 mod observed;
 
 pub use default_pool::add_default_pool;
+pub use ec2::for_region;
 pub use nodeless::unbind_nodeless_pods;
 use tenon_model::{Catalog, Cluster, Labels, Name, keys};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use support::{cluster, node};
 use tenon_catalog::ec2::{KubeletSettings, Shape, Threshold};
-use tenon_catalog::for_cluster;
+use tenon_catalog::{for_cluster, for_region};
 use tenon_model::keys::{INSTANCE_TYPE, REGION, ZONE};
 use tenon_model::{Catalog, Cluster, Money, NodePool, Object, Price, Requirement, Resources};
 
@@ -107,6 +107,15 @@ fn the_region_is_the_nodes_or_else_the_pools() {
     assert_eq!(price(&catalog, "m5.large", "on-demand").hourly, Money::from_dollars(0.107));
     cluster.apply(Object::Node(Arc::new(node("a", &[("failure-domain.beta.kubernetes.io/zone", "us-west-2-lax-1a")]))));
     assert!(for_cluster(&cluster).0.types["m5.large"].labels.has(REGION, "us-west-2"));
+}
+
+#[test]
+fn a_chosen_region_must_be_known_and_agree_with_the_cluster() {
+    let (catalog, _) = for_region(&Cluster::default(), "eu-west-1").unwrap();
+    assert_eq!(price(&catalog, "m5.large", "on-demand").hourly, Money::from_dollars(0.107));
+    assert!(for_region(&Cluster::default(), "eu-west").unwrap_err().contains("is not one of af-south-1, "));
+    let elsewhere = for_region(&cluster([node("a", &[(ZONE, "us-east-2a")])]), "eu-west-1");
+    assert_eq!(elsewhere.unwrap_err(), r#"the nodes or NodePools are in "us-east-2", not "eu-west-1""#);
 }
 
 #[test]

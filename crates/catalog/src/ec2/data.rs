@@ -40,6 +40,10 @@ impl PriceList<'static> {
         serde_json::from_str(include_str!("../../data/ec2-regions.json")).expect(VALID)
     }
 
+    pub fn region_names(&self) -> impl Iterator<Item = &'static str> {
+        self.regions.keys().copied()
+    }
+
     pub fn region(&self, name: &str) -> Option<Region<'static>> {
         self.regions.get(name).map(|&json| serde_json::from_str(json.get()).expect(VALID))
     }
@@ -68,7 +72,7 @@ mod tests {
     fn every_offer_has_a_shape_a_zone_and_a_plausible_price() {
         let (list, shapes) = (PriceList::embedded(), shapes());
         assert!(list.regions.len() >= 30);
-        for name in list.regions.keys() {
+        for name in list.region_names() {
             let region = list.region(name).unwrap();
             assert!(region.offers.len() > 100 && region.zones.iter().all(|(_, zone)| zone.starts_with(name)), "{name}");
             for offer in &region.offers {

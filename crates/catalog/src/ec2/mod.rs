@@ -22,10 +22,23 @@ const DEFAULT_REGION: &str = "us-east-1";
 /// Spot prices change by the hour and have no offline source, so this share of the on-demand price stands in.
 const SPOT_SHARE: f64 = 0.4;
 
-/// The catalog of the cluster's region, and a note on where its prices are from.
-pub(crate) fn for_cluster(cluster: &Cluster) -> (Catalog, String) {
+/// The EC2 catalog of a region that the cluster does not name itself, and a note on where its prices are from.
+/// Fails, with the cause, if the region has no prices or the cluster is in another.
+pub fn for_region(cluster: &Cluster, region: &str) -> Result<(Catalog, String), String> {
     let list = PriceList::embedded();
-    let region_name = location::region(cluster).unwrap_or(DEFAULT_REGION);
+    let known: Vec<&str> = list.region_names().collect();
+    match location::region(cluster) {
+        Some(own) if own != region => Err(format!("the nodes or NodePools are in {own:?}, not {region:?}")),
+        None if !known.contains(&region) => Err(format!("{region:?} is not one of {}", known.join(", "))),
+        _ => Ok(catalog(cluster, &list, region)),
+    }
+}
+
+pub(crate) fn for_cluster(cluster: &Cluster) -> (Catalog, String) {
+    catalog(cluster, &PriceList::embedded(), location::region(cluster).unwrap_or(DEFAULT_REGION))
+}
+
+fn catalog(cluster: &Cluster, list: &PriceList<'static>, region_name: &str) -> (Catalog, String) {
     let listed = list.region(region_name);
     let is_listed = listed.is_some();
     let region = listed.or_else(|| list.region(DEFAULT_REGION)).expect("the default region is embedded");
