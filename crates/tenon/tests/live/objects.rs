@@ -1,0 +1,123 @@
+//! The objects that the tests are made of.
+
+use serde_json::{Value, json};
+
+pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
+pub const TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+pub const FINALIZER: &str = "karpenter.sh/termination";
+
+/// An instance type. The medium one is the cheapest by the core.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub name: &'static str,
+    cores: u32,
+    price: f64,
+}
+
+pub const SMALL: Size = Size { name: "small", cores: 2, price: 0.15 };
+pub const MEDIUM: Size = Size { name: "medium", cores: 8, price: 0.3 };
+pub const LARGE: Size = Size { name: "large", cores: 16, price: 0.9 };
+
+impl Size {
+    fn resources(self) -> Value {
+        json!({"cpu": self.cores.to_string(), "memory": format!("{}Gi", self.cores * 4), "pods": "110"})
+    }
+}
+
+pub fn instance_types() -> Value {
+    let sold = [one_of("karpenter.sh/capacity-type", "on-demand"), one_of("topology.kubernetes.io/zone", "zone-a")];
+    let describe = |size: Size| {
+        json!({
+            "name": size.name, "architecture": "amd64", "operatingSystems": ["linux"], "resources": size.resources(),
+            "offerings": [{"Price": size.price, "Available": true, "Requirements": sold}],
+        })
+    };
+    [SMALL, MEDIUM, LARGE].map(describe).into()
+}
+
+pub fn one_of(key: &str, value: &str) -> Value {
+    json!({"key": key, "operator": "In", "values": [value]})
+}
+
+pub fn node_class() -> Value {
+    json!({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}, "spec": {}})
+}
+
+/// A pool that may disrupt two nodes at once.
+pub fn pool(name: &str) -> Value {
+    let class = json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"});
+    json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name},
+        "spec": {
+            "template": {"spec": {"nodeClassRef": class, "requirements": [one_of("kubernetes.io/arch", "amd64")]}},
+            "disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "2"}]},
+        },
+    })
+}
+
+/// A claim as Karpenter leaves it once its node has long been ready.
+pub fn settled_claim(name: &str, size: Size, pool: &Value) -> Value {
+    let labels = json!({
+        POOL_LABEL: pool["metadata"]["name"], TYPE_LABEL: size.name,
+        "karpenter.sh/capacity-type": "on-demand", "topology.kubernetes.io/zone": "zone-a",
+        "kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux", "karpenter.kwok.sh/kwoknodeclass": "default",
+    });
+    json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+        "metadata": {"name": name, "labels": labels, "finalizers": [FINALIZER], "ownerReferences": [reference_to(pool)]},
+        "spec": pool["spec"]["template"]["spec"],
+        "status": {
+            "providerID": format!("kwok://{name}"), "nodeName": name,
+            "capacity": size.resources(), "allocatable": size.resources(),
+            "conditions": (["Launched", "Registered", "Initialized", "Ready"].map(long_true)),
+        },
+    })
+}
+
+/// The node of a stored [`settled_claim`].
+pub fn settled_node(claim: &Value) -> Value {
+    let (name, status) = (&claim["metadata"]["name"], &claim["status"]);
+    let mut labels = claim["metadata"]["labels"].clone();
+    labels["kubernetes.io/hostname"] = name.clone();
+    labels["karpenter.sh/registered"] = "true".into();
+    labels["karpenter.sh/initialized"] = "true".into();
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": name, "labels": labels, "finalizers": [FINALIZER], "ownerReferences": [reference_to(claim)]},
+        "spec": {"providerID": status["providerID"]},
+        "status": {"capacity": status["capacity"], "allocatable": status["allocatable"], "conditions": [long_true("Ready")]},
+    })
+}
+
+pub fn reference_to(owner: &Value) -> Value {
+    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "blockOwnerDeletion": true})
+}
+
+/// A Deployment whose pods ask for half a core each.
+pub fn deployment(app: &str, replicas: usize) -> Value {
+    let container = json!({"name": app, "image": app, "resources": {"requests": {"cpu": "500m", "memory": "256Mi"}}});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": app, "namespace": "default"},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": app}},
+            "template": {"metadata": {"labels": {"app": app}}, "spec": {"containers": [container]}},
+        },
+    })
+}
+
+pub fn disruption_budget(app: &str, max_unavailable: usize) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app, "namespace": "default"},
+        "spec": {"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": app}}},
+    })
+}
+
+pub fn policy(spec: Value) -> Value {
+    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePoolPolicy", "metadata": {"name": "default"}, "spec": spec})
+}
+
+fn long_true(condition: &str) -> Value {
+    json!({"type": condition, "status": "True", "reason": condition, "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"})
+}

@@ -1,0 +1,115 @@
+//! Refusals, vanishing objects, crashes and lost watches.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tenon_testbed::{Delays, is_condition_true, path_of};
+
+use crate::consolidation::{REPLICAS, oversize, watch_budgets_until};
+use crate::objects::{self, LARGE, MEDIUM, SMALL};
+use crate::world::{CLAIMS, NODES, World, name_of};
+
+#[test]
+fn a_refused_eviction_undoes_its_step_and_no_other() {
+    let world = World::start(Delays::default());
+    let pool = oversize(&world);
+    world.add_node("stubborn", LARGE, &pool);
+    world.deploy_on("stubborn", &objects::deployment("stubborn", 1));
+    let pod = name_of(&world.serving("stubborn")[0]);
+    forbid_evicting(&world, &pod);
+    let tenon = world.run_tenon(&[]);
+
+    let was_refused = || {
+        let is_refusal = |write: &Value| write["objectRef"]["name"] == pod && write["responseStatus"]["code"] == 403;
+        world.writes().iter().any(is_refusal)
+    };
+    watch_budgets_until(&world, "the other large nodes are gone", || {
+        was_refused() && !world.list(NODES).iter().any(|node| name_of(node).starts_with("large-"))
+    });
+
+    world.stop_and_check_tidy(tenon);
+    assert_eq!(world.serving("stubborn").iter().map(name_of).collect::<Vec<_>>(), [pod]);
+    assert!(world.log().contains("this pod stays"), "the log gives the cause");
+}
+
+#[test]
+fn a_replacement_that_vanishes_costs_no_pod_and_is_made_again() {
+    let world = World::start(Delays { node_boot: Duration::from_secs(5), ..Delays::default() });
+    oversize(&world);
+    let tenon = world.run_tenon(&[]);
+
+    let first = world.wait_for("a replacement is launched", || launched_replacement(&world));
+    world.delete(&path_of(&first));
+
+    world.wait_until("the replacement is gone", || world.get(&path_of(&first)).is_none());
+    assert_eq!(world.count_changes("create pods/eviction"), 0);
+    watch_budgets_until(&world, "one medium node is left", || world.fleet() == [MEDIUM.name]);
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn killed_during_a_launch_and_again_during_a_drain_it_finishes_and_leaks_nothing() {
+    let world = World::start(Delays { pod_start: Duration::from_secs(1), ..Delays::default() });
+    world.patch(&path_of(&objects::node_class()), &json!({"spec": {"nodeRegistrationDelay": "5s"}}));
+    oversize(&world);
+    let run = || world.run_tenon(&["--steering", "nominate"]);
+
+    let tenon = run();
+    world.wait_for("a replacement is launched", || launched_replacement(&world));
+    drop(tenon);
+    assert_eq!(world.count_changes("create nodes"), 0, "the Node waits for its delay");
+
+    let tenon = run();
+    world.wait_until("a drain has begun", || world.count_changes("create pods/eviction") > 0);
+    drop(tenon);
+    assert!(world.count_changes("create pods/eviction") < REPLICAS);
+
+    let tenon = run();
+    watch_budgets_until(&world, "one medium node is left", || world.fleet() == [MEDIUM.name]);
+    assert_eq!(world.count_changes("create nodes"), 1);
+    assert!(world.count_changes("patch pods/status") > 0, "pods were nominated");
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn what_vanishes_while_the_watches_are_down_is_noticed() {
+    let mut world = World::start(Delays::default());
+    world.add_node("only", SMALL, &world.create(&objects::pool("default")));
+    let mut pod = objects::deployment("job", 1)["spec"]["template"].take();
+    pod["metadata"] =
+        json!({"name": "job", "namespace": "default", "annotations": {"karpenter.sh/do-not-disrupt": "true"}});
+    (pod["apiVersion"], pod["kind"], pod["spec"]["nodeName"]) = ("v1".into(), "Pod".into(), "only".into());
+    let pod = path_of(&world.create(&pod));
+    let tenon = world.run_tenon(&[]);
+
+    tenon.signal("STOP");
+    // This write takes the store past the version that Tenon's watch would resume from.
+    world.create(&objects::policy(json!({})));
+    world.bed.restart_api_server();
+    world.delete(&format!("{pod}?gracePeriodSeconds=0"));
+    tenon.signal("CONT");
+
+    world.wait_until("the empty node is gone", || world.fleet().is_empty());
+    world.stop_and_check_tidy(tenon);
+}
+
+fn launched_replacement(world: &World) -> Option<Value> {
+    let is_new = |claim: &Value| name_of(claim).starts_with("default-") && is_condition_true(claim, "Launched");
+    world.list(CLAIMS).into_iter().find(is_new)
+}
+
+fn forbid_evicting(world: &World, pod: &str) {
+    let create = |kind: &str, spec: Value| {
+        let version = "admissionregistration.k8s.io/v1";
+        world.create(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": "stay"}, "spec": spec}));
+    };
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
+    let check =
+        json!({"expression": format!("request.name != '{pod}'"), "message": "this pod stays", "reason": "Forbidden"});
+    create("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}));
+    create("ValidatingAdmissionPolicyBinding", json!({"policyName": "stay", "validationActions": ["Deny"]}));
+    let path = format!("/api/v1/namespaces/default/pods/{pod}/eviction?dryRun=All");
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+    world.wait_until("the policy is in force", || world.call("POST", &path, &eviction).is_err_and(|it| it.code == 403));
+}
