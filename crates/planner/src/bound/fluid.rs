@@ -1,0 +1,79 @@
+//! Prices of resources, were pods a fluid.
+
+use std::collections::BTreeMap;
+
+use super::simplex::Simplex;
+use super::{Demand, Values};
+use crate::problem::{Problem, SiteId};
+
+/// The cheapest mix of sites that holds a total demand.
+struct Mix {
+    cost: f64,
+    /// Dollars per hour and unit of each resource.
+    prices: Vec<f64>,
+    /// The share of each resource that the demand uses.
+    usage: Vec<f64>,
+}
+
+/// Values by resource prices alone, and the same raised for goods that can only use dearer offers. `evenness` is the
+/// share of the prices that is spread over every resource that is nearly used up, rather than the binding ones.
+pub fn values(problem: &Problem, demand: &Demand, evenness: f64) -> [Values; 2] {
+    let resources = problem.dimensions.resources.len();
+    let mut by_reach: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
+    let mut total = vec![0.0; resources];
+    for (good, &count) in problem.goods.iter().zip(&demand.counts).filter(|(_, count)| **count > 0) {
+        let own = by_reach.entry(good.reach).or_insert_with(|| vec![0.0; resources]);
+        for at in 0..resources {
+            own[at] += good.request[at] as f64 * count as f64;
+            total[at] += good.request[at] as f64 * count as f64;
+        }
+    }
+    let machines: Vec<SiteId> = (0..problem.machines).collect();
+    let supply = if problem.useful_offers.is_empty() { &machines } else { &problem.useful_offers };
+    let mix = cheapest_mix(problem, supply, &total);
+
+    let pressure: Vec<f64> = mix.usage.iter().map(|usage| (0..6).map(|_| usage).product()).collect();
+    let per_pressure = mix.cost.max(1e-6) / pressure.iter().sum::<f64>().max(1e-12);
+    let even = |at: usize| if total[at] > 0.0 { per_pressure * pressure[at] / total[at] } else { 0.0 };
+    let prices: Vec<f64> = (0..resources).map(|at| (1.0 - evenness) * mix.prices[at] + evenness * even(at)).collect();
+    let worth = |request: &[i64]| request.iter().zip(&prices).map(|(&size, price)| size as f64 * price).sum::<f64>();
+    let plain: Vec<f64> = problem.goods.iter().map(|good| worth(&good.request)).collect();
+
+    let mut premiums = vec![1.0; problem.reaches.len()];
+    for (reach, own) in by_reach {
+        let offers = problem.useful_offers.iter().copied();
+        let within: Vec<SiteId> = offers.filter(|&site| problem.reaches[reach].contains(site)).collect();
+        if !within.is_empty() && within.len() < supply.len() {
+            let premium = cheapest_mix(problem, &within, &own).cost / cheapest_mix(problem, supply, &own).cost;
+            premiums[reach] = if premium.is_finite() { premium.max(1.0) } else { 1.0 };
+        }
+    }
+    let raised = problem.goods.iter().zip(&plain).map(|(good, value)| value * premiums[good.reach]).collect();
+    [Values { prices: prices.clone(), goods: plain }, Values { prices, goods: raised }]
+}
+
+fn cheapest_mix(problem: &Problem, supply: &[SiteId], total: &[f64]) -> Mix {
+    let sites = || supply.iter().map(|&site| &problem.sites[site]);
+    let largest = |at: usize| sites().map(|site| site.room[at]).max().unwrap_or(0) as f64;
+    // A row counts in units of the largest site. What no site has stays out.
+    let rows: Vec<(usize, f64)> =
+        (0..total.len()).map(|at| (at, largest(at))).filter(|&(at, unit)| total[at] > 0.0 && unit > 0.0).collect();
+    let dearest = sites().map(|site| site.price.hourly.dollars()).fold(1.0, f64::max);
+    let demand: Vec<f64> = rows.iter().map(|&(at, unit)| total[at] / unit).collect();
+    let mut simplex = Simplex::covering(demand.clone(), vec![2.0 * dearest; rows.len()]);
+    let first = 2 * rows.len();
+    for site in sites() {
+        let entries = rows.iter().enumerate().map(|(row, &(at, unit))| (row, site.room[at] as f64 / unit));
+        simplex.add(site.price.hourly.dollars(), entries.collect());
+    }
+    simplex.solve(50 * rows.len());
+
+    let mut mix = Mix { cost: simplex.cost(), prices: vec![0.0; total.len()], usage: vec![0.0; total.len()] };
+    for (row, &(at, unit)) in rows.iter().enumerate() {
+        let used = simplex.solution().filter(|(column, _)| *column >= first);
+        let held: f64 = used.map(|(column, nodes)| nodes * problem.sites[supply[column - first]].room[at] as f64).sum();
+        mix.prices[at] = simplex.duals()[row].max(0.0) / unit;
+        mix.usage[at] = (total[at] / held).min(1.0);
+    }
+    mix
+}

@@ -1,0 +1,163 @@
+//! The most value that one node can carry.
+
+use super::simplex::Simplex;
+use crate::problem::GoodId;
+
+/// Pods of one good that could go on the node.
+pub struct Item<'a> {
+    pub good: GoodId,
+    pub request: &'a [i64],
+    pub value: f64,
+    /// At most so many.
+    pub most: i64,
+}
+
+/// The best load found, and what no load exceeds.
+pub struct Load {
+    pub pods: Vec<(GoodId, i64)>,
+    pub value: f64,
+    pub ceiling: f64,
+    pub work: u64,
+}
+
+/// Searches at most `effort` branches for a load of `room` that is worth more than `enough`. Every item fits alone.
+pub fn best_load(room: &[i64], mut items: Vec<Item>, enough: f64, effort: u64) -> Load {
+    let (prices, work) = shadow_prices(room, &items);
+    let priced =
+        |amounts: &[i64]| amounts.iter().zip(&prices).map(|(&amount, price)| amount as f64 * price).sum::<f64>();
+    let everything: f64 = items.iter().map(|item| item.most as f64 * item.value).sum();
+    let excess = |item: &Item| item.most as f64 * (item.value - priced(item.request)).max(0.0);
+    let ceiling = everything.min(priced(room) + items.iter().map(excess).sum::<f64>());
+    if ceiling <= enough || effort == 0 {
+        return Load { pods: Vec::new(), value: 0.0, ceiling, work };
+    }
+
+    // Items that waste the least of the priced room come first; among equals, the largest.
+    let loss = |item: &Item| ((priced(item.request) / item.value - 1.0) * 1e4).round() as i64;
+    items.sort_by(|a, b| loss(a).cmp(&loss(b)).then(b.value.total_cmp(&a.value)));
+    let mut outlooks = vec![Outlook { value: 0.0, per_price: 0.0, per_unit: vec![0.0; room.len()] }; items.len() + 1];
+    for (at, item) in items.iter().enumerate().rev() {
+        let later = &outlooks[at + 1];
+        let per_unit = later.per_unit.iter().zip(item.request).map(|(best, &size)| best.max(item.value / size as f64));
+        outlooks[at] = Outlook {
+            value: later.value + item.most as f64 * item.value,
+            per_price: later.per_price.max(item.value / priced(item.request)),
+            per_unit: per_unit.collect(),
+        };
+    }
+    let mut search = Search {
+        items: &items,
+        outlooks: &outlooks,
+        prices: &prices,
+        room: room.to_vec(),
+        taken: Vec::new(),
+        best: Vec::new(),
+        best_value: 0.0,
+        enough,
+        effort,
+    };
+    let finished = search.extend(0, 0.0);
+    let ceiling = if finished { ceiling.min(search.best_value.max(enough)) } else { ceiling };
+    Load { pods: search.best, value: search.best_value, ceiling, work: work + effort - search.effort }
+}
+
+/// Dollars per unit of room, from the relaxation in which pods are divisible and plentiful.
+fn shadow_prices(room: &[i64], items: &[Item]) -> (Vec<f64>, u64) {
+    let mut simplex = Simplex::new(vec![1.0; room.len()], vec![0.0; room.len()]);
+    for item in items {
+        let shares = item.request.iter().zip(room).enumerate().filter(|(_, (size, _))| **size > 0);
+        simplex.add(-item.value, shares.map(|(at, (&size, &room))| (at, size as f64 / room as f64)).collect());
+    }
+    let work = simplex.solve(8 * room.len());
+    (simplex.duals().iter().zip(room).map(|(dual, &room)| (-dual).max(0.0) / room.max(1) as f64).collect(), work)
+}
+
+/// The best that the items from some position on can add. A rate is infinite where an item takes nothing.
+#[derive(Clone)]
+struct Outlook {
+    value: f64,
+    per_price: f64,
+    per_unit: Vec<f64>,
+}
+
+struct Search<'s> {
+    items: &'s [Item<'s>],
+    outlooks: &'s [Outlook],
+    prices: &'s [f64],
+    room: Vec<i64>,
+    taken: Vec<(GoodId, i64)>,
+    best: Vec<(GoodId, i64)>,
+    best_value: f64,
+    enough: f64,
+    effort: u64,
+}
+
+impl Search<'_> {
+    /// Tries every way to add items from position `first` on. False if the effort ran out.
+    fn extend(&mut self, first: usize, value: f64) -> bool {
+        if value > self.best_value {
+            (self.best_value, self.best) = (value, self.taken.clone());
+        }
+        let priced: f64 = self.room.iter().zip(self.prices).map(|(&room, price)| room as f64 * price).sum();
+        for (at, item) in self.items.iter().enumerate().skip(first) {
+            if self.effort == 0 {
+                return false;
+            }
+            self.effort -= 1;
+            let outlook = &self.outlooks[at];
+            // `min` passes over the NaN of no room times an infinite rate.
+            let by_unit = self.room.iter().zip(&outlook.per_unit).map(|(&room, rate)| room as f64 * rate);
+            let gain = by_unit.fold(outlook.value.min(priced * outlook.per_price), f64::min);
+            if value + gain <= self.best_value.max(self.enough) {
+                break;
+            }
+            for count in (1..=item.most.min(how_many_fit(item.request, &self.room))).rev() {
+                self.take(item, count);
+                self.taken.push((item.good, count));
+                let finished = self.extend(at + 1, value + count as f64 * item.value);
+                self.taken.pop();
+                self.take(item, -count);
+                if !finished {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    fn take(&mut self, item: &Item, count: i64) {
+        self.room.iter_mut().zip(item.request).for_each(|(room, size)| *room -= size * count);
+    }
+}
+
+/// How many of `request` fit into `room`.
+pub fn how_many_fit(request: &[i64], room: &[i64]) -> i64 {
+    if !crate::problem::fits(request, room) {
+        return 0;
+    }
+    request.iter().zip(room).filter(|(size, _)| **size > 0).map(|(size, room)| room / size).min().unwrap_or(i64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn items() -> Vec<Item<'static>> {
+        vec![
+            Item { good: 0, request: &[6, 1], value: 7.0, most: 1 },
+            Item { good: 1, request: &[5, 1], value: 5.0, most: 2 },
+        ]
+    }
+
+    #[test]
+    fn proves_a_load_that_greed_misses() {
+        let load = best_load(&[10, 5], items(), 0.0, 100);
+        assert_eq!((load.pods, load.value, load.ceiling), (vec![(1, 2)], 10.0, 10.0));
+    }
+
+    #[test]
+    fn an_unfinished_search_keeps_the_relaxed_ceiling() {
+        let load = best_load(&[10, 5], items(), 0.0, 1);
+        assert!(load.value < 10.0 && load.ceiling > 11.6);
+    }
+}

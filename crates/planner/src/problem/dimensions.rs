@@ -1,0 +1,43 @@
+//! Resources as positions in a vector.
+
+use std::collections::BTreeSet;
+
+use tenon_model::{Cluster, Name, Resources};
+
+/// Room in a dimension that has no limit.
+pub const UNLIMITED: i64 = 1 << 40;
+
+/// The resources that some pod requests, then the CSI drivers that have attach limits.
+pub struct Dimensions {
+    /// CPU and memory come first.
+    pub resources: Vec<Name>,
+    pub drivers: Vec<Name>,
+}
+
+impl Dimensions {
+    pub fn of(cluster: &Cluster) -> Self {
+        let common = ["cpu", "memory", "pods"];
+        let requested = cluster.pods().filter(|pod| pod.needs_home()).flat_map(|pod| pod.shape.requests.iter());
+        let others: BTreeSet<&str> = requested.map(|(name, _)| name).filter(|name| !common.contains(name)).collect();
+        let drivers: BTreeSet<&Name> = cluster.csi_nodes.values().flat_map(|node| node.limits.keys()).collect();
+        Self {
+            resources: common.into_iter().chain(others).map(Name::from).collect(),
+            drivers: drivers.into_iter().cloned().collect(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.resources.len() + self.drivers.len()
+    }
+
+    /// The amounts, then `per_driver` of each driver. Nothing is negative.
+    pub fn vector(&self, amounts: &Resources, per_driver: impl FnMut(&Name) -> i64) -> Vec<i64> {
+        let resources = self.resources.iter().map(|name| amounts.get(name));
+        resources.chain(self.drivers.iter().map(per_driver)).map(|amount| amount.max(0)).collect()
+    }
+}
+
+/// Whether `request` fits into `room`.
+pub fn fits(request: &[i64], room: &[i64]) -> bool {
+    request.iter().zip(room).all(|(request, room)| request <= room)
+}

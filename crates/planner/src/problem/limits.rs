@@ -1,0 +1,65 @@
+//! What NodePools allow a launch: limits and `minValues`.
+
+use super::{ClassId, Problem, SiteId, fits};
+
+impl Problem<'_> {
+    /// What each pool's machines count against its limits.
+    pub fn usage_today(&self) -> Vec<Vec<i64>> {
+        let mut usage: Vec<Vec<i64>> = self.pools.iter().map(|pool| vec![0; pool.spec.limits.len()]).collect();
+        (0..self.machines)
+            .filter(|&site| !self.sites[site].is_deleting())
+            .for_each(|site| self.charge(&mut usage, site, 1));
+        usage
+    }
+
+    /// Adds a node to its pool's usage (`sign` 1) or takes it off (-1).
+    pub fn charge(&self, usage: &mut [Vec<i64>], site: SiteId, sign: i64) {
+        if let Some(pool) = self.sites[site].pool {
+            usage[pool].iter_mut().zip(&self.sites[site].usage).for_each(|(sum, amount)| *sum += sign * amount);
+        }
+    }
+
+    /// Whether the offer's pool stays within its limits if the offer is launched, perhaps `instead_of` another node.
+    pub fn is_within_limits(&self, usage: &[Vec<i64>], offer: SiteId, instead_of: Option<SiteId>) -> bool {
+        let Some(pool) = self.sites[offer].pool else { return true };
+        let freed = instead_of.map(|site| &self.sites[site]).filter(|site| site.pool == Some(pool));
+        self.pools[pool].spec.limits.values().enumerate().all(|(at, &limit)| {
+            usage[pool][at] + self.sites[offer].usage[at] - freed.map_or(0, |site| site.usage[at]) <= limit
+        })
+    }
+
+    /// A test of whether another offer could take the place of `offer` with these pods on it.
+    pub fn stand_in_test(&self, offer: SiteId, pods: &[ClassId]) -> impl Fn(SiteId) -> bool + Clone + use<'_> {
+        let mut load = vec![0; self.dimensions.count()];
+        pods.iter().for_each(|&class| load.iter_mut().zip(self.request_of(class)).for_each(|(sum, size)| *sum += size));
+        let mut reaches: Vec<usize> = pods.iter().map(|&class| self.goods[self.classes[class].good].reach).collect();
+        reaches.sort_unstable();
+        reaches.dedup();
+        let is_linked = pods.iter().any(|&class| !self.hard.links[class].is_empty());
+        move |other| {
+            fits(&load, &self.sites[other].room)
+                && (!is_linked || self.footprints[other] == self.footprints[offer])
+                && reaches.iter().all(|&reach| self.reaches[reach].contains(other))
+        }
+    }
+
+    /// Whether these offers of a pool leave the choice that its `minValues` ask for.
+    pub fn leave_choice(&self, pool: usize, offers: impl Iterator<Item = SiteId> + Clone) -> bool {
+        self.pools[pool].spec.unmet_min_values(offers.map(|offer| self.sites[offer].labels())).is_none()
+    }
+
+    /// Whether a launch of `offer`, already counted in `usage`, would meet its pool's `minValues` with these pods.
+    pub fn has_choice(&self, usage: &[Vec<i64>], offer: SiteId, pods: &[ClassId]) -> bool {
+        let Some(pool) = self.sites[offer].pool else { return true };
+        let stands_in = self.stand_in_test(offer, pods);
+        let possible = |&other: &SiteId| {
+            stands_in(other) && self.has_same_labels(offer, other) && self.is_within_limits(usage, other, Some(offer))
+        };
+        self.leave_choice(pool, self.pools[pool].offers.iter().rev().copied().filter(possible))
+    }
+
+    /// Whether two offers give their pool's open labels the same values.
+    pub fn has_same_labels(&self, offer: SiteId, other: SiteId) -> bool {
+        self.sites[offer].chosen_labels() == self.sites[other].chosen_labels()
+    }
+}

@@ -1,0 +1,250 @@
+//! The cluster reduced to numbers: interchangeable pods, places to put them, and the counters that bind them.
+
+mod classes;
+mod dimensions;
+mod limits;
+mod offers;
+mod sites;
+pub mod topology;
+
+use fixedbitset::FixedBitSet;
+use tenon_model::{
+    Catalog, Cluster, Hold, Labels, Machine, Money, Name, NodePool, NodeTemplate, Pod, PodShape, Price, Request,
+    Settings, Taint,
+};
+
+use self::dimensions::Dimensions;
+pub use self::dimensions::fits;
+use self::topology::Topology;
+
+/// Position in [`Problem::classes`].
+pub type ClassId = usize;
+/// Position in [`Problem::goods`].
+pub type GoodId = usize;
+/// Position in [`Problem::sites`].
+pub type SiteId = usize;
+
+/// Everything that the bound, the search and the steps read.
+pub struct Problem<'a> {
+    pub cluster: &'a Cluster,
+    pub request: &'a Request,
+    pub dimensions: Dimensions,
+    pub pools: Vec<Pool<'a>>,
+    /// The machines, then the offers from the cheapest up.
+    pub sites: Vec<Site<'a>>,
+    /// How many of the sites are machines.
+    pub machines: usize,
+    /// The offers worth searching: no cheaper one is as good in every way.
+    pub useful_offers: Vec<SiteId>,
+    /// By site: equal where hard topology constraints see no difference.
+    pub footprints: Vec<usize>,
+    pub classes: Vec<Class<'a>>,
+    pub goods: Vec<Good>,
+    /// Sets of sites that labels, taints and volumes allow.
+    pub reaches: Vec<FixedBitSet>,
+    /// Constraints that filter.
+    pub hard: Topology,
+    /// Constraints that only score.
+    pub soft: Topology,
+    /// Pods that want a node now: pending ones, and those of deleting nodes.
+    pub homeless: Vec<Mover<'a>>,
+    /// Pending pods that no node could help, with the reason.
+    pub refused: Vec<(&'a Pod, String)>,
+    pub notes: Vec<String>,
+}
+
+/// A NodePool and the settings in force for it.
+pub struct Pool<'a> {
+    pub spec: &'a NodePool,
+    pub settings: Settings,
+    /// Whether some requirement has `minValues`.
+    pub wants_choice: bool,
+    /// All its offers, from the cheapest up.
+    pub offers: Vec<SiteId>,
+}
+
+/// Where pods can run: a machine that exists, or an offer of which any number can be launched.
+pub struct Site<'a> {
+    pub origin: Origin<'a>,
+    pub pool: Option<usize>,
+    pub price: Price,
+    /// What having it adds to the objective, per hour.
+    pub cost: Money,
+    /// What is free with its residents on it.
+    pub room: Vec<i64>,
+    /// What it counts against each of its pool's limits.
+    pub usage: Vec<i64>,
+    /// The class of each pod on it, expected daemons included.
+    pub residents: Vec<ClassId>,
+    /// The residents that move if it is drained.
+    pub movers: Vec<Mover<'a>>,
+    /// Why a machine must stay.
+    pub hold: Option<Hold>,
+    /// Dollars that draining or launching it costs, once.
+    pub one_off: Money,
+    /// The hourly saving below which draining it is not worth it.
+    pub hurdle: Money,
+}
+
+/// What a site stands for.
+pub enum Origin<'a> {
+    Machine(Machine<'a>),
+    /// A template, and the values that it gives its pool's open labels.
+    Offer(NodeTemplate<'a>, Labels),
+}
+
+/// A pod that may get a new node.
+#[derive(Clone, Copy)]
+pub struct Mover<'a> {
+    pub pod: &'a Pod,
+    /// Its class on the new node.
+    pub class: ClassId,
+    /// Its site and its class there, which differs while it terminates.
+    pub from: Option<(SiteId, ClassId)>,
+}
+
+/// Pods of one owner that every rule treats alike.
+pub struct Class<'a> {
+    /// One of them.
+    pub pod: &'a Pod,
+    pub good: GoodId,
+}
+
+/// Classes with the same requests and the same reach: what packing and pricing tell apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Good {
+    pub request: Vec<i64>,
+    pub reach: usize,
+}
+
+impl<'a> Problem<'a> {
+    /// `daemons` has one pod for each DaemonSet, in the order of `sets`.
+    pub fn new(
+        cluster: &'a Cluster,
+        catalog: &'a Catalog,
+        request: &'a Request,
+        sets: &[tenon_model::DaemonSet],
+        daemons: &'a [Pod],
+    ) -> Self {
+        let pools = cluster.pools.values().map(|spec| Pool {
+            spec,
+            settings: cluster.settings(&spec.name, &request.overrides),
+            wants_choice: spec.requirements.iter().any(|wanted| wanted.min_values.is_some()),
+            offers: Vec::new(),
+        });
+        let mut problem = Problem {
+            cluster,
+            request,
+            dimensions: Dimensions::of(cluster),
+            pools: pools.collect(),
+            sites: Vec::new(),
+            machines: 0,
+            useful_offers: Vec::new(),
+            footprints: Vec::new(),
+            classes: Vec::new(),
+            goods: Vec::new(),
+            reaches: Vec::new(),
+            hard: Topology::default(),
+            soft: Topology::default(),
+            homeless: Vec::new(),
+            refused: Vec::new(),
+            notes: Vec::new(),
+        };
+        problem.add_machines(catalog);
+        problem.add_offers(catalog);
+        problem.add_pods(sets, daemons);
+        problem.footprints = problem.number_footprints();
+        problem.useful_offers = problem.undominated_offers();
+        problem
+    }
+
+    /// Whether labels, taints and volumes let the good onto the site.
+    pub fn reaches(&self, good: GoodId, site: SiteId) -> bool {
+        self.reaches[self.goods[good].reach].contains(site)
+    }
+
+    /// Whether one pod of the good could join the site's residents, as far as that does not depend on other pods.
+    pub fn suits(&self, good: GoodId, site: SiteId) -> bool {
+        self.reaches(good, site) && fits(&self.goods[good].request, &self.sites[site].room)
+    }
+
+    /// The requests of a class.
+    pub fn request_of(&self, class: ClassId) -> &[i64] {
+        &self.goods[self.classes[class].good].request
+    }
+
+    /// The weight of the site's pool.
+    pub fn weight_of(&self, site: SiteId) -> u32 {
+        self.sites[site].pool.map_or(0, |pool| self.pools[pool].spec.weight)
+    }
+
+    /// The machines that a plan may drain.
+    pub fn drainable(&self) -> impl Iterator<Item = SiteId> {
+        (0..self.machines).filter(|&site| self.sites[site].hold.is_none())
+    }
+}
+
+impl<'a> Site<'a> {
+    pub fn name(&self) -> &str {
+        match &self.origin {
+            Origin::Machine(machine) => machine.name,
+            Origin::Offer(template, _) => template.name(),
+        }
+    }
+
+    pub fn labels(&self) -> &Labels {
+        match &self.origin {
+            Origin::Machine(machine) => &machine.labels,
+            Origin::Offer(template, _) => &template.labels,
+        }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&Name> {
+        self.labels().get(key)
+    }
+
+    pub fn taints(&self) -> &[Taint] {
+        match &self.origin {
+            Origin::Machine(machine) => &machine.taints,
+            Origin::Offer(template, _) => &template.pool.taints,
+        }
+    }
+
+    pub fn allocatable(&self) -> &tenon_model::Resources {
+        match &self.origin {
+            Origin::Machine(machine) => &machine.allocatable,
+            Origin::Offer(template, _) => &template.instance_type.allocatable,
+        }
+    }
+
+    pub fn machine(&self) -> Option<&Machine<'a>> {
+        match &self.origin {
+            Origin::Machine(machine) => Some(machine),
+            Origin::Offer(..) => None,
+        }
+    }
+
+    /// The values that an offer gives its pool's open labels.
+    pub fn chosen_labels(&self) -> Option<&Labels> {
+        match &self.origin {
+            Origin::Machine(_) => None,
+            Origin::Offer(_, chosen) => Some(chosen),
+        }
+    }
+
+    /// How many of its `PreferNoSchedule` taints the pod does not tolerate.
+    pub fn avoided_taints(&self, shape: &PodShape) -> u32 {
+        self.taints().iter().filter(|taint| !taint.is_hard() && !shape.placement.tolerates(taint)).count() as u32
+    }
+
+    /// The weight of the pod's preferred node affinity that it meets.
+    pub fn preference(&self, shape: &PodShape) -> i64 {
+        let met = shape.preferences.nodes.iter().filter(|wish| wish.term.matches(self.name(), self.labels()));
+        met.map(|wish| i64::from(wish.weight)).sum()
+    }
+
+    /// Whether it is being deleted, so that it is no place for pods and no charge on its pool's limits.
+    pub fn is_deleting(&self) -> bool {
+        self.machine().is_some_and(Machine::is_deleting)
+    }
+}

@@ -1,0 +1,146 @@
+//! Why a machine stays, and why a pod gets no node.
+
+use tenon_model::{Hold, KeptReason, Money, Pod, Requirement, Resources};
+
+use crate::problem::{ClassId, Pool, Problem, SiteId};
+use crate::search::Verdict;
+use crate::steps::Obstacle;
+
+impl Problem<'_> {
+    /// Why a machine that no rule holds stays all the same. `gains` is how many pods it takes.
+    pub fn why_kept(&self, site: SiteId, gains: usize, obstacle: Option<Obstacle>, verdict: Option<Verdict>) -> Hold {
+        let pod = |class: ClassId| {
+            let own = self.sites[site].movers.iter().find(|mover| mover.class == class);
+            own.map_or(self.classes[class].pod, |mover| mover.pod)
+        };
+        let no_room = |message: String| Hold::new(KeptReason::NoRoom, message);
+        match (obstacle, verdict) {
+            (Some(Obstacle::Topology(class)), _) => no_room(format!(
+                "no order of evictions keeps the topology spread or pod affinity of {} while it moves",
+                pod(class).key
+            )),
+            (Some(Obstacle::Unsteered(class)), _) => {
+                no_room(format!("without steering, kube-scheduler might find no node for {}", pod(class).key))
+            }
+            (Some(Obstacle::Launch(offer)), _) => {
+                let pool = self.sites[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
+                no_room(format!("its replacement would not fit the limits of NodePool {pool} while both run"))
+            }
+            (Some(Obstacle::Budget), _) => {
+                Hold::new(KeptReason::Budget, "nodes that are leaving or not ready use up its pool's budget")
+            }
+            (Some(Obstacle::NotWorthIt), _) => {
+                Hold::new(KeptReason::NotWorthIt, "the nodes that its pods would need leave too little saving")
+            }
+            _ if gains > 0 => Hold::new(KeptReason::Destination, format!("it takes {}", pods(gains))),
+            (_, Some(Verdict::Stranded(class))) => {
+                no_room(format!("{} has nowhere else to go: {}", pod(class).key, self.why_homeless(class)))
+            }
+            (_, Some(Verdict::Entangled)) => {
+                no_room("moving its pods would break a topology spread or pod affinity".to_owned())
+            }
+            (_, Some(Verdict::Saves(saving))) if saving > Money::ZERO => {
+                let (saving, hurdle) = (saving.dollars(), self.sites[site].hurdle.dollars());
+                let restarts = pods(self.sites[site].movers.len());
+                let message =
+                    format!("draining it would save ${saving:.4}/h, and restarting {restarts} needs ${hurdle:.4}/h");
+                Hold::new(KeptReason::NotWorthIt, message)
+            }
+            _ => Hold::new(KeptReason::Cheapest, "no cheaper place was found for its pods"),
+        }
+    }
+
+    /// Why no launch helps a pod of this class.
+    pub fn why_homeless(&self, class: ClassId) -> String {
+        let pod = self.classes[class].pod;
+        if let Err(cause) = self.cluster.volume_needs(pod) {
+            return format!("the pod {cause}");
+        }
+        let pools: Vec<&Pool> = self.pools.iter().filter(|pool| !pool.offers.is_empty()).collect();
+        if pools.is_empty() {
+            return "no NodePool can launch a node".to_owned();
+        }
+        if let Some(wanted) = self.unmet_requirement(pod, self.machines..self.sites.len()) {
+            return format!("no NodePool offers {wanted}");
+        }
+        let lacks =
+            pools.iter().map(|pool| format!("NodePool {} {}", pool.spec.name, self.what_pool_lacks(pool, class)));
+        lacks.collect::<Vec<_>>().join("; ")
+    }
+
+    /// As the end of the sentence "the pool …".
+    fn what_pool_lacks(&self, pool: &Pool, class: ClassId) -> String {
+        let (pod, good) = (self.classes[class].pod, self.classes[class].good);
+        let (placement, offers) = (&pod.shape.placement, pool.offers.iter().copied());
+        if let Some(taint) = placement.repelled_by(&pool.spec.taints) {
+            return format!("has the taint {taint}");
+        }
+        if let Some(wanted) = self.unmet_requirement(pod, offers.clone()) {
+            return format!("does not offer {wanted}");
+        }
+        if !offers.clone().any(|offer| placement.selects(self.sites[offer].name(), self.sites[offer].labels())) {
+            return "offers nothing that meets the pod's node selector and affinity together".to_owned();
+        }
+        let reached: Vec<SiteId> = offers.filter(|&offer| self.reaches(good, offer)).collect();
+        if reached.is_empty() {
+            return "offers nothing within reach of the pod's volumes".to_owned();
+        }
+        let suited: Vec<SiteId> = reached.iter().copied().filter(|&offer| self.suits(good, offer)).collect();
+        if suited.is_empty() {
+            return format!("has no instance type with room for {} beside its daemons", self.too_much(class, &reached));
+        }
+        let clashes = |&offer: &SiteId| {
+            self.sites[offer].residents.iter().map(|&c| self.classes[c].pod).find(|d| d.shape.clashes_with(&pod.shape))
+        };
+        if let Some(daemons) = suited.iter().map(clashes).collect::<Option<Vec<&Pod>>>() {
+            let name = daemons[0].owner.as_ref().map_or("", |owner| &owner.name);
+            return format!("runs the DaemonSet {name}, which holds the pod's host port");
+        }
+        if let Some(wanted) = pool.spec.unmet_min_values(suited.iter().map(|&offer| self.sites[offer].labels())) {
+            return format!("would not keep minValues of {}", wanted.requirement.key);
+        }
+        let limits = pool.spec.limits.keys().map(|name| &**name).collect::<Vec<_>>().join(", ");
+        match (limits.is_empty(), self.hard.links[class].is_empty()) {
+            (false, true) => format!("is at its limit on {limits}"),
+            (false, false) => {
+                format!("is at its limit on {limits}, or has no node that the pod's topology rules allow")
+            }
+            (true, _) => "has no node that the pod's topology spread, pod affinity or anti-affinity allows".to_owned(),
+        }
+    }
+
+    /// A requirement that the pod cannot do without and that none of the offers meets.
+    fn unmet_requirement<'r>(
+        &self,
+        pod: &'r Pod,
+        offers: impl Iterator<Item = SiteId> + Clone,
+    ) -> Option<&'r Requirement> {
+        let placement = &pod.shape.placement;
+        let only_term =
+            placement.node_affinity.iter().filter(|affinity| affinity.0.len() == 1).flat_map(|a| &a.0[0].labels);
+        let mut needed = placement.node_selector.0.iter().chain(only_term);
+        needed.find(|wanted| !offers.clone().any(|offer| wanted.matches(self.sites[offer].labels())))
+    }
+
+    /// The request that none of the offers has room for, or else all of them together.
+    fn too_much(&self, class: ClassId, offers: &[SiteId]) -> String {
+        let (request, names) =
+            (self.request_of(class), self.dimensions.resources.iter().chain(&self.dimensions.drivers));
+        let wanted = names.zip(request).enumerate().filter(|(_, (name, amount))| **amount > 0 && ***name != *"pods");
+        let alone =
+            wanted.clone().find(|(at, (_, amount))| offers.iter().all(|&offer| self.sites[offer].room[*at] < **amount));
+        let shown: Resources =
+            wanted.filter(|one| alone.is_none_or(|alone| alone.0 == one.0)).map(|(_, (n, a))| (n, *a)).collect();
+        let amount = |(name, amount): (&str, i64)| match name {
+            "cpu" => format!("{amount}m cpu"),
+            "memory" | "ephemeral-storage" => format!("{}Mi {name}", (amount as u64).div_ceil(1 << 20)),
+            _ => format!("{amount} {name}"),
+        };
+        let amounts: Vec<String> = shown.iter().map(amount).collect();
+        if amounts.is_empty() { "another pod".to_owned() } else { amounts.join(" and ") }
+    }
+}
+
+fn pods(count: usize) -> String {
+    if count == 1 { "1 pod".to_owned() } else { format!("{count} pods") }
+}

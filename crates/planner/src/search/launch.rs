@@ -1,0 +1,153 @@
+//! Chooses what to launch for the pods that wait.
+
+use rand::RngExt;
+
+use super::Status;
+use super::fill::Style;
+use super::state::State;
+use crate::problem::{ClassId, GoodId, SiteId};
+
+/// How much an offer's likeness to all waiting pods counts beside its trial fill. Without it, skewed offers would use
+/// up the pods that suit them and leave a rest that suits none.
+const LIKENESS: f64 = 0.1;
+
+impl State<'_> {
+    /// Launches one node for the hardest waiting pod that is not in `stuck`, and adds to that those it finds none for.
+    pub fn launch_next(&mut self, style: Style, stuck: &mut Vec<bool>) -> bool {
+        stuck.resize(self.problem.classes.len(), false);
+        while let Some(seed) = self.hardest(style, stuck) {
+            if self.launch_for(seed, style) {
+                return true;
+            }
+            stuck[seed] = true;
+        }
+        false
+    }
+
+    /// Gives a launch the cheapest offer that holds its pods, or takes it back if it has none.
+    pub fn shrink(&mut self, bin: usize) {
+        if self.bins[bin].status != Status::Launched {
+            return;
+        }
+        if self.bins[bin].pods.is_empty() {
+            self.dissolve(bin);
+        } else if let Some(offer) = self.cheaper_offer(bin) {
+            self.resize(bin, offer);
+        }
+    }
+
+    fn cheaper_offer(&mut self, bin: usize) -> Option<SiteId> {
+        let (problem, current, pods) = (self.problem, self.bins[bin].site, &self.bins[bin].pods);
+        let offers = &self.task.offers[problem.classes[*pods.first()?].good];
+        self.work += (2 * pods.len() + offers.len() / 2) as u64;
+        let stands_in = problem.stand_in_test(current, pods);
+        let is_better = |&offer: &SiteId| {
+            problem.sites[offer].cost < problem.sites[current].cost
+                && problem.footprints[offer] == problem.footprints[current]
+                && stands_in(offer)
+                && problem.weight_of(offer) == problem.weight_of(current)
+                && problem.is_within_limits(&self.usage, offer, Some(current))
+                && problem.sites[offer]
+                    .pool
+                    .is_none_or(|pool| Some(pool) == problem.sites[current].pool || !problem.pools[pool].wants_choice)
+        };
+        offers.iter().copied().find(is_better)
+    }
+
+    /// The most urgent class; then the one with the most value for the number of offers that suit it.
+    fn hardest(&mut self, style: Style, stuck: &[bool]) -> Option<ClassId> {
+        let mut best = (0, f64::MIN, None);
+        self.work += 2 * self.waiting.goods().len() as u64;
+        for &good in self.waiting.goods().iter().filter(|&&good| !self.task.offers[good].is_empty()) {
+            let hardness = self.values.goods[good] / self.task.offers[good].len() as f64;
+            let hardness = hardness * (1.0 + 4.0 * style.noise * self.random.random::<f64>());
+            let open = self.waiting.classes_of(good).iter().filter(|&&class| !stuck[class]);
+            for &class in open.take(if self.task.may_fail { 16 } else { 1 }) {
+                if (self.task.urgency[class], hardness) > (best.0, best.1) {
+                    best = (self.task.urgency[class], hardness, Some(class));
+                }
+            }
+        }
+        best.2
+    }
+
+    /// Tries the pools from the heaviest down.
+    fn launch_for(&mut self, seed: ClassId, style: Style) -> bool {
+        let (problem, task) = (self.problem, self.task);
+        let offers = &task.offers[problem.classes[seed].good];
+        let style = Style { heaviest: offers.first().map_or(0, |&offer| problem.weight_of(offer)), ..style };
+        for tier in offers.chunk_by(|&a, &b| problem.weight_of(a) == problem.weight_of(b)) {
+            if let Some((offer, pods)) = self.best_trial(seed, tier, style) {
+                let bin = self.launch(offer);
+                pods.into_iter().for_each(|class| self.place(bin, class));
+                self.tighten(bin, 1, style);
+                self.shrink(bin);
+                // Room that is paid for anyway may go to pods of heavier pools.
+                self.top_up(bin, Style { heaviest: u32::MAX, ..style });
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Fills the most promising offers on trial, and returns the best with its pods.
+    fn best_trial(&mut self, seed: ClassId, offers: &[SiteId], style: Style) -> Option<(SiteId, Vec<ClassId>)> {
+        let (problem, good) = (self.problem, self.problem.classes[seed].good);
+        self.work += 6 * offers.len() as u64;
+        let mut ranked = Vec::with_capacity(offers.len());
+        for &offer in offers.iter().filter(|&&offer| problem.is_within_limits(&self.usage, offer, None)) {
+            let (at_best, as_mixed) = self.promise(offer, good);
+            let price = if style.thrifty { problem.sites[offer].cost.dollars() + 1e-9 } else { 1.0 };
+            let chance = 1.0 + style.noise * self.random.random::<f64>();
+            ranked.push(((0.7 * at_best + 0.3 * as_mixed) / price * chance, as_mixed / price, offer));
+        }
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.2.cmp(&b.2)));
+
+        let (mut best, mut tried) = ((f64::MIN, None), Vec::<SiteId>::new());
+        for (_, likeness, offer) in ranked {
+            let is_twin = |&other: &SiteId| {
+                let (a, b) = (&problem.sites[offer], &problem.sites[other]);
+                a.room == b.room && a.cost >= b.cost
+            };
+            if tried.iter().any(is_twin) {
+                continue;
+            }
+            let mark = self.mark();
+            let bin = self.launch(offer);
+            if self.admits(bin, seed) {
+                self.place(bin, seed);
+                self.top_up(bin, style);
+                let offer_needed = self.cheaper_offer(bin).unwrap_or(offer);
+                let price = if style.thrifty { problem.sites[offer_needed].cost.dollars() + 1e-9 } else { 1.0 };
+                let merit = (1.0 - LIKENESS) * self.carried[bin] / price + LIKENESS * likeness;
+                let merit = merit * (1.0 + 0.25 * style.noise * self.random.random::<f64>());
+                if merit > best.0 {
+                    best = (merit, Some((offer, self.bins[bin].pods.clone())));
+                }
+                tried.push(offer);
+            }
+            self.undo_to(mark);
+            if tried.len() == style.trials {
+                break;
+            }
+        }
+        best.1
+    }
+
+    /// The price of the resources that waiting pods could use on an offer: with a free choice of pods, and with the
+    /// seed and an even mix of the rest.
+    fn promise(&self, offer: SiteId, seed: GoodId) -> (f64, f64) {
+        let (room, seed) = (&self.problem.sites[offer].room, &self.problem.goods[seed].request);
+        let amounts = || {
+            let sizes = room.iter().zip(seed).zip(&self.waiting.demand).filter(|((room, _), _)| **room > 0);
+            sizes.map(|((&room, &seed), &demand)| (room as f64, seed as f64, demand))
+        };
+        let shares =
+            amounts().filter(|(_, seed, demand)| demand > seed).map(|(room, seed, all)| (room - seed) / (all - seed));
+        let share = shares.fold(1.0, f64::min);
+        let prices = self.values.prices.iter().zip(room).filter(|(_, room)| **room > 0);
+        amounts().zip(prices).fold((0.0, 0.0), |(at_best, as_mixed), ((room, seed, demand), (price, _))| {
+            (at_best + price * room.min(demand), as_mixed + price * (seed + share * (demand - seed)))
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Finds a cheap end state: which machines go, what is launched, and how many pods of each class go where.
+
+mod constraints;
+mod construct;
+mod fill;
+mod improve;
+mod launch;
+mod prefer;
+mod state;
+mod task;
+mod verdicts;
+mod waiting;
+
+use tenon_model::Money;
+
+use self::construct::Recipe;
+use self::fill::Style;
+pub use self::state::Score;
+use self::state::State;
+pub use self::task::Task;
+pub use self::verdicts::Verdict;
+use crate::bound::{Pricing, Values};
+use crate::problem::{ClassId, Problem, SiteId};
+
+/// Independent searches, of which the best wins. Their number does not follow the cores, so neither does the plan.
+const LANES: u64 = 2;
+/// A lane's effort, in probes: a base, and so much more for each pod that it may place.
+const BASE_WORK: u64 = 24_000_000;
+const WORK_PER_POD: u64 = 700;
+/// The search stops this close to the lower bound.
+const GOOD_ENOUGH: f64 = 1.001;
+
+/// An end state.
+#[derive(Clone)]
+pub struct Solution {
+    /// The machines under their site numbers, then launches.
+    pub bins: Vec<Bin>,
+    pub score: Score,
+}
+
+impl Solution {
+    /// How many pods of each class it places.
+    pub fn pods_by_class(&self, problem: &Problem) -> Vec<u32> {
+        let mut counts = vec![0; problem.classes.len()];
+        self.bins.iter().flat_map(|bin| &bin.pods).for_each(|&class| counts[class] += 1);
+        counts
+    }
+}
+
+/// A machine or launch in a solution.
+#[derive(Clone)]
+pub struct Bin {
+    pub site: SiteId,
+    pub status: Status,
+    /// The class of each pod that it gains.
+    pub pods: Vec<ClassId>,
+    /// When the search drained or launched it. Neighbours in this order tend to exchange pods.
+    pub since: u32,
+}
+
+/// What becomes of a bin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Kept,
+    Drained,
+    /// It was being deleted already.
+    Leaving,
+    Launched,
+    /// A launch that was taken back.
+    Closed,
+}
+
+/// The best solution found. `fallback` is a valid one, unless the task may leave pods without a place.
+pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort: f64) -> Solution {
+    let work = (effort * (BASE_WORK as f64 + WORK_PER_POD as f64 * task.supply.iter().sum::<f64>())) as u64;
+    let lane = |seed: u64| {
+        let mut state = best_start(task, pricing, fallback, seed, work / 2);
+        state.improve(work.saturating_sub(state.work), pricing.lower_bound.times(GOOD_ENOUGH));
+        state.solution()
+    };
+    let solutions: Vec<Solution> = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..LANES)
+            .map(|seed| (seed, (task.problem.request.threads > 1).then(|| scope.spawn(move || lane(seed)))))
+            .collect();
+        let finish = |(seed, helper): (u64, Option<std::thread::ScopedJoinHandle<Solution>>)| match helper {
+            Some(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => lane(seed),
+        };
+        [lane(0)].into_iter().chain(helpers.into_iter().map(finish)).collect()
+    });
+    let unchanged = || State::new(task, &pricing.guides[0], 0).solution();
+    solutions.into_iter().min_by_key(|solution| solution.score).unwrap_or_else(unchanged)
+}
+
+/// Takes back the drains that the task no longer allows, and mends the rest.
+pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solution> {
+    let mut state = State::new(task, values, 0);
+    state.restore(solution);
+    for site in (0..task.problem.machines).filter(|&site| !task.may_drain[site]) {
+        if state.bins[site].status == Status::Drained {
+            state.undrain(site);
+        }
+    }
+    state.repair(Style::STEADY).then(|| {
+        state.improve(BASE_WORK / 8, Money::ZERO);
+        state.solution()
+    })
+}
+
+/// Honours soft constraints, and says why the machines that could go stay.
+pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, Vec<(SiteId, Verdict)>) {
+    let mut state = State::new(task, values, 0);
+    state.restore(solution);
+    let verdicts = state.judge_machines();
+    let placed: usize = state.bins.iter().map(|bin| bin.pods.len()).sum();
+    state.honour_preferences(1_000_000 + 300 * placed as u64);
+    (state.solution(), verdicts)
+}
+
+/// The best of several constructions. It has done the work of them all.
+fn best_start<'t>(
+    task: &'t Task,
+    pricing: &'t Pricing,
+    fallback: Option<&Solution>,
+    seed: u64,
+    work: u64,
+) -> State<'t> {
+    let mut best = State::new(task, &pricing.guides[0], seed);
+    fallback.iter().for_each(|solution| best.restore(solution));
+    let (mut spent, mut launch_rate) = (0, 1.005);
+    for round in 0..8 {
+        let turn = round * LANES + seed;
+        let values = &pricing.guides[pricing.guides.len() - 1 - (turn / 2) as usize % pricing.guides.len()];
+        let style = Style {
+            backlog: [0.3, 0.15, 0.5][turn as usize % 3],
+            bulk: [0.3, 0.6][(turn / 3) as usize % 2],
+            thrifty: round != 1 || best.waiting.is_empty(),
+            ..Style::STEADY
+        };
+        let patterns = if turn.is_multiple_of(2) { &pricing.patterns[..] } else { &[] };
+        let mut state = State::new(task, values, turn);
+        let is_valid = state.construct(Recipe { style, launch_rate, spare: &pricing.spare, patterns });
+        spent += state.work;
+        let launches = (task.problem.machines..state.bins.len()).filter(|&bin| state.is_open(bin));
+        let (cost, value) =
+            launches.fold((0.0, 0.0), |sum, bin| (sum.0 + state.cost_of(bin), sum.1 + state.carried[bin]));
+        launch_rate =
+            if value > 0.0 { cost / value * [1.0, 1.02, 0.99][round as usize % 3] } else { launch_rate * 1.1 };
+        let cost_of_one = state.work;
+        if is_valid && state.score < best.score {
+            best = state;
+        }
+        if spent + cost_of_one > work {
+            break;
+        }
+    }
+    best.work = spent;
+    best
+}

@@ -1,0 +1,180 @@
+//! Honours soft constraints where that costs nothing: by moving and swapping pods, and choosing among equal offers.
+
+use rand::RngExt;
+use rustc_hash::FxHashMap;
+use tenon_model::{Money, Name, keys};
+
+use super::Status;
+use super::state::State;
+use crate::problem::topology::Rule;
+use crate::problem::{ClassId, SiteId, fits};
+use crate::tally::Tally;
+
+/// Other nodes that one pod tries.
+const ATTEMPTS: usize = 12;
+/// Penalties, in the points of kube-scheduler's own weights.
+const AVOIDED_TAINT: i64 = 300;
+const PER_PREFERENCE_WEIGHT: i64 = 2;
+const PER_SPREAD_SIBLING: i64 = 40;
+/// kube-scheduler spreads replicas even unasked, and a node's loss should not take many of them.
+const PER_REPLICA_ON_NODE: i64 = 10;
+
+/// A state, and the counters of soft constraints that go with it.
+struct Wishes<'s, 't> {
+    state: &'s mut State<'t>,
+    tally: Tally<'t>,
+    /// Pods by class and bin.
+    replicas: FxHashMap<(ClassId, usize), i64>,
+}
+
+impl State<'_> {
+    /// Spends at most about `work` on it.
+    pub fn honour_preferences(&mut self, work: u64) {
+        let end = self.work + work;
+        let mut wishes = Wishes { tally: Tally::new(&self.problem.soft), replicas: FxHashMap::default(), state: self };
+        let open: Vec<usize> = (0..wishes.state.bins.len()).filter(|&bin| wishes.state.is_open(bin)).collect();
+        open.iter().for_each(|&bin| wishes.count_bin(bin, 1));
+        wishes.choose_among_equal_offers();
+        let hosts: Vec<usize> = open.iter().copied().filter(|&bin| !wishes.state.bins[bin].pods.is_empty()).collect();
+        for &bin in hosts.iter().cycle().take(2 * hosts.len()) {
+            for class in wishes.state.bins[bin].pods.clone() {
+                if wishes.state.work < end {
+                    wishes.find_better_place(bin, class, &open);
+                }
+            }
+        }
+        hosts.into_iter().for_each(|bin| self.shrink(bin));
+        if self.is_valid() { self.commit() } else { self.undo_to(0) }
+    }
+}
+
+impl Wishes<'_, '_> {
+    /// Among equals, launches also take turns between zones.
+    fn choose_among_equal_offers(&mut self) {
+        let problem = self.state.problem;
+        let mut equals: FxHashMap<(Option<usize>, Money), Vec<SiteId>> = FxHashMap::default();
+        for offer in problem.machines..problem.sites.len() {
+            equals.entry((problem.sites[offer].pool, problem.sites[offer].cost)).or_default().push(offer);
+        }
+        let mut by_zone: FxHashMap<Option<&Name>, usize> = FxHashMap::default();
+        for bin in problem.machines..self.state.bins.len() {
+            if self.state.bins[bin].status != Status::Launched {
+                continue;
+            }
+            let (current, pods) = (self.state.bins[bin].site, self.state.bins[bin].pods.clone());
+            let stands_in = problem.stand_in_test(current, &pods);
+            let options = equals[&(problem.sites[current].pool, problem.sites[current].cost)].iter().copied();
+            let options = options.filter(|&offer| {
+                stands_in(offer)
+                    && problem.footprints[offer] == problem.footprints[current]
+                    && problem.has_same_labels(offer, current)
+                    && problem.is_within_limits(&self.state.usage, offer, Some(current))
+            });
+            let options: Vec<SiteId> = options.collect();
+            self.count_bin(bin, -1);
+            let zone = |offer: SiteId| problem.sites[offer].label(keys::ZONE);
+            let mut best = (i64::MAX, 0, current);
+            for offer in options {
+                self.state.resize(bin, offer);
+                let penalty = pods.iter().map(|&class| self.penalty(bin, class)).sum();
+                best = best.min((penalty, by_zone.get(&zone(offer)).copied().unwrap_or(0), offer));
+            }
+            self.state.resize(bin, best.2);
+            self.count_bin(bin, 1);
+            *by_zone.entry(zone(best.2)).or_default() += 1;
+        }
+        self.state.commit();
+    }
+
+    fn find_better_place(&mut self, bin: usize, class: ClassId, open: &[usize]) {
+        let problem = self.state.problem;
+        let (good, wishes) = (problem.classes[class].good, &problem.classes[class].pod.shape.preferences);
+        self.count_pod(bin, class, -1);
+        let (here, mut home) = (self.penalty(bin, class), bin);
+        let attempts = if here > 0 || !wishes.nodes.is_empty() || !wishes.affinity.is_empty() { ATTEMPTS } else { 0 };
+        let start = self.state.random.random_range(0..open.len());
+        for &other in open.iter().cycle().skip(start).take(attempts.min(open.len())) {
+            self.state.work += 10;
+            let gain = here - self.penalty(other, class);
+            if other != bin
+                && gain > 0
+                && problem.reaches(good, self.state.bins[other].site)
+                && self.relocate(class, bin, other, gain)
+            {
+                home = other;
+                break;
+            }
+        }
+        self.count_pod(home, class, 1);
+    }
+
+    /// Moves a pod, if need be in exchange for one that loses less than `gain` by it.
+    fn relocate(&mut self, class: ClassId, from: usize, to: usize, gain: i64) -> bool {
+        let problem = self.state.problem;
+        let request = problem.request_of(class);
+        if fits(request, &self.state.free[to]) && self.exchange(from, to, class, None) {
+            return true;
+        }
+        let state = &*self.state;
+        let can_swap = |&partner: &ClassId| {
+            let other = problem.request_of(partner);
+            let room = state.free[from].iter().zip(&state.free[to]);
+            partner != class
+                && request.iter().zip(other).zip(room).all(|((a, b), (from, to))| b - a <= *from && a - b <= *to)
+                && problem.reaches(problem.classes[partner].good, state.bins[from].site)
+        };
+        let partners: Vec<ClassId> = state.bins[to].pods.iter().copied().filter(can_swap).take(4).collect();
+        self.state.work += 2 * self.state.bins[to].pods.len() as u64;
+        partners.into_iter().any(|partner| {
+            self.count_pod(to, partner, -1);
+            let loss = self.penalty(from, partner) - self.penalty(to, partner);
+            let swapped = loss < gain && self.exchange(from, to, class, Some(partner));
+            self.count_pod(if swapped { from } else { to }, partner, 1);
+            swapped
+        })
+    }
+
+    fn exchange(&mut self, from: usize, to: usize, class: ClassId, partner: Option<ClassId>) -> bool {
+        let state = &mut *self.state;
+        state.lift(from, class);
+        partner.iter().for_each(|&partner| state.lift(to, partner));
+        let mut arrivals = [(to, class)].into_iter().chain(partner.map(|partner| (from, partner)));
+        let placed = arrivals.all(|(bin, class)| state.admits(bin, class).then(|| state.place(bin, class)).is_some());
+        let is_valid = placed && state.broken_groups().is_empty();
+        if is_valid {
+            state.commit()
+        } else {
+            state.undo_to(0)
+        }
+        is_valid
+    }
+
+    /// What a pod that is not counted anywhere would dislike about the bin.
+    fn penalty(&self, bin: usize, class: ClassId) -> i64 {
+        let (problem, spot) = (self.state.problem, self.state.spot(bin));
+        let (site, shape) = (&problem.sites[spot.site], &problem.classes[class].pod.shape);
+        let per_link = problem.soft.links[class].iter().filter(|link| link.owns).map(|link| {
+            let count =
+                self.tally.domain(link.group, spot).map_or(0, |domain| self.tally.at(link.group, domain).matches);
+            match problem.soft.groups[link.group].rule {
+                Rule::Spread { .. } => PER_SPREAD_SIBLING * i64::from(count),
+                Rule::Apart { weight } => PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count),
+                Rule::Together { weight } => -PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count > 0),
+            }
+        });
+        per_link.sum::<i64>() + AVOIDED_TAINT * i64::from(site.avoided_taints(shape))
+            - PER_PREFERENCE_WEIGHT * site.preference(shape)
+            + PER_REPLICA_ON_NODE * self.replicas.get(&(class, bin)).copied().unwrap_or(0)
+    }
+
+    fn count_bin(&mut self, bin: usize, sign: i32) {
+        let residents = &self.state.problem.sites[self.state.bins[bin].site].residents;
+        let pods = self.state.bins[bin].pods.clone();
+        residents.iter().chain(&pods).for_each(|&class| self.count_pod(bin, class, sign));
+    }
+
+    fn count_pod(&mut self, bin: usize, class: ClassId, sign: i32) {
+        self.tally.count_resident(class, self.state.spot(bin), sign);
+        *self.replicas.entry((class, bin)).or_default() += i64::from(sign);
+    }
+}

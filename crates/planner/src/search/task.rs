@@ -1,0 +1,168 @@
+//! What one search is to achieve, and the tables that all its states share.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use crate::problem::topology::{GroupId, Rule};
+use crate::problem::{ClassId, Problem, SiteId, fits};
+use crate::tally::{Spot, Tally};
+
+/// A search's goal.
+pub struct Task<'p> {
+    pub problem: &'p Problem<'p>,
+    /// Pods to place whatever is drained, by class.
+    pub homeless: Vec<u32>,
+    /// Whether those may stay without a place, as a last resort.
+    pub may_fail: bool,
+    /// By machine.
+    pub may_drain: Vec<bool>,
+    /// Whether a drain makes room under its pool's limits.
+    pub frees_limits: bool,
+
+    /// How bad it is to leave a pod of each class pending. It rises steeply with priority.
+    pub urgency: Vec<i64>,
+    /// Each good's requests as floats, one after another.
+    pub sizes: Vec<f64>,
+    /// Pods of each good that the search might place.
+    pub supply: Vec<f64>,
+    /// The useful offers that suit each good: heaviest pool first, then cheapest.
+    pub offers: Vec<Vec<SiteId>>,
+    /// The machines that each class may be drained from.
+    pub sources: Vec<Vec<SiteId>>,
+    /// The classes in each group.
+    pub members: Vec<Vec<ClassId>>,
+    /// For the spread groups of pending pods, the domains that count even without a node, since one could be launched.
+    pub wanted_domains: Vec<Vec<bool>>,
+    /// The groups and domains in which a pod's affinity is met today.
+    pub anchors: FxHashSet<(GroupId, usize)>,
+    /// The affinity groups that have several pods today, none of which can therefore be the first elsewhere.
+    pub settled: Vec<bool>,
+    /// The counters and pool usage of the cluster as it is, without the pods that leave deleting nodes.
+    pub tally: Tally<'p>,
+    pub usage: Vec<Vec<i64>>,
+}
+
+impl<'p> Task<'p> {
+    /// Finds room for as many homeless pods as can be, and drains nothing.
+    pub fn provisioning(problem: &'p Problem<'p>) -> Self {
+        let mut has_room = vec![None; problem.goods.len()];
+        let mut homeless = vec![0; problem.classes.len()];
+        for mover in &problem.homeless {
+            let good = problem.classes[mover.class].good;
+            let sites = || problem.useful_offers.iter().copied().chain(0..problem.machines);
+            let is_hopeful = *has_room[good].get_or_insert_with(|| sites().any(|site| problem.suits(good, site)));
+            homeless[mover.class] += u32::from(is_hopeful);
+        }
+        Self::new(problem, homeless, true, vec![false; problem.machines])
+    }
+
+    /// Places exactly `homeless`, and drains what pays.
+    pub fn consolidation(problem: &'p Problem<'p>, homeless: Vec<u32>) -> Self {
+        let may_drain = problem.sites[..problem.machines].iter().map(|site| site.hold.is_none()).collect();
+        Self::new(problem, homeless, false, may_drain)
+    }
+
+    fn new(problem: &'p Problem<'p>, homeless: Vec<u32>, may_fail: bool, may_drain: Vec<bool>) -> Self {
+        let groups = problem.hard.groups.len();
+        let mut task = Self {
+            problem,
+            // Pending pods get their nodes first, before any drain has made room.
+            frees_limits: homeless.iter().all(|&count| count == 0),
+            homeless,
+            may_fail,
+            may_drain,
+            urgency: urgency(problem),
+            sizes: problem.goods.iter().flat_map(|good| &good.request).map(|&size| size as f64).collect(),
+            supply: vec![0.0; problem.goods.len()],
+            offers: vec![Vec::new(); problem.goods.len()],
+            sources: vec![Vec::new(); problem.classes.len()],
+            members: vec![Vec::new(); groups],
+            wanted_domains: vec![Vec::new(); groups],
+            anchors: FxHashSet::default(),
+            settled: vec![false; groups],
+            tally: problem.tally_today(&problem.hard),
+            usage: problem.usage_today(),
+        };
+        task.index_pods();
+        task.find_anchors();
+        for (class, (site, resident)) in problem.homeless.iter().filter_map(|mover| Some((mover.class, mover.from?))) {
+            if task.homeless[class] > 0 {
+                task.tally.count_resident(resident, Spot { site, bin: site }, -1);
+            }
+        }
+        task.find_wanted_domains();
+        task
+    }
+
+    fn index_pods(&mut self) {
+        let problem = self.problem;
+        for (class, &count) in self.homeless.iter().enumerate() {
+            self.supply[problem.classes[class].good] += f64::from(count);
+            problem.hard.links[class].iter().for_each(|link| self.members[link.group].push(class));
+        }
+        for site in (0..problem.machines).filter(|&site| self.may_drain[site]) {
+            for mover in &problem.sites[site].movers {
+                self.supply[problem.classes[mover.class].good] += 1.0;
+                if self.sources[mover.class].last() != Some(&site) {
+                    self.sources[mover.class].push(site);
+                }
+            }
+        }
+        let mut ranked = problem.useful_offers.clone();
+        ranked.sort_by_key(|&offer| std::cmp::Reverse(problem.weight_of(offer)));
+        for good in (0..problem.goods.len()).filter(|&good| self.supply[good] > 0.0) {
+            self.offers[good] = ranked.iter().copied().filter(|&offer| problem.suits(good, offer)).collect();
+        }
+    }
+
+    fn find_anchors(&mut self) {
+        let problem = self.problem;
+        for (site, machine) in problem.sites[..problem.machines].iter().enumerate() {
+            let owned = machine.residents.iter().flat_map(|&class| &problem.hard.links[class]).filter(|link| link.owns);
+            for link in owned.filter(|link| matches!(problem.hard.groups[link.group].rule, Rule::Together { .. })) {
+                let Some(domain) = self.tally.domain(link.group, Spot { site, bin: site }) else { continue };
+                if self.tally.at(link.group, domain).matches > 0 {
+                    self.anchors.insert((link.group, domain));
+                    self.settled[link.group] = self.tally.total(link.group) > 1;
+                }
+            }
+        }
+    }
+
+    fn find_wanted_domains(&mut self) {
+        let problem = self.problem;
+        for class in (0..problem.classes.len()).filter(|&class| self.homeless[class] > 0) {
+            for link in problem.hard.links[class].iter().filter(|link| link.owns) {
+                let group = &problem.hard.groups[link.group];
+                let scope = &problem.hard.scopes[group.scope];
+                if scope.per_node || !matches!(group.rule, Rule::Spread { .. }) {
+                    continue;
+                }
+                let wanted = &mut self.wanted_domains[link.group];
+                wanted.resize(scope.domains, false);
+                let offers = self.offers[problem.classes[class].good].iter();
+                let affordable = offers.filter(|&&offer| problem.is_within_limits(&self.usage, offer, None));
+                affordable.filter_map(|&offer| scope.domain_of_site(offer)).for_each(|domain| wanted[domain] = true);
+            }
+        }
+    }
+
+    /// Whether each pod of the machine suits some offer or other machine, other pods aside.
+    pub fn could_empty(&self, site: SiteId) -> bool {
+        let problem = self.problem;
+        problem.sites[site].movers.iter().all(|mover| {
+            let good = problem.classes[mover.class].good;
+            let has_room =
+                |other: SiteId| other != site && fits(&problem.goods[good].request, &problem.sites[other].room);
+            let machines = problem.reaches[problem.goods[good].reach].ones().take_while(|&at| at < problem.machines);
+            !self.offers[good].is_empty() || machines.into_iter().any(has_room)
+        })
+    }
+}
+
+fn urgency(problem: &Problem) -> Vec<i64> {
+    let priorities: BTreeSet<i32> = problem.homeless.iter().map(|mover| mover.pod.shape.priority).collect();
+    let rank = |priority: i32| priorities.range(..priority).take(5).count();
+    problem.classes.iter().map(|class| 1 << (8 * rank(class.pod.shape.priority))).collect()
+}

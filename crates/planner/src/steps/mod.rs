@@ -1,0 +1,158 @@
+//! Turns an end state into steps that are legal one after another, and fit the budgets.
+
+mod assign;
+mod changes;
+mod dependencies;
+mod launches;
+mod replay;
+mod unsteered;
+mod waves;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use tenon_model::Money;
+
+pub use self::changes::Outline;
+pub use self::replay::Obstacle;
+use self::replay::{Deed, Replay};
+use self::unsteered::Scheduler;
+use self::waves::Waves;
+use crate::problem::{Mover, Problem, SiteId};
+use crate::search::{Solution, Status};
+
+/// How often a step is tried. Other steps may clear its way in between.
+const TRIES: u8 = 3;
+
+/// A step, in the planner's numbers.
+pub struct Stage<'p> {
+    pub source: Option<SiteId>,
+    pub wave: u32,
+    pub launches: Vec<usize>,
+    pub moves: Vec<(Mover<'p>, usize)>,
+    /// The pools' usage with the launches up and the source gone.
+    pub usage: Vec<Vec<i64>>,
+}
+
+/// The steps that lead towards a solution, leaving out the drains in `skipped`.
+pub fn sequence<'p>(
+    problem: &'p Problem<'p>,
+    solution: &Solution,
+    skipped: &BTreeMap<SiteId, Obstacle>,
+) -> Outline<'p> {
+    let tally = problem.tally_today(&problem.hard);
+    let trips = assign::assign(problem, solution, &tally);
+    let mut by_source: BTreeMap<Option<SiteId>, Vec<usize>> = BTreeMap::new();
+    for (at, trip) in trips.iter().enumerate() {
+        let source = trip.mover.from.map(|(site, _)| site).filter(|&site| !problem.sites[site].is_deleting());
+        by_source.entry(source).or_default().push(at);
+    }
+    // The largest and most constrained go first, while the cluster has the most room for them.
+    let difficulty = |trip: usize| {
+        let class = trips[trip].mover.class;
+        Reverse((problem.request_of(class)[0], problem.request_of(class)[1], problem.hard.links[class].len()))
+    };
+    by_source.values_mut().for_each(|own| own.sort_by_key(|&trip| difficulty(trip)));
+
+    let mut sequencer = Sequencer {
+        replay: Replay::new(problem, solution.bins.clone(), tally, trips),
+        waves: Waves::new(problem),
+        stages: Vec::new(),
+        obstacles: BTreeMap::new(),
+    };
+    sequencer.replay.provision(&by_source.remove(&None).unwrap_or_default());
+    sequencer.close_stage(None);
+    let drained = (0..problem.machines)
+        .filter(|site| solution.bins[*site].status == Status::Drained && !skipped.contains_key(site));
+    let mut sources: Vec<Source> = drained
+        .map(|site| Source { site, trips: by_source.remove(&Some(site)).unwrap_or_default(), tries: 0 })
+        .collect();
+    sources.sort_by_key(|source| solution.bins[source.site].since);
+    sequencer.drain_all(sources);
+    Outline::new(problem, sequencer.replay.bins, sequencer.stages, sequencer.obstacles)
+}
+
+/// A machine that is yet to be drained.
+struct Source {
+    site: SiteId,
+    trips: Vec<usize>,
+    tries: u8,
+}
+
+struct Sequencer<'p> {
+    replay: Replay<'p>,
+    waves: Waves<'p>,
+    stages: Vec<Stage<'p>>,
+    obstacles: BTreeMap<SiteId, Obstacle>,
+}
+
+impl<'p> Sequencer<'p> {
+    fn drain_all(&mut self, mut sources: Vec<Source>) {
+        let problem = self.replay.problem;
+        let mut scheduler = (!problem.request.steering).then(|| Scheduler::new(&self.replay, &self.stages, &sources));
+        while let Some(at) = self.next_source(&sources, scheduler.is_none()) {
+            let Source { site, trips, tries } = &mut sources[at];
+            let outcome = match &mut scheduler {
+                _ if !self.waves.admits(*site) => Err(Obstacle::Budget),
+                Some(scheduler) => scheduler.drain(&mut self.replay, *site, trips),
+                None => self.replay.drain(*site, trips),
+            };
+            match outcome {
+                Ok(()) => {
+                    self.replay.remove(*site);
+                    self.waves.count_drain(*site);
+                    self.close_stage(Some(*site));
+                    self.obstacles.remove(site);
+                    sources.remove(at);
+                }
+                Err(obstacle) => {
+                    self.obstacles.insert(*site, obstacle);
+                    *tries += 1;
+                    if *tries == TRIES || scheduler.is_some() {
+                        sources.remove(at);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The source that lowers the bill most, among those that the wave has room for. A full wave gives way to the next.
+    fn next_source(&mut self, sources: &[Source], by_saving: bool) -> Option<usize> {
+        let (replay, fewest) = (&self.replay, sources.iter().map(|source| source.tries).min()?);
+        let net_cost = |source: &Source| {
+            let mut launches: Vec<usize> = source.trips.iter().map(|&trip| replay.trips[trip].bin).collect();
+            launches.retain(|&bin| !replay.is_up[bin]);
+            launches.sort_unstable();
+            launches.dedup();
+            let cost = |bin: usize| replay.problem.sites[replay.bins[bin].site].cost;
+            launches.into_iter().map(cost).sum::<Money>() - cost(source.site)
+        };
+        let due = || sources.iter().enumerate().filter(|(_, source)| source.tries == fewest);
+        // Neighbours in the search's order share launches, so the best next step is among the first few.
+        let admitted = due().filter(|(_, source)| self.waves.admits(source.site)).take(if by_saving { 128 } else { 1 });
+        if let Some((at, _)) = admitted.min_by_key(|(_, source)| net_cost(source)) {
+            return Some(at);
+        }
+        if due().any(|(_, source)| self.waves.is_busy(source.site)) {
+            self.waves.advance();
+            return self.next_source(sources, by_saving);
+        }
+        due().next().map(|(at, _)| at)
+    }
+
+    fn close_stage(&mut self, source: Option<SiteId>) {
+        let wave = if source.is_some() { self.waves.current } else { 0 };
+        let mut stage =
+            Stage { source, wave, launches: Vec::new(), moves: Vec::new(), usage: self.replay.usage.clone() };
+        for deed in self.replay.deeds.drain(..) {
+            match deed {
+                Deed::Launch(bin) => stage.launches.push(bin),
+                Deed::Move(mover, bin) => stage.moves.push((mover, bin)),
+            }
+        }
+        stage.launches.iter().for_each(|&bin| self.waves.count_launch(self.replay.bins[bin].site));
+        if source.is_some() || !stage.moves.is_empty() || !stage.launches.is_empty() {
+            self.stages.push(stage);
+        }
+    }
+}
