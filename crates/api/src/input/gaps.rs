@@ -22,6 +22,11 @@ pub(super) fn missing_pods(cluster: &Cluster, has_dump: bool) -> Option<String> 
 /// Warns of the pods that are bound to none of the input's nodes, if it has any.
 pub(super) fn missing_nodes(cluster: &Cluster) -> Option<String> {
     cluster.nodes().first_key_value()?;
+    // Counting touches no pod, and settles the usual case.
+    let housed: usize = cluster.nodes().keys().map(|node| cluster.pods_on(node).count()).sum();
+    if housed + cluster.unbound_pods().count() == cluster.pods().count() {
+        return None;
+    }
     let is_missing = |node| !cluster.nodes().contains_key(node);
     let mut orphans = cluster.pods().filter(|pod| pod.node.as_ref().is_some_and(is_missing) && pod.needs_home());
     let first = orphans.next()?;

@@ -4,36 +4,30 @@ mod classify;
 mod documents;
 mod files;
 mod gaps;
+mod item;
 mod manifests;
+mod scan;
 mod yaml;
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
-use tenon_model::{Cluster, Key, Kind, Name};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use tenon_model::{Cluster, Kind, Name};
 
-use self::classify::{Class, classify};
-use self::documents::{Item, Stop};
 pub use self::files::read_bytes;
+use self::item::Item;
 use self::manifests::Manifests;
 use crate::error::Fault;
-use crate::{Decoded, Decoder, InputError, Resource, decode, decode_text, resource, wire};
+use crate::{Decoded, Decoder, InputError, Resource, decode, decode_text};
 
 /// A cluster being read. Of two objects with one kind and name, the later replaces the earlier.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Input {
-    decoder: Decoder,
-    cluster: Cluster,
-    manifests: Manifests,
-    warnings: Vec<String>,
-    /// The source that each object came from.
-    sources: FxHashMap<(Kind, Key), Name>,
-    /// For each pair of sources, how many objects the second replaced, and the first of them.
-    replaced: BTreeMap<(Name, Name), (usize, String)>,
-    /// The kinds that were ignored, and what follows.
-    unread: BTreeMap<String, &'static str>,
-    has_dump: bool,
+    decoders: Vec<Decoder>,
+    found: Found,
 }
 
 /// A cluster that has been read.
@@ -45,14 +39,40 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
+/// What has been read so far.
+#[derive(Debug, Default)]
+struct Found {
+    cluster: Cluster,
+    manifests: Manifests,
+    warnings: Vec<String>,
+    /// The source of each object, by the hash of its kind and key. A collision would cost only a false warning.
+    sources: FxHashMap<u64, Name>,
+    /// For each pair of sources, how many objects the second replaced, and the first of them.
+    replaced: BTreeMap<(Name, Name), (usize, String)>,
+    /// The kinds that were ignored, and what follows.
+    unread: BTreeMap<String, &'static str>,
+    has_dump: bool,
+}
+
 /// How a file came to be read.
 #[derive(Clone, Copy, PartialEq)]
-enum Found {
+enum Chosen {
     ByName,
-    InFolder,
+    WithFolder,
+}
+
+impl Default for Input {
+    fn default() -> Self {
+        Self::new(NonZeroUsize::MIN)
+    }
 }
 
 impl Input {
+    /// An empty input that decodes large files on up to this many threads. The result does not depend on it.
+    pub fn new(threads: NonZeroUsize) -> Self {
+        Self { decoders: item::decoders(threads), found: Found::default() }
+    }
+
     /// Reads a file, the JSON and YAML files under a folder, or standard input for `-`.
     pub fn add_path(&mut self, path: &Path) -> Result<(), InputError> {
         if !path.is_dir() {
@@ -63,93 +83,82 @@ impl Input {
             return Err(InputError::in_file(&files::name(path), "holds no .json, .yaml or .yml file"));
         }
         files.iter().try_for_each(|file| {
-            self.read(&files::name(file).into(), &decode_text(&read_bytes(file)?), Found::InFolder)
+            self.read(&files::name(file).into(), &decode_text(&read_bytes(file)?), Chosen::WithFolder)
         })
     }
 
     /// Reads JSON or YAML, which messages call `source`.
     pub fn add_text(&mut self, source: &str, text: &str) -> Result<(), InputError> {
-        self.read(&source.into(), text, Found::ByName)
+        // That is what a failed `kubectl get` leaves behind.
+        if text.trim_start().is_empty() {
+            return Err(InputError::in_file(source, "is empty"));
+        }
+        self.read(&source.into(), text, Chosen::ByName)
     }
 
     /// Reads one object of a known kind, as a listing gives it.
     pub fn add_object(&mut self, source: &Name, resource: &Resource, json: &str) -> Result<(), InputError> {
-        let Decoded { object, warnings } = self.decoder.decode(resource, json).map_err(|e| e.of_file(source))?;
-        self.warnings.extend(warnings.into_iter().map(|warning| format!("{source}: {warning}")));
-        let (kind, key) = object.id();
-        if kind == Kind::StorageClass && decode::is_default_class(json) {
-            self.manifests.default_class = Some(key.name.clone());
-        }
-        if let Some(earlier) = self.sources.insert((kind, key), source.clone()) {
-            self.replaced.entry((earlier, source.clone())).or_insert_with(|| (0, resource.describe(json))).0 += 1;
-        }
-        self.cluster.apply(object);
+        let decoded = self.decoders[0].decode(resource, json).map_err(|error| error.of_file(source))?;
+        self.found.add_object(source, resource, json, decoded);
         Ok(())
     }
 
     /// Ends the reading: workloads that were never applied, and have no pods in the input, add pending pods.
     pub fn finish(self) -> Result<Loaded, InputError> {
-        let Self { mut cluster, mut warnings, .. } = self;
-        warnings.extend(self.replaced.into_iter().map(|((earlier, later), (count, first))| match count {
+        let Found { mut cluster, manifests, mut warnings, replaced, unread, has_dump, .. } = self.found;
+        warnings.extend(replaced.into_iter().map(|((earlier, later), (count, first))| match count {
             1 => format!("{later}: {first} replaces the earlier one in {earlier}"),
             _ => format!("{later}: {first} and {} more replace the earlier ones in {earlier}", count - 1),
         }));
-        warnings.extend(self.unread.iter().map(|(kind, effect)| format!("{kind} objects are not read; {effect}")));
-        warnings.extend(gaps::missing_pods(&cluster, self.has_dump));
+        warnings.extend(unread.iter().map(|(kind, effect)| format!("{kind} objects are not read; {effect}")));
+        warnings.extend(gaps::missing_pods(&cluster, has_dump));
         warnings.extend(gaps::missing_nodes(&cluster));
-        self.manifests.add_pods(&mut cluster, &mut warnings)?;
+        manifests.add_pods(&mut cluster, &mut warnings)?;
         Ok(Loaded { cluster, warnings })
     }
 
-    fn read(&mut self, source: &Name, text: &str, found: Found) -> Result<(), InputError> {
-        self.has_dump |= documents::is_cluster_info_dump(text);
+    fn read(&mut self, source: &Name, text: &str, chosen: Chosen) -> Result<(), InputError> {
+        let in_file = |cause| InputError::in_file(source, cause);
+        self.found.has_dump |= documents::is_cluster_info_dump(text);
+        let json = documents::as_json(text).map_err(in_file)?;
         let (mut count, mut kindless) = (0, Vec::new());
-        let outcome = documents::for_each(text, &mut |item| {
+        let outcome = item::for_each(&documents::split(&json).map_err(in_file)?, &mut self.decoders, |item| {
             count += 1;
-            if item.kind.is_empty() {
-                kindless.push(count);
-                return Ok(());
+            match item {
+                Item::Object { resource, json, decoded } => self.found.add_object(source, resource, json, decoded),
+                Item::Manifest(workload) => self.found.manifests.add(source, workload, &mut self.found.warnings),
+                Item::Unread { kind, consequence } => drop(self.found.unread.insert(kind, consequence)),
+                Item::Irrelevant => {}
+                Item::Kindless => kindless.push(count),
+                Item::Faulty(error) => return Err(error.numbered(count).of_file(source)),
             }
-            self.add_item(source, &item).map_err(|error| error.numbered(count))
+            Ok(())
         });
-        match (outcome, kindless.first()) {
-            (Err(Stop::Syntax(cause)), _) => Err(InputError::in_file(source, cause)),
-            (Err(Stop::Item(error)), _) => Err(error.of_file(source)),
-            (Ok(()), None) if text.trim().is_empty() && found == Found::ByName => {
-                Err(InputError::in_file(source, "is empty"))
+        outcome.map_err(|error| documents::syntax_error(&json).map_or(error, in_file))?;
+        match kindless.first() {
+            None => {}
+            Some(_) if kindless.len() == count && chosen == Chosen::WithFolder => {
+                self.found.warnings.push(format!("{source}: holds no Kubernetes object; it is ignored"));
             }
-            (Ok(()), None) => Ok(()),
-            (Ok(()), Some(_)) if kindless.len() == count && found == Found::InFolder => {
-                self.warnings.push(format!("{source}: holds no Kubernetes object; it is ignored"));
-                Ok(())
-            }
-            (Ok(()), Some(position)) => {
+            Some(position) => {
                 let fault = Fault::new("kind", "missing; expected Kubernetes objects, as from kubectl get -o json");
-                Err(InputError::in_object(format_args!("object {position}"), fault).of_file(source))
+                return Err(InputError::in_object(format_args!("object {position}"), fault).of_file(source));
             }
-        }
-    }
-
-    fn add_item(&mut self, source: &Name, item: &Item) -> Result<(), InputError> {
-        let locate =
-            |namespaced, fault| InputError::in_object(resource::describe(item.kind, item.json, namespaced), fault);
-        match classify(item.api_version, item.kind).map_err(|fault| locate(has_namespace(item.json), fault))? {
-            Class::Read(resource) => self.add_object(source, resource, item.json)?,
-            Class::Workload(kind) => {
-                let named = wire::parse::<wire::Named>(item.json).map_err(|fault| locate(true, fault))?;
-                // One that has been applied has its pods in the cluster, if it is to have any.
-                if named.metadata.uid.is_empty() {
-                    let workload = self.decoder.workload(kind, item.json).map_err(|fault| locate(true, fault))?;
-                    self.manifests.add(source, workload, &mut self.warnings);
-                }
-            }
-            Class::Unread(consequence) => drop(self.unread.insert(item.kind.to_owned(), consequence)),
-            Class::Irrelevant => {}
         }
         Ok(())
     }
 }
 
-fn has_namespace(json: &str) -> bool {
-    wire::parse::<wire::Named>(json).is_ok_and(|named| !named.metadata.namespace.is_empty())
+impl Found {
+    fn add_object(&mut self, source: &Name, resource: &Resource, json: &str, Decoded { object, warnings }: Decoded) {
+        self.warnings.extend(warnings.into_iter().map(|warning| format!("{source}: {warning}")));
+        let (kind, key) = object.id();
+        if let Some(earlier) = self.sources.insert(FxBuildHasher.hash_one((kind, &key)), source.clone()) {
+            self.replaced.entry((earlier, source.clone())).or_insert_with(|| (0, resource.describe(json))).0 += 1;
+        }
+        if kind == Kind::StorageClass && decode::is_default_class(json) {
+            self.manifests.default_class = Some(key.name);
+        }
+        self.cluster.apply(object);
+    }
 }

@@ -11,8 +11,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_ALIASED_VALUES: usize = 1_000_000;
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 
-/// Rewrites each document of a YAML stream as JSON, with aliases and merge keys expanded.
-pub(super) fn to_json(yaml: &str) -> Result<Vec<String>, String> {
+/// Rewrites each document of a YAML stream as a line of JSON, with aliases and merge keys expanded.
+pub(super) fn to_json(yaml: &str) -> Result<String, String> {
     // The parser's own size limits are meant for configuration files and would refuse a cluster's dump.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -38,7 +38,7 @@ pub(super) fn to_json(yaml: &str) -> Result<Vec<String>, String> {
     };
     let documents: Vec<Json> =
         serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| explain(&error))?;
-    Ok(documents.into_iter().map(|document| document.0).collect())
+    Ok(documents.into_iter().map(|document| document.0).reduce(|all, next| all + "\n" + &next).unwrap_or_default())
 }
 
 fn explain(error: &serde_saphyr::Error) -> String {

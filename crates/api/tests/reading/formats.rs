@@ -40,6 +40,23 @@ fn every_packaging_gives_the_same_objects() {
 }
 
 #[test]
+fn threads_change_neither_the_objects_nor_the_messages() {
+    let read = |threads: usize, last: &str| {
+        // Each name comes three times, so that the order matters.
+        let pod = |n: usize| listed(&format!("p{}", n % 700)).replace("[{}]", &format!(r#"[{{}}], "priority": {n}"#));
+        let items: Vec<String> = (0..2100).map(pod).chain([last.to_owned()]).collect();
+        let list = format!(r#"{{"items": [{}], "kind": "PodList", "apiVersion": "v1"}}"#, items.join(","));
+        let mut input = Input::new(threads.try_into().unwrap());
+        input.add_text("in", &list).and_then(|()| input.finish()).map(|loaded| (loaded.cluster, loaded.warnings))
+    };
+    let (cluster, warnings) = read(1, &listed("last")).unwrap();
+    assert_eq!(cluster.pods().filter(|pod| pod.shape.priority >= 1400).count(), 700);
+    assert_eq!(warnings, ["in: Pod default/p0 and 1399 more replace the earlier ones in in"]);
+    assert_eq!(read(3, &listed("last")), Ok((cluster, warnings)));
+    assert_eq!(read(3, "{}").unwrap_err().to_string(), "in: Pod (object 2101): metadata.name: missing");
+}
+
+#[test]
 fn windows_files_read_like_clean_ones() {
     let windows = format!("\u{feff}{}", EVERYTHING.replace('\n', "\r\n"));
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();

@@ -50,6 +50,10 @@ fn older_karpenter_versions_are_refused() {
 fn syntax_errors_have_their_line() {
     assert_eq!(refusal("{}\n{\n\"kind\" 1}"), "in: not valid JSON: expected `:` at line 3, column 8");
     assert_refused("{\"items\": [\n{", "in: not valid JSON: the file is cut short at line 2");
+    for kind in ["Pod", "Secret"] {
+        let list = format!("{{\"kind\": \"{kind}List\", \"apiVersion\": \"v1\", \"items\": [\n{{\"a\": oops}}]}}");
+        assert_eq!(refusal(&list), "in: not valid JSON: expected value at line 2, column 7");
+    }
     assert!(refusal("a: 1\nb: 2\na: 3\n").contains("line 3"));
     assert_eq!(refusal(" \n"), "in: is empty");
     assert_refused("NAME    READY\nweb-1   1/1\n", "in: object 1: kind: missing");
@@ -62,7 +66,7 @@ fn limits_refuse_bombs() {
     assert_refused(&nested(70), "in: YAML is nested deeper than the limit of 64");
     assert_refused(&nested(100_000), "in: not valid YAML: recursion limit exceeded");
     let lists = r#"{"kind": "List", "items": ["#.repeat(1000) + &"]}".repeat(1000);
-    assert_eq!(refusal(&lists), "in: lists are nested deeper than the limit of 8");
+    assert_eq!(refusal(&lists), "in: List (object 1): lists are nested deeper than the limit of 8");
 
     let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     assert_refused(&format!("a0: &a0 x\n{doubling}"), "in: YAML aliases expand beyond the limit");
