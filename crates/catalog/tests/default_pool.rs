@@ -7,7 +7,10 @@ use std::sync::Arc;
 use support::{cluster, node};
 use tenon_catalog::{add_default_pool, for_cluster, kwok, unbind_nodeless_pods};
 use tenon_model::keys::{ARCH, HOSTNAME, INSTANCE_TYPE, OS, UNSCHEDULABLE, ZONE};
-use tenon_model::{Cluster, Effect, Key, Labels, Node, Object, Owner, Phase, Pod, PodShape, Resources, Taint};
+use tenon_model::{
+    Cluster, Effect, Key, LabelSelector, Labels, Node, NodeSelector, NodeSelectorTerm, Object, Owner, Phase, Pod,
+    PodShape, Requirement, Resources, Taint,
+};
 
 fn completed(mut cluster: Cluster) -> (Cluster, Vec<String>) {
     let (catalog, _) = for_cluster(&cluster);
@@ -80,4 +83,21 @@ fn pods_become_pending_only_if_the_input_has_no_node_at_all() {
     let mut partial = cluster([node("b", &[])]);
     pods.into_iter().for_each(|pod| partial.apply(pod));
     assert_eq!((unbind_nodeless_pods(&mut partial), partial.unbound_pods().count()), (None, 0));
+}
+
+#[test]
+fn a_pod_that_ran_does_not_wait_for_the_custom_labels_of_a_missing_node() {
+    let term = NodeSelectorTerm { labels: vec![Requirement::equals("cluster", "blue")], names: vec![] };
+    let mut shape = PodShape::default();
+    shape.placement.node_selector = LabelSelector::exact([("beta.kubernetes.io/arch", "arm64"), ("role", "agent")]);
+    shape.placement.node_affinity = Some(NodeSelector(vec![term]));
+    let pod = |name, node| Pod { key: Key::new("apps", name), node, shape: shape.clone().into(), ..Pod::default() };
+    let pods = [pod("ran", Some("a".into())), pod("waits", None)];
+    let mut cluster = Cluster::from_iter(pods.map(|pod| Object::Pod(pod.into())));
+    unbind_nodeless_pods(&mut cluster);
+    let accepts = |name, arch| {
+        let labels = Labels::from_iter([("beta.kubernetes.io/arch", arch)]);
+        cluster.pod(&Key::new("apps", name)).unwrap().shape.placement.selects("new", &labels)
+    };
+    assert_eq!([accepts("ran", "arm64"), accepts("ran", "amd64"), accepts("waits", "arm64")], [true, false, false]);
 }

@@ -63,12 +63,16 @@ fn small() -> Plan {
     let money = Money::from_dollars;
     Plan {
         steps: vec![
-            Step { launches: vec![spot], moves: vec![placed], ..Step::default() },
+            Step {
+                launches: vec![Launch { name: "new-3".into(), ..spot.clone() }, spot],
+                moves: vec![placed],
+                ..Step::default()
+            },
             merge(1, "node-a", "web-0", vec![launch("new-2", "m6a.xlarge", 0.1728)]),
             merge(2, "node-b", "web-1", vec![]),
         ],
         changes: vec![
-            Change { launched: money(0.03), ..Change::default() },
+            Change { launched: money(0.06), ..Change::default() },
             Change { removed: money(0.768), launched: money(0.1728), evictions: 2, one_off: money(0.1) },
         ],
         leaving: vec![Leaving { node: "node-f".into(), price: price(0.096) }],
@@ -78,7 +82,7 @@ fn small() -> Plan {
             kept("node-e", KeptReason::Cheapest, "nothing cheaper holds its pods"),
         ],
         unschedulable: vec![Unschedulable { pod: Key::new("ml", "train-0"), message: "no NodePool has a GPU".into() }],
-        cost: Cost { before: money(2.364), after: money(1.7028), lower_bound: money(1.65), estimated: true },
+        cost: Cost { before: money(2.364), after: money(1.7328), lower_bound: money(1.65), estimated: true },
         pods: 9,
         notes: vec!["A note that is too long for one line is broken between words. ".repeat(2).trim().into()],
     }

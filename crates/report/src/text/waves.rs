@@ -48,7 +48,10 @@ fn write_wave(title: &str, wave: &Wave, out: &mut impl Write) -> io::Result<()> 
         effects.push(format!("places {}", count(wave.placements(), "pod")));
     }
     if !drains.is_empty() {
-        effects.push(format!("restarts {}", count(wave.evictions(), "pod")));
+        effects.push(match wave.evictions() {
+            0 => "restarts nothing".to_owned(),
+            pods => format!("restarts {}", count(pods, "pod")),
+        });
     }
     writeln!(out, "  {title}: {}", effects.join(", "))?;
 
@@ -74,7 +77,10 @@ fn write_nodes<T>(
     out: &mut impl Write,
 ) -> io::Result<()> {
     if nodes.len() <= MAX_NAMED {
-        return nodes.iter().try_for_each(|node| writeln!(out, "    {verb} {}", in_full(node)));
+        return grouped(nodes, |node| in_full(node)).iter().try_for_each(|(name, same)| match same.len() {
+            1 => writeln!(out, "    {verb} {name}"),
+            number => writeln!(out, "    {verb} {number} {name}"),
+        });
     }
     let kinds = grouped(nodes, |node| kind(node));
     let (shown, rest) = kinds.split_at(kinds.len().min(MAX_TYPES));
