@@ -31,6 +31,7 @@ pub(crate) struct Consolidation {
     revisit: Option<Timestamp>,
     planning: Option<Asked>,
     last_plan: Option<Timestamp>,
+    not_before: Timestamp,
     next_report: Timestamp,
     report_is_stale: bool,
     failures: u32,
@@ -69,7 +70,7 @@ impl Controller {
         }
         let is_running = self.steps.running().next().is_some();
         let interval = if is_running && own.failures == 0 { BUSY_INTERVAL } else { INTERVAL };
-        let next_plan = own.last_plan.map_or(now, |last| last + interval);
+        let next_plan = own.last_plan.map_or(now, |last| last + interval).max(own.not_before);
         let to_act = own.stale && !self.steps.has_queued() && self.out.is_due(now, next_plan);
         let observes = self.cluster.pools.keys().any(|pool| self.is_observed(pool));
         let own = &self.consolidation;
@@ -204,7 +205,11 @@ impl Controller {
         own.planning = own.planning.map(|_| Asked::InVain);
     }
 
-    pub(crate) fn count_failed_step(&mut self) {
+    /// A plan made while the source is avoided would fill it, so a short back-off is waited out.
+    pub(crate) fn count_failed_step(&mut self, avoided_until: Option<Timestamp>) {
+        if let Some(end) = avoided_until.filter(|end| *end <= self.now + BUSY_INTERVAL) {
+            self.consolidation.not_before = end.max(self.consolidation.not_before);
+        }
         self.consolidation.stale = true;
         self.consolidation.failures += 1;
         if self.consolidation.failures >= MOST_FAILURES {
@@ -228,7 +233,8 @@ impl Controller {
 
     /// Unsteered pods land where kube-scheduler likes, which says nothing about a node being worth keeping.
     pub(crate) fn mark_filled(&mut self, machine: &Name) {
-        if self.is_steering() && !self.steps.has_source(machine) {
+        let was_to_go = self.paces.values().any(|pace| pace.state.avoided.contains_key(machine));
+        if self.is_steering() && !self.steps.has_source(machine) && !was_to_go {
             self.consolidation.filled.insert(machine.clone(), self.now);
         }
     }

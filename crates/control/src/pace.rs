@@ -78,12 +78,13 @@ impl Pace {
     }
 
     /// Leaves a machine alone for a while. A first failure that touched nothing only calls for a new plan.
-    pub fn avoid(&mut self, machine: &Name, had_begun: bool, now: Timestamp) {
+    pub fn avoid(&mut self, machine: &Name, had_begun: bool, now: Timestamp) -> Option<Timestamp> {
         let record = self.state.avoided.entry(machine.clone()).or_default();
         record.failures = record.failures.saturating_add(1);
         if had_begun || record.failures > 1 {
             record.until = Some(now + back_off(FIRST_BACK_OFF, record.failures, LONGEST_BACK_OFF));
         }
+        record.until
     }
 }
 

@@ -160,14 +160,14 @@ impl Controller {
         }
         let Some(step) = self.close_step(id) else { return };
         let (had_begun, now) = (step.phase != Phase::Queued, self.now);
-        self.pace(&step.pool).avoid(&step.source, had_begun, now);
+        let avoided_until = self.pace(&step.pool).avoid(&step.source, had_begun, now);
         let subject = about(Kind::Node, &self.name_of(&step.source));
         if had_begun {
             self.out.warn("StepUndone", subject, why.to_owned());
         } else {
             self.out.info("StepSkipped", subject, why.to_owned());
         }
-        self.count_failed_step();
+        self.count_failed_step(avoided_until);
     }
 
     pub(crate) fn undo_steps_needing(&mut self, machine: &Name, why: &str) {

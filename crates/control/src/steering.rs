@@ -165,8 +165,8 @@ impl Controller {
         if pod.ready || !old.ready {
             self.slots.remove(id);
         }
-        self.mark_filled(machine);
         if planned == *machine {
+            self.mark_filled(machine);
             self.webhook.tally.hits += 1;
             return;
         }

@@ -235,6 +235,11 @@ impl Controller {
 
     /// Books the step's room, has it checked and recorded, and enters the claims that it needs.
     fn start_step(&mut self, id: StepId) -> Result<(), String> {
+        // Whatever room is left elsewhere was not meant for these pods, and they might have to leave it again.
+        let is_lost = |to: &&Name| !self.is_alive(to) && !self.steps.launches.contains_key(*to);
+        if let Some(to) = self.slots.held_by(Holder::Step(id)).map(|(_, slot)| &slot.to).find(is_lost) {
+            return Err(format!("its destination {to} is gone, or being deleted"));
+        }
         let planned: Vec<_> = self.slots.held_by(Holder::Step(id)).map(|(slot, _)| slot).collect();
         planned.into_iter().for_each(|slot| self.slots.update(slot, |slot| slot.stage = Stage::Booked));
         let launches = self.revalidate(id)?;
