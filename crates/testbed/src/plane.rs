@@ -134,6 +134,8 @@ impl ControlPlane {
     fn spawn(&mut self, program: &'static str, flags: &str) {
         let mut command = Command::new(program);
         command.args(flags.split_whitespace()).current_dir(self.folder());
+        // Trades memory for CPU, which tests are short of.
+        command.env("GOGC", "400");
         let process = Process::spawn(&mut command, &self.folder().join(format!("{program}.log")));
         self.processes.insert(program, (flags.to_owned(), process));
     }

@@ -33,7 +33,7 @@ fn a_refused_eviction_undoes_its_step_and_no_other() {
 }
 
 #[test]
-fn a_replacement_that_vanishes_costs_no_pod_and_is_made_again() {
+fn a_replacement_that_vanishes_is_made_again_and_no_pod_moves_twice() {
     let world = World::start(Delays { node_boot: Duration::from_secs(5), ..Delays::default() });
     oversize(&world);
     let tenon = world.run_tenon(&[]);
@@ -41,9 +41,9 @@ fn a_replacement_that_vanishes_costs_no_pod_and_is_made_again() {
     let first = world.wait_for("a replacement is launched", || launched_replacement(&world));
     world.delete(&path_of(&first));
 
-    world.wait_until("the replacement is gone", || world.get(&path_of(&first)).is_none());
-    assert_eq!(world.count_changes("create pods/eviction"), 0);
     watch_budgets_until(&world, "one medium node is left", || world.fleet() == [MEDIUM.name]);
+    assert_eq!(world.get(&path_of(&first)), None);
+    assert_eq!(world.count_changes("create pods/eviction"), REPLICAS, "each pod moves once");
     world.stop_and_check_tidy(tenon);
 }
 
