@@ -51,7 +51,8 @@ pub(crate) async fn require_installed(client: &Client) -> anyhow::Result<()> {
     }
     let flag = if missing == [state::PATH] { " --only-tenon" } else { "" };
     bail!(
-        "the cluster does not serve {}. Install the definitions with: tenon crds{flag} | kubectl apply --server-side -f -",
+        "the cluster does not serve {}. Install the definitions with: \
+         tenon crds{flag} | kubectl apply --server-side -f -",
         missing.join(", ")
     )
 }

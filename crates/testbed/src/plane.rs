@@ -54,7 +54,8 @@ impl ControlPlane {
 
     pub(crate) fn start_controllers(&mut self, options: Options) {
         let flags = format!(
-            "--kubeconfig={ADMIN}.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400"
+            "--kubeconfig={ADMIN}.kubeconfig --leader-elect=false --secure-port=0
+             --kube-api-qps=200 --kube-api-burst=400"
         );
         self.spawn("kube-scheduler", &flags);
         if options.controller_manager {

@@ -16,18 +16,18 @@ const MAY_HAVE_A_SLOT: &str = "!has(object.spec.nodeName) && has(object.metadata
 
 /// Two webhooks on one server: one for workloads, and one for the probe, which lives where no pod is steered.
 pub(super) fn configuration(address: SocketAddr, certificate_pem: &str, namespace: &str) -> Value {
+    let authority = BASE64_STANDARD.encode(certificate_pem);
     let webhook = |name: &str, route: &str, operator: &str, namespaces: &[&str]| {
+        let scope = json!({"key": "kubernetes.io/metadata.name", "operator": operator, "values": namespaces});
         json!({
             "name": name,
             "admissionReviewVersions": ["v1"],
-            "clientConfig": {"url": format!("https://{address}{route}"), "caBundle": BASE64_STANDARD.encode(certificate_pem)},
+            "clientConfig": {"url": format!("https://{address}{route}"), "caBundle": authority},
             "failurePolicy": "Ignore",
             "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": TIMEOUT_SECONDS,
             "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
-            "namespaceSelector": {
-                "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": operator, "values": namespaces}],
-            },
+            "namespaceSelector": {"matchExpressions": [scope]},
         })
     };
     let mut steer = webhook("steer.tenon.sh", STEER_ROUTE, "NotIn", &["kube-system", namespace]);

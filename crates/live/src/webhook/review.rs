@@ -118,7 +118,8 @@ mod tests {
     use super::*;
 
     fn preferring(weight: u32, key: &str, value: &str) -> Value {
-        json!({"weight": weight, "preference": {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}})
+        let wanted = json!({"key": key, "operator": "In", "values": [value]});
+        json!({"weight": weight, "preference": {"matchExpressions": [wanted]}})
     }
 
     fn affinity(terms: &[Value]) -> Value {

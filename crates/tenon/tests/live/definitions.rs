@@ -30,7 +30,9 @@ fn defaults_are_karpenters(world: &World) {
     let mut pool = objects::pool("plain");
     pool["spec"]["disruption"] = Value::Null;
     let spec = &world.create(&pool)["spec"];
-    let disruption = json!({"consolidateAfter": "0s", "consolidationPolicy": "WhenEmptyOrUnderutilized", "budgets": [{"nodes": "10%"}]});
+    let disruption = json!({
+        "consolidateAfter": "0s", "consolidationPolicy": "WhenEmptyOrUnderutilized", "budgets": [{"nodes": "10%"}],
+    });
     assert_eq!(spec["disruption"], disruption);
     assert_eq!(spec["template"]["spec"]["expireAfter"], "720h");
     let class = world.get(&path_of(&world.create(&objects::node_class()))).unwrap();

@@ -40,7 +40,10 @@ pub fn one_of(key: &str, value: &str) -> Value {
 }
 
 pub fn node_class() -> Value {
-    json!({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}, "spec": {}})
+    json!({
+        "apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"},
+        "spec": {},
+    })
 }
 
 /// A pool that may disrupt two nodes at once.
@@ -64,7 +67,7 @@ pub fn settled_claim(name: &str, size: Size, pool: &Value) -> Value {
     });
     json!({
         "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
-        "metadata": {"name": name, "labels": labels, "finalizers": [FINALIZER], "ownerReferences": [reference_to(pool)]},
+        "metadata": managed_metadata(name, &labels, pool),
         "spec": pool["spec"]["template"]["spec"],
         "status": {
             "providerID": format!("kwok://{name}"), "nodeName": name,
@@ -83,15 +86,19 @@ pub fn settled_node(claim: &Value) -> Value {
     labels["karpenter.sh/initialized"] = "true".into();
     json!({
         "apiVersion": "v1", "kind": "Node",
-        "metadata": {"name": name, "labels": labels, "finalizers": [FINALIZER], "ownerReferences": [reference_to(claim)]},
+        "metadata": managed_metadata(name.as_str().unwrap(), &labels, claim),
         "spec": {"providerID": status["providerID"]},
-        "status": {"capacity": status["capacity"], "allocatable": status["allocatable"], "conditions": [long_true("Ready")]},
+        "status": {
+            "capacity": status["capacity"], "allocatable": status["allocatable"], "conditions": [long_true("Ready")],
+        },
     })
 }
 
 pub fn reference_to(owner: &Value) -> Value {
     let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-    json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "blockOwnerDeletion": true})
+    json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "blockOwnerDeletion": true,
+    })
 }
 
 /// A Deployment whose pods ask for half a core each.
@@ -118,6 +125,11 @@ pub fn policy(spec: Value) -> Value {
     json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePoolPolicy", "metadata": {"name": "default"}, "spec": spec})
 }
 
+fn managed_metadata(name: &str, labels: &Value, owner: &Value) -> Value {
+    json!({"name": name, "labels": labels, "finalizers": [FINALIZER], "ownerReferences": [reference_to(owner)]})
+}
+
 fn long_true(condition: &str) -> Value {
-    json!({"type": condition, "status": "True", "reason": condition, "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"})
+    let since = "2020-01-01T00:00:00Z";
+    json!({"type": condition, "status": "True", "reason": condition, "message": "", "lastTransitionTime": since})
 }

@@ -34,8 +34,9 @@ fn a_listing_spans_pages_and_an_unknown_resource_is_empty() {
     let world = World::without_definitions(Default::default());
     let names: BTreeSet<_> = (0..520).map(|number| format!("class-{number}")).collect();
     for name in &names {
-        let metadata = json!({"name": name});
-        world.create(&json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "a"}));
+        world.create(&json!({
+            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}, "provisioner": "a",
+        }));
     }
     let reader =
         Reader::connect(&Connection { kubeconfig: Some(world.kubeconfig()), context: Some("testbed".into()) }).unwrap();
