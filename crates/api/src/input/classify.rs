@@ -27,18 +27,10 @@ pub(super) enum Class {
 
 pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
     let group = group_of(api_version);
-    // Other projects have kinds called Node and NodePool too.
-    let is = |known_version: &'static str, known_kind: &'static str| {
-        let is_meant = kind.eq_ignore_ascii_case(known_kind);
-        match () {
-            () if is_meant && api_version.is_empty() => {
-                Err(Fault::new("apiVersion", format_args!("missing; a {known_kind} has {known_version}")))
-            }
-            () if !is_meant || group != group_of(known_version) => Ok(false),
-            () if kind != known_kind => Err(Fault::new("kind", format_args!("{kind:?} is spelled {known_kind}"))),
-            () => Ok(true),
-        }
-    };
+    if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(Fault::new("kind", format_args!("{kind:?} may hold only ASCII letters, digits and hyphens")));
+    }
+    let is = |known_version, known_kind| is_meant(api_version, kind, known_version, known_kind);
     for resource in RESOURCES.iter().rev() {
         if is(resource.api_version, resource.kind_name)? {
             // The fields that Tenon reads are the same in every version of the built-in kinds.
@@ -56,7 +48,30 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
         return Err(Fault::new("apiVersion", cause));
     }
     let unread = UNREAD.iter().find(|(known_group, known_kind, _)| (group, kind) == (*known_group, *known_kind));
-    Ok(unread.map_or(Class::Irrelevant, |(_, _, consequence)| Class::Unread(consequence)))
+    Ok(match unread {
+        Some((_, _, consequence)) => Class::Unread(consequence),
+        None if ["karpenter.sh", "tenon.sh"].contains(&group) && kind != "NodePoolState" => {
+            Class::Unread("Tenon knows no such kind")
+        }
+        None => Class::Irrelevant,
+    })
+}
+
+/// Whether the object is of the known type. A near miss is an error, lest the object be skipped in silence.
+fn is_meant(api_version: &str, kind: &str, known_version: &str, known_kind: &str) -> Result<bool, Fault> {
+    let (group, known_group) = (group_of(api_version), group_of(known_version));
+    // Other projects have kinds called Node and NodePool too. Their groups always hold a dot.
+    if !kind.eq_ignore_ascii_case(known_kind) || (group != known_group && group.contains('.')) {
+        return Ok(false);
+    }
+    if api_version.is_empty() || group != known_group {
+        let found = if api_version.is_empty() { "missing".to_owned() } else { format!("{api_version:?} is wrong") };
+        return Err(Fault::new("apiVersion", format_args!("{found}; a {known_kind} has {known_version}")));
+    }
+    if kind != known_kind {
+        return Err(Fault::new("kind", format_args!("{kind:?} is spelled {known_kind}")));
+    }
+    Ok(true)
 }
 
 fn unsupported(api_version: &str, resource: &Resource) -> Fault {

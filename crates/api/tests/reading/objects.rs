@@ -41,6 +41,8 @@ fn a_pool_is_read_whole() {
 fn a_misspelt_or_unknown_setting_is_pointed_out() {
     let warnings = load(&pool("disruption: {budget: []}")).warnings;
     assert_eq!(warnings, ["in: NodePool p: spec.disruption.budget: not a field of karpenter.sh/v1; it is ignored"]);
+    let warnings = load(&pool("").replace("NodePool", "NodePools")).warnings;
+    assert_eq!(warnings, ["NodePools objects are not read; Tenon knows no such kind"]);
     let policy = "apiVersion: tenon.sh/v1alpha1\nkind: NodePoolPolicy\nmetadata: {name: p}\nspec: {payBack: 1h}";
     let warnings = load(policy).warnings;
     assert_eq!(warnings, ["in: NodePoolPolicy p: spec.payBack: not a setting of this version; it is ignored"]);

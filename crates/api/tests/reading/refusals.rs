@@ -28,6 +28,9 @@ fn a_mistake_is_named_by_file_object_field_and_cause() {
         ("2026-01-06T00:00:00Z", "soon", "in: Node node-1: metadata.deletionTimestamp: \"soon\" is not a time".into()),
         ("{name: csi-1}", "{}", "in: VolumeAttachment (object 11): metadata.name: missing".into()),
         ("kind: NodePool\n", "kind: Nodepool\n", "in: Nodepool general: kind: \"Nodepool\" is spelled NodePool".into()),
+        ("kind: Node\n", "kind: Node.\n", "in: Node. node-1: kind: \"Node.\" may hold only".into()),
+        ("karpenter.sh/v1", "karpenter.sh", "in: NodePool general: apiVersion: \"karpenter.sh\" is wrong".into()),
+        ("Version: policy/v1", "Version: v1", "in: PodDisruptionBudget shop/web: apiVersion: \"v1\" is wrong".into()),
         ("kind: Namespace\n", "", "in: object 5: kind: missing".into()),
         ("apiVersion: policy/v1\n", "", "in: PodDisruptionBudget shop/web: apiVersion: missing".into()),
     ];
