@@ -42,11 +42,16 @@ impl Controller {
         let mut ahead: Vec<_> =
             self.slots.evicted().filter(|(_, s)| s.is_airborne()).map(|(_, s)| s.pod.clone()).collect();
         ahead.retain(|pod| is_ordered(pod));
-        for slot_id in booked {
-            let Some(pod) = self.slots.get(slot_id).filter(|_| allowed > 0).map(|slot| slot.pod.clone()) else {
-                continue;
-            };
-            let is_next = !ahead.iter().any(|other| must_follow(&pod, other)) && self.is_clear_for(id, slot_id, &pod);
+        // A pod whose place depends on other workloads moves alone within its step, as the checker played it.
+        let airborne = || self.slots.held_by(Holder::Step(id)).filter(|(_, slot)| slot.is_airborne());
+        let is_quiet = airborne().next().is_none();
+        if airborne().any(|(_, slot)| depends_on_others(&slot.pod)) {
+            return Ok(());
+        }
+        for (position, slot_id) in booked.into_iter().enumerate() {
+            let Some(pod) = self.slots.get(slot_id).filter(|_| allowed > 0).map(|slot| slot.pod.clone()) else { break };
+            let is_next = !ahead.iter().any(|other| must_follow(&pod, other))
+                && (!depends_on_others(&pod) || (position == 0 && is_quiet));
             if is_next && self.try_evicting(slot_id, step)? {
                 allowed -= 1;
             }
@@ -70,13 +75,6 @@ impl Controller {
         by_rate.min(MOST_AIRBORNE.saturating_sub(airborne)).min(most_unready.saturating_sub(unready))
     }
 
-    /// A pod whose place depends on other workloads moves alone within its step, as the checker played it.
-    fn is_clear_for(&self, step: StepId, id: SlotId, pod: &Pod) -> bool {
-        let mut earlier = self.slots.held_by(Holder::Step(step)).take_while(|(other, _)| *other < id);
-        let is_moving = |slot: &Slot| slot.is_airborne() || (!slot.is_evicted() && slot.pod.is_evicted_by_drain());
-        !earlier.any(|(_, slot)| is_moving(slot) && (depends_on_others(pod) || depends_on_others(&slot.pod)))
-    }
-
     fn try_evicting(&mut self, id: SlotId, step: &Step) -> Result<bool, String> {
         let Some(slot) = self.slots.get(id).filter(|slot| slot.checked && slot.not_before <= self.now) else {
             return Ok(false);
@@ -92,7 +90,7 @@ impl Controller {
         }
         let (pdb, to, now) = (pdb.map(|pdb| pdb.key.clone()), slot.to.clone(), self.now);
         if !self.is_slot_sound(id) {
-            return self.re_aim(id).then_some(false).ok_or_else(|| format!("{} has lost its room on {to}", pod.key));
+            return self.repair(id).then_some(false).ok_or_else(|| format!("{} has lost its room on {to}", pod.key));
         }
         if !self.awaits_pods(&to) {
             return Ok(false);

@@ -19,7 +19,7 @@ impl Controller {
         self.cover_source(id)?;
         for slot in self.booked(id) {
             if !self.is_slot_sound(slot) {
-                self.re_aim(slot);
+                self.repair(slot);
             }
         }
         let (future, request) = (self.project(Purpose::Check(id)), self.request());

@@ -52,8 +52,24 @@ impl Controller {
         !is_short(&pod, &self.room(&to).unbooked) && self.accepts(&to, &pod)
     }
 
+    /// Makes an unsound slot sound. A large pod may fit nowhere else, while the smaller ones booked beside it do.
+    pub(crate) fn repair(&mut self, id: SlotId) -> bool {
+        if self.re_aim(id) {
+            return true;
+        }
+        let Some((pod, to)) = self.slots.get(id).map(|slot| (slot.pod.clone(), slot.to.clone())) else { return false };
+        if !self.accepts(&to, &pod) {
+            return false;
+        }
+        let is_movable = |slot: &Slot| matches!(slot.holder, Holder::Step(_)) && slot.stage == Stage::Booked;
+        let others = self.slots.inbound(&to).filter(|(other, slot)| *other != id && is_movable(slot));
+        let mut others: Vec<_> = others.map(|(other, slot)| (slot.pod.shape.requests.clone(), other)).collect();
+        others.sort();
+        others.into_iter().rev().any(|(_, other)| self.re_aim(other) && self.is_slot_sound(id))
+    }
+
     /// Moves a slot to a machine with room: spare room if there is any, else room that a later step counted on.
-    pub(crate) fn re_aim(&mut self, id: SlotId) -> bool {
+    fn re_aim(&mut self, id: SlotId) -> bool {
         let Some((pod, from)) = self.slots.get(id).map(|slot| (slot.pod.clone(), slot.to.clone())) else {
             return false;
         };

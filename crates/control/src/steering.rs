@@ -90,7 +90,7 @@ impl Controller {
         let (id, _) = open.min_by_key(|(_, slot)| slot.pod.shape != pod.shape)?;
         self.webhook.known_until = self.now + PROOF_LASTS;
         if !self.is_slot_sound(id) {
-            self.re_aim(id);
+            self.repair(id);
         }
         self.slots.update(id, |slot| slot.aimed = true);
         let (old, to) = self.slots.get(id).map(|slot| (slot.pod.clone(), slot.to.clone()))?;

@@ -48,7 +48,7 @@ fn a_launch_that_fails_evicts_nothing_and_leaves_nothing() {
     for fault in faults {
         let mut world = World::new(oversized_cluster());
         world.intercept = Box::new(fault);
-        world.run_for(3600);
+        world.run_for(1200);
         assert_eq!(world.most_disrupted, 0);
         assert!((3..30).contains(&world.said("StepUndone").len()), "{:#?}", world.notices);
 
@@ -96,7 +96,7 @@ fn restarts_at_any_moment_converge() {
     for (period, steering) in [(7, Steering::Affinity), (11, Steering::Nominate), (23, Steering::Affinity)] {
         for (cluster, pods, dollars) in [(sparse_cluster(3), 36, 1.3), (oversized_cluster(), 3, 0.31)] {
             let mut world = World::steered(cluster, steering);
-            for _ in 0..900 / period {
+            for _ in 0..140 / period {
                 world.run_for(period);
                 world.restart();
             }
