@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use tenon_check::{Fault, check_step, replay_unsteered};
 use tenon_fixtures::{Fixture, NodeBuilder, Size};
-use tenon_model::{Key, Kind, Name, Object, Phase, Plan, Pod, Step};
+use tenon_model::{Effect, Key, Kind, Name, Node, Object, Phase, Plan, Pod, Step, Taint, keys};
 
 use crate::{Case, Outcome, Rate, ensure, for_each_case};
 
@@ -44,10 +44,19 @@ fn without_steering_the_scheduler_finds_room_by_itself() {
     let mut housed = Rate::default();
     for_each_case(Size::SMALL, 150, |mut case| {
         case.request.steering = false;
-        for step in &case.plan().steps {
+        let plan = case.plan();
+        // As the control loop does, to keep pods off the nodes that go later.
+        for drain in plan.steps.iter().flat_map(|step| &step.drain) {
+            let mut node = Node::clone(&case.cluster.nodes()[&drain.node]);
+            node.taints.push(Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule));
+            case.cluster.apply(Object::Node(Arc::new(node)));
+        }
+        for step in &plan.steps {
             if step.drain.is_some() && !step.moves.is_empty() {
                 let landings = replay_unsteered(&case.cluster, &case.catalog, step, case.seed)?;
-                housed.count(landings.iter().all(|landing| landing.node.is_some()));
+                let stranded = landings.iter().find(|landing| landing.node.is_none());
+                stranded.inspect(|landing| println!("TENON_SEED={}: {} finds no node", case.seed, landing.pod));
+                housed.count(stranded.is_none());
             }
             case.launch(step);
             case.finish(step)?;
