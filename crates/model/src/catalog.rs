@@ -63,10 +63,7 @@ impl FromIterator<InstanceType> for Catalog {
 impl Catalog {
     /// The price of a running node. One that is not listed is estimated from the types of the nearest shape.
     pub fn price_of(&self, labels: &Labels, capacity: &Resources) -> Price {
-        let label = |key: &str| {
-            let alias = keys::ALIASES.iter().find(|(_, standard)| *standard == key);
-            labels.get(key).or_else(|| labels.get(alias?.0))
-        };
+        let label = |key: &str| labels.well_known(key);
         let eks_spot = labels.has("eks.amazonaws.com/capacityType", "SPOT");
         let capacity_type = label(keys::CAPACITY_TYPE).map_or(if eks_spot { "spot" } else { "on-demand" }, |v| v);
         let listed = label(keys::INSTANCE_TYPE).and_then(|name| self.types.get(name));

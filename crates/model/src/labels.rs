@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::keys;
+
 /// A name, key or value. Shared, since a cluster repeats few strings many times.
 pub type Name = Arc<str>;
 
@@ -14,6 +16,11 @@ impl Labels {
     pub fn get(&self, key: &str) -> Option<&Name> {
         // Label sets are short, and unequal lengths settle most comparisons.
         self.0.iter().find(|(known, _)| **known == *key).map(|(_, value)| value)
+    }
+
+    /// The value of a well-known `key`, or of its older spelling.
+    pub fn well_known(&self, key: &str) -> Option<&Name> {
+        self.get(key).or_else(|| self.get(keys::ALIASES.iter().find(|(_, standard)| *standard == key)?.0))
     }
 
     /// Whether `key` has exactly this value.

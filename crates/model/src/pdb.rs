@@ -15,7 +15,7 @@ pub struct Pdb {
     pub max_unavailable: Option<Amount>,
     /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub always_allows_unhealthy: bool,
-    /// `status.disruptionsAllowed`; `None` in a manifest, which has no status.
+    /// `status.disruptionsAllowed`; `None` until the status reflects the spec, as in a manifest.
     pub disruptions_allowed: Option<u32>,
 }
 

@@ -55,7 +55,7 @@ fn disruptions_allowed(status: &Status, metadata: &Metadata) -> Option<u32> {
     if metadata.uid.is_empty() && status.expected_pods == Some(0) {
         return None;
     }
-    // The API server refuses evictions until the status has caught up with the spec.
-    let is_stale = status.observed_generation.is_some_and(|observed| observed < metadata.generation);
-    status.disruptions_allowed.map(|allowed| if is_stale { 0 } else { u32::try_from(allowed).unwrap_or(0) })
+    // A status that lags behind the spec says nothing. The API server only defers evictions until it has caught up.
+    let is_current = status.observed_generation.unwrap_or(0) >= metadata.generation;
+    status.disruptions_allowed.filter(|_| is_current).map(|allowed| u32::try_from(allowed).unwrap_or(0))
 }

@@ -127,5 +127,6 @@ fn a_budgets_status_counts_only_if_a_controller_wrote_it_for_this_spec() {
     assert_eq!(allowed("", "{disruptionsAllowed: 0, expectedPods: 0}"), None);
     assert_eq!(allowed("uid: u", "{disruptionsAllowed: 0, expectedPods: 0}"), Some(0));
     assert_eq!(allowed("uid: u, generation: 2", "{disruptionsAllowed: 3, observedGeneration: 2}"), Some(3));
-    assert_eq!(allowed("uid: u, generation: 3", "{disruptionsAllowed: 3, observedGeneration: 2}"), Some(0));
+    assert_eq!(allowed("uid: u, generation: 3", "{disruptionsAllowed: 3, observedGeneration: 2}"), None);
+    assert_eq!(allowed("uid: u, generation: 1", "{disruptionsAllowed: 0, expectedPods: 0}"), None);
 }
