@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::problem::topology::{GroupId, Link, Rule, Topology};
+use crate::problem::topology::{GroupId, Link, Rule, Scope, Topology};
 use crate::problem::{ClassId, Problem, SiteId};
 
 /// A node: its site, and the number that tells it from other nodes of that site.
@@ -37,6 +37,8 @@ pub struct Tally<'t> {
     totals: Vec<i32>,
     /// Nodes in each domain, by scope.
     nodes: Vec<Vec<i32>>,
+    /// The node that is tainted for its drain.
+    tainted: Option<usize>,
 }
 
 impl Problem<'_> {
@@ -59,14 +61,15 @@ impl<'t> Tally<'t> {
             shared: vec![Count::default(); end],
             per_node: FxHashMap::default(),
             totals: vec![0; topology.groups.len()],
+            tainted: None,
             nodes: topology.scopes.iter().map(|scope| vec![0; scope.domains]).collect(),
         }
     }
 
     /// Adds (`sign` 1) or removes (-1) a node, and reports each scope that gains or loses a domain by it.
-    pub fn count_node(&mut self, site: SiteId, sign: i32, mut on_change: impl FnMut(usize)) {
+    pub fn count_node(&mut self, spot: Spot, sign: i32, mut on_change: impl FnMut(usize)) {
         for (at, scope) in self.topology.scopes.iter().enumerate().filter(|(_, scope)| !scope.per_node) {
-            if let Some(domain) = scope.domain_of_site(site) {
+            if let Some(domain) = self.domain_in(scope, spot) {
                 let nodes = &mut self.nodes[at][domain];
                 *nodes += sign;
                 if *nodes == sign.max(0) {
@@ -112,8 +115,16 @@ impl<'t> Tally<'t> {
 
     /// Adds or removes a node with its residents.
     pub fn count_whole(&mut self, problem: &Problem, spot: Spot, sign: i32) {
-        self.count_node(spot.site, sign, |_| {});
+        self.count_node(spot, sign, |_| {});
         problem.sites[spot.site].residents.iter().for_each(|&class| self.count_resident(class, spot, sign));
+    }
+
+    /// Taints a machine that still has all its residents for a drain, or takes the taint off again.
+    pub fn set_tainted(&mut self, problem: &Problem, site: SiteId, is_tainted: bool) {
+        let spot = Spot { site, bin: site };
+        self.count_whole(problem, spot, -1);
+        self.tainted = is_tainted.then_some(site);
+        self.count_whole(problem, spot, 1);
     }
 
     /// The group's matching pods in all domains.
@@ -126,7 +137,11 @@ impl<'t> Tally<'t> {
     }
 
     pub fn domain(&self, group: GroupId, spot: Spot) -> Option<usize> {
-        self.topology.scopes[self.topology.groups[group].scope].domain_of(spot.site, spot.bin)
+        self.domain_in(&self.topology.scopes[self.topology.groups[group].scope], spot)
+    }
+
+    fn domain_in(&self, scope: &Scope, spot: Spot) -> Option<usize> {
+        scope.domain_of(spot.site, spot.bin).filter(|_| !(scope.shuns_drained && self.tainted == Some(spot.bin)))
     }
 
     pub fn at(&self, group: GroupId, domain: usize) -> Count {

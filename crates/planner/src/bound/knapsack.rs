@@ -17,19 +17,21 @@ pub struct Load {
     pub pods: Vec<(GoodId, i64)>,
     pub value: f64,
     pub ceiling: f64,
+    /// If the search did not finish, the load of divisible pods that the ceiling rests on.
+    pub relaxed: Vec<(GoodId, f64)>,
     pub work: u64,
 }
 
 /// Searches at most `effort` branches for a load of `room` that is worth more than `enough`. Every item fits alone.
 pub fn best_load(room: &[i64], mut items: Vec<Item>, enough: f64, effort: u64) -> Load {
-    let (prices, work) = shadow_prices(room, &items);
+    let Relaxation { prices, load: relaxed, work } = relax(room, &items);
     let priced =
         |amounts: &[i64]| amounts.iter().zip(&prices).map(|(&amount, price)| amount as f64 * price).sum::<f64>();
     let everything: f64 = items.iter().map(|item| item.most as f64 * item.value).sum();
     let excess = |item: &Item| item.most as f64 * (item.value - priced(item.request)).max(0.0);
     let ceiling = everything.min(priced(room) + items.iter().map(excess).sum::<f64>());
     if ceiling <= enough || effort == 0 {
-        return Load { pods: Vec::new(), value: 0.0, ceiling, work };
+        return Load { pods: Vec::new(), value: 0.0, ceiling, relaxed, work };
     }
 
     // Items that waste the least of the priced room come first; among equals, the largest.
@@ -57,19 +59,30 @@ pub fn best_load(room: &[i64], mut items: Vec<Item>, enough: f64, effort: u64) -
         effort,
     };
     let finished = search.extend(0, 0.0);
-    let ceiling = if finished { ceiling.min(search.best_value.max(enough)) } else { ceiling };
-    Load { pods: search.best, value: search.best_value, ceiling, work: work + effort - search.effort }
+    let (ceiling, relaxed) =
+        if finished { (ceiling.min(search.best_value.max(enough)), Vec::new()) } else { (ceiling, relaxed) };
+    Load { pods: search.best, value: search.best_value, ceiling, relaxed, work: work + effort - search.effort }
 }
 
-/// Dollars per unit of room, from the relaxation in which pods are divisible and plentiful.
-fn shadow_prices(room: &[i64], items: &[Item]) -> (Vec<f64>, u64) {
+/// The best load were pods divisible and plentiful.
+struct Relaxation {
+    /// Dollars per unit of room.
+    prices: Vec<f64>,
+    load: Vec<(GoodId, f64)>,
+    work: u64,
+}
+
+fn relax(room: &[i64], items: &[Item]) -> Relaxation {
     let mut simplex = Simplex::new(vec![1.0; room.len()], vec![0.0; room.len()]);
     for item in items {
         let shares = item.request.iter().zip(room).enumerate().filter(|(_, (size, _))| **size > 0);
         simplex.add(-item.value, shares.map(|(at, (&size, &room))| (at, size as f64 / room as f64)).collect());
     }
     let work = simplex.solve(8 * room.len());
-    (simplex.duals().iter().zip(room).map(|(dual, &room)| (-dual).max(0.0) / room.max(1) as f64).collect(), work)
+    let prices = simplex.duals().iter().zip(room).map(|(dual, &room)| (-dual).max(0.0) / room.max(1) as f64);
+    let load =
+        simplex.solution().filter_map(|(column, pods)| Some((items[column.checked_sub(room.len())?].good, pods)));
+    Relaxation { prices: prices.collect(), load: load.collect(), work }
 }
 
 /// The best that the items from some position on can add. A rate is infinite where an item takes nothing.

@@ -4,74 +4,152 @@ use std::collections::BTreeMap;
 
 use super::knapsack::how_many_fit;
 use super::simplex::Simplex;
-use super::{Demand, Values};
-use crate::problem::{GoodId, Problem, SiteId};
+use super::{Demand, PROOF_EFFORT, Values};
+use crate::problem::{GoodId, Problem, SiteId, fits};
 
 /// Beyond this many goods, similar ones share a row of the master problem.
 const MOST_ROWS: usize = 200;
-const WORK: u64 = 30_000_000;
-/// Branches that one offer's pricing may take.
-const EFFORT: u64 = 3_000;
+/// Effort in all, and at most so much for each pod.
+const WORK: u64 = 60_000_000;
+const WORK_PER_POD: u64 = 20_000;
+/// Branches spent on an offer that has once had too many loads to search.
+const HASTY_EFFORT: u64 = 2_000;
 /// A load must be worth this much more than its node to enter.
 const MARGIN: f64 = 1.001;
 
 /// A load, and how many nodes of an offer carry it in the relaxed optimum.
 pub struct Pattern {
     pub offer: SiteId,
-    pub pods: Vec<(GoodId, i64)>,
+    /// Fractions stand in where an offer has too many loads to prove anything about whole pods.
+    pub pods: Vec<(GoodId, f64)>,
     pub nodes: f64,
 }
 
 /// Improves on `start`, and returns the loads that go with the new values.
 pub fn generate(problem: &Problem, demand: &Demand, start: &Values) -> (Values, Vec<Pattern>) {
-    let alone = |good: GoodId| {
-        let offers = problem.useful_offers.iter().filter(|&&offer| problem.suits(good, offer));
-        let load = |&offer: &SiteId| {
-            let count = how_many_fit(&problem.goods[good].request, &problem.sites[offer].room);
-            (offer, count.min(demand.most_per_node[good]))
-        };
-        let each = |&(offer, count): &(SiteId, i64)| problem.sites[offer].price.hourly.dollars() / count as f64;
-        let (offer, count) = offers.map(load).min_by(|a, b| each(a).total_cmp(&each(b)))?;
-        Some(Pattern { offer, pods: vec![(good, count)], nodes: 0.0 })
-    };
-    let mut patterns: Vec<Pattern> = demand.goods().filter_map(alone).collect();
+    let price = |pattern: &Pattern| problem.sites[pattern.offer].price.hourly.dollars();
+    let mut patterns: Vec<Pattern> = demand.goods().filter_map(|good| alone(problem, demand, good)).collect();
     let goods: Vec<GoodId> = patterns.iter().map(|pattern| pattern.pods[0].0).collect();
     let rows = rows(problem, &goods, start);
     let mut wanted = vec![0.0; rows.values().map(|(row, _)| row + 1).max().unwrap_or(0)];
     rows.iter().for_each(|(&good, &(row, weight))| wanted[row] += weight * demand.counts[good] as f64);
 
-    let dearest = patterns.iter().map(|p| problem.sites[p.offer].price.hourly.dollars()).fold(1.0, f64::max);
+    let dearest = patterns.iter().map(price).fold(1.0, f64::max);
     let (first, unit_costs) = (2 * wanted.len(), vec![2.0 * dearest; wanted.len()]);
     let mut simplex = Simplex::covering(wanted, unit_costs);
-    let (mut values, mut entered, mut work) = (start.clone(), 0, 0);
-    let mut best = (0.0, start.clone());
-    while entered < patterns.len() && work < WORK {
+    let efforts = vec![PROOF_EFFORT; problem.useful_offers.len()];
+    let mut pricer = Pricer { problem, demand, goods, values: start.clone(), efforts, work: 0 };
+    let (mut best, mut entered) = ((0.0, start.clone()), 0);
+    let work = WORK.min(WORK_PER_POD * demand.counts.iter().sum::<i64>() as u64);
+    while entered < patterns.len() && pricer.work < work {
         for pattern in &patterns[entered..] {
-            let entries = pattern.pods.iter().map(|(good, count)| (rows[good].0, rows[good].1 * *count as f64));
-            simplex.add(problem.sites[pattern.offer].price.hourly.dollars(), entries.collect());
+            let entries = pattern.pods.iter().map(|(good, count)| (rows[good].0, rows[good].1 * count));
+            simplex.add(price(pattern), entries.collect());
         }
         entered = patterns.len();
-        work += simplex.solve(4 * first);
-        rows.iter().for_each(|(&good, &(row, weight))| values.goods[good] = simplex.duals()[row].max(0.0) * weight);
-        let mut overvalued: f64 = 1.0;
-        for &offer in &problem.useful_offers {
-            let price = problem.sites[offer].price.hourly.dollars();
-            let load = demand.best_load(problem, &values, offer, price * MARGIN, EFFORT);
-            work += load.work;
-            overvalued = overvalued.max(load.value / price);
-            if load.value > price * MARGIN {
-                patterns.push(Pattern { offer, pods: load.pods, nodes: 0.0 });
+        pricer.work += simplex.solve(4 * first);
+        for (&good, &(row, weight)) in &rows {
+            pricer.values.goods[good] = simplex.duals()[row].max(0.0) * weight;
+        }
+        let in_use = simplex.solution().filter_map(|(column, _)| patterns.get(column.checked_sub(first)?));
+        let mut found: Vec<Pattern> = in_use.filter_map(|pattern| pricer.neighbour(pattern)).collect();
+        if found.len() * 8 < first / 2 {
+            let overvalued = pricer.search(&mut found);
+            if simplex.cost() / overvalued > best.0 {
+                best = (simplex.cost() / overvalued, pricer.values.clone());
             }
         }
-        if simplex.cost() / overvalued > best.0 {
-            best = (simplex.cost() / overvalued, values.clone());
-        }
+        patterns.append(&mut found);
     }
     for (column, nodes) in simplex.solution().filter(|(column, _)| *column >= first) {
         patterns[column - first].nodes = nodes;
     }
     patterns.retain(|pattern| pattern.nodes > 1e-6);
     (best.1, patterns)
+}
+
+/// The cheapest way to run a good by itself.
+fn alone(problem: &Problem, demand: &Demand, good: GoodId) -> Option<Pattern> {
+    let offers = problem.useful_offers.iter().filter(|&&offer| problem.suits(good, offer));
+    let load = |&offer: &SiteId| {
+        let count = how_many_fit(&problem.goods[good].request, &problem.sites[offer].room);
+        (offer, count.min(demand.most_per_node[good]) as f64)
+    };
+    let each = |&(offer, count): &(SiteId, f64)| problem.sites[offer].price.hourly.dollars() / count;
+    let (offer, count) = offers.map(load).min_by(|a, b| each(a).total_cmp(&each(b)))?;
+    Some(Pattern { offer, pods: vec![(good, count)], nodes: 0.0 })
+}
+
+/// Looks for loads that are worth more than their node.
+struct Pricer<'p> {
+    problem: &'p Problem<'p>,
+    demand: &'p Demand,
+    /// Those that suit some offer.
+    goods: Vec<GoodId>,
+    values: Values,
+    /// By useful offer.
+    efforts: Vec<u64>,
+    work: u64,
+}
+
+impl Pricer<'_> {
+    /// A better load that differs by one pod. That is far cheaper than a search, and yields many loads in a round.
+    fn neighbour(&mut self, pattern: &Pattern) -> Option<Pattern> {
+        let (problem, values) = (self.problem, &self.values.goods);
+        if pattern.pods.iter().any(|(_, count)| count.fract() != 0.0) {
+            return None;
+        }
+        let site = &problem.sites[pattern.offer];
+        let shift = |room: &mut [i64], good: GoodId, pods: i64| {
+            room.iter_mut().zip(&problem.goods[good].request).for_each(|(room, size)| *room += pods * size);
+        };
+        let mut free = site.room.clone();
+        pattern.pods.iter().for_each(|&(good, count)| shift(&mut free, good, -count as i64));
+        let count_of = |good: GoodId| pattern.pods.iter().filter(|pod| pod.0 == good).map(|pod| pod.1).sum::<f64>();
+        let value: f64 = pattern.pods.iter().map(|&(good, count)| values[good] * count).sum();
+        let mut best = (site.price.hourly.dollars() * MARGIN - value, None);
+        for out in [None].into_iter().chain(pattern.pods.iter().map(|&(good, _)| Some(good))) {
+            let mut room = free.clone();
+            out.iter().for_each(|&good| shift(&mut room, good, 1));
+            self.work += self.goods.len() as u64 / 4;
+            for &good in &self.goods {
+                let gain = values[good] - out.map_or(0.0, |out| values[out]);
+                if gain > best.0
+                    && fits(&problem.goods[good].request, &room)
+                    && problem.reaches(good, pattern.offer)
+                    && count_of(good) < self.demand.most_per_node[good] as f64
+                {
+                    best = (gain, Some((out, good)));
+                }
+            }
+        }
+        let (out, into) = best.1?;
+        let mut pods: BTreeMap<GoodId, f64> = pattern.pods.iter().copied().collect();
+        *pods.entry(into).or_default() += 1.0;
+        out.iter().for_each(|&good| *pods.entry(good).or_default() -= 1.0);
+        Some(Pattern { offer: pattern.offer, pods: pods.into_iter().filter(|pod| pod.1 > 0.0).collect(), nodes: 0.0 })
+    }
+
+    /// Searches every offer, and returns the most that any could carry for each dollar.
+    fn search(&mut self, found: &mut Vec<Pattern>) -> f64 {
+        let mut overvalued: f64 = 1.0;
+        for (&offer, effort) in self.problem.useful_offers.iter().zip(&mut self.efforts) {
+            let price = self.problem.sites[offer].price.hourly.dollars();
+            let load = self.demand.best_load(self.problem, &self.values, offer, price * MARGIN, *effort);
+            self.work += load.work;
+            overvalued = overvalued.max(load.ceiling / price);
+            if load.work >= *effort {
+                *effort = HASTY_EFFORT;
+            }
+            if load.value > price * MARGIN {
+                let pods = load.pods.into_iter().map(|(good, count)| (good, count as f64)).collect();
+                found.push(Pattern { offer, pods, nodes: 0.0 });
+            } else if load.ceiling > price * MARGIN * MARGIN && !load.relaxed.is_empty() {
+                found.push(Pattern { offer, pods: load.relaxed, nodes: 0.0 });
+            }
+        }
+        overvalued
+    }
 }
 
 /// Each good's row, and its weight there. Goods that share a row keep the ratio of their starting values.

@@ -44,7 +44,10 @@ impl<'a> Problem<'a> {
                 continue;
             };
             let (spec, settings, total) = (self.pools[pool].spec, &self.pools[pool].settings, &totals[pool]);
-            let hold = self.busy_hold(machine, &rules, pool).or_else(|| self.budget_hold(machine, spec, total.budget));
+            let hold = self
+                .busy_hold(machine, &rules, pool)
+                .or_else(|| self.volume_hold(machine))
+                .or_else(|| self.budget_hold(machine, spec, total.budget));
             let restarts = machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| settings.cost_of_evicting(pod));
             let overlap = if machine.is_empty() { Money::ZERO } else { site.price.hourly.times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
@@ -75,6 +78,13 @@ impl<'a> Problem<'a> {
         let busy = || Hold::new(KeptReason::Busy, "work in progress depends on it");
         let settings = &self.pools[pool].settings;
         rules.hold(machine, settings).or_else(|| self.request.busy.contains(machine.name).then(busy))
+    }
+
+    fn volume_hold(&self, machine: &Machine) -> Option<Hold> {
+        machine.pods.iter().filter(|pod| !pod.volume_claims.is_empty() && pod.needs_home()).find_map(|pod| {
+            let cause = self.cluster.volume_needs(pod).err()?;
+            Some(Hold::new(KeptReason::NoRoom, format!("{} could not start elsewhere: it {cause}", pod.key)))
+        })
     }
 
     fn budget_hold(&self, machine: &Machine, pool: &NodePool, nodes: BudgetUse) -> Option<Hold> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use tenon_model::{AffinityTerm, Cluster, Name, Placement, Pod, PodShape, SelectorIndex, Spread, keys};
+use tenon_model::{AffinityTerm, Cluster, Name, Placement, Pod, PodShape, SelectorIndex, Spread, Taint, keys};
 
 use super::{Site, SiteId};
 
@@ -29,6 +29,8 @@ pub struct Scope {
     /// By site; `u32::MAX` for one that is in no domain.
     domain: Vec<u32>,
     is_total: bool,
+    /// Whether a node drops out once it is tainted for a drain.
+    pub shuns_drained: bool,
     /// The spread groups that it divides.
     pub spreads: Vec<GroupId>,
 }
@@ -166,12 +168,16 @@ impl<'a> TopologyBuilder<'a> {
                 value.map_or(u32::MAX, |value| if per_node { 0 } else { values.insert_full(value).0 as u32 })
             });
             let domain: Vec<u32> = domain.collect();
+            let shuns_drained = sample.is_some_and(|(spread, _, placement)| {
+                spread.honors_taints && !placement.tolerates(&Taint::disrupted())
+            });
             Scope {
                 per_node,
                 domains: values.len(),
                 is_total: !domain.contains(&u32::MAX),
                 domain,
                 spreads: Vec::new(),
+                shuns_drained,
             }
         });
         let mut scopes: Vec<Scope> = scopes.collect();

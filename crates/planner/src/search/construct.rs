@@ -153,11 +153,13 @@ impl State<'_> {
     fn launch_patterns(&mut self, patterns: &[Pattern]) {
         let problem = self.problem;
         for pattern in patterns {
-            let is_heaviest = |&(good, _): &(usize, i64)| {
+            let is_heaviest = |&(good, _): &(usize, f64)| {
                 self.task.offers[good].first().map(|&offer| problem.weight_of(offer))
                     == Some(problem.weight_of(pattern.offer))
             };
-            let nodes = if pattern.pods.iter().all(is_heaviest) { (pattern.nodes + 1e-6) as usize } else { 0 };
+            let is_real = pattern.pods.iter().all(|(_, count)| count.fract() == 0.0);
+            let nodes =
+                if is_real && pattern.pods.iter().all(is_heaviest) { (pattern.nodes + 1e-6) as usize } else { 0 };
             for _ in 0..nodes {
                 let mark = self.mark();
                 if !self.launch_pattern(pattern) {
@@ -174,7 +176,7 @@ impl State<'_> {
             return false;
         }
         let bin = self.launch(pattern.offer);
-        let mut goods = pattern.pods.iter().flat_map(|&(good, count)| (0..count).map(move |_| good));
+        let mut goods = pattern.pods.iter().flat_map(|&(good, count)| (0..count as usize).map(move |_| good));
         goods.all(|good| {
             let fits = crate::problem::fits(&self.problem.goods[good].request, &self.free[bin]);
             let class = (fits && self.waiting.of_good(good) > 0).then(|| self.best_class(bin, good)).flatten();

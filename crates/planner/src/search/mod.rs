@@ -24,9 +24,10 @@ use crate::problem::{ClassId, Problem, SiteId};
 
 /// Independent searches, of which the best wins. Their number does not follow the cores, so neither does the plan.
 const LANES: u64 = 2;
-/// A lane's effort, in probes: a base, and so much more for each pod that it may place.
-const BASE_WORK: u64 = 24_000_000;
-const WORK_PER_POD: u64 = 700;
+/// A lane's effort, in probes, for each pod that it may place. Small problems get more for each, up to a base amount.
+const WORK_PER_POD: f64 = 220.0;
+const BASE_WORK_PER_POD: f64 = 40_000.0;
+const BASE_WORK: f64 = 7_000_000.0;
 /// The search stops this close to the lower bound.
 const GOOD_ENOUGH: f64 = 1.001;
 
@@ -72,7 +73,7 @@ pub enum Status {
 
 /// The best solution found. `fallback` is a valid one, unless the task may leave pods without a place.
 pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort: f64) -> Solution {
-    let work = (effort * (BASE_WORK as f64 + WORK_PER_POD as f64 * task.supply.iter().sum::<f64>())) as u64;
+    let work = work_for(task, effort);
     let lane = |seed: u64| {
         let mut state = best_start(task, pricing, fallback, seed, work / 2);
         state.improve(work.saturating_sub(state.work), pricing.lower_bound.times(GOOD_ENOUGH));
@@ -102,7 +103,7 @@ pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solut
         }
     }
     state.repair(Style::STEADY).then(|| {
-        state.improve(BASE_WORK / 8, Money::ZERO);
+        state.improve(work_for(task, 0.125), Money::ZERO);
         state.solution()
     })
 }
@@ -115,6 +116,11 @@ pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, V
     let placed: usize = state.bins.iter().map(|bin| bin.pods.len()).sum();
     state.honour_preferences(1_000_000 + 300 * placed as u64);
     (state.solution(), verdicts)
+}
+
+fn work_for(task: &Task, effort: f64) -> u64 {
+    let pods = 1.0 + task.supply.iter().sum::<f64>();
+    (effort * (BASE_WORK.min(BASE_WORK_PER_POD * pods) + WORK_PER_POD * pods)) as u64
 }
 
 /// The best of several constructions. It has done the work of them all.
@@ -150,7 +156,7 @@ fn best_start<'t>(
         if is_valid && state.score < best.score {
             best = state;
         }
-        if spent + cost_of_one > work {
+        if spent + cost_of_one > work || cost_of_one == 0 {
             break;
         }
     }

@@ -282,7 +282,7 @@ impl<'t> State<'t> {
         }
         (self.bins[bin].site, self.bins[bin].status) =
             (offer, if sign > 0 { Status::Launched } else { Status::Closed });
-        self.tally.count_node(offer, sign, |scope| self.watch.suspect_scope(&problem.hard, scope));
+        self.tally.count_node(Spot { site: offer, bin }, sign, |scope| self.watch.suspect_scope(&problem.hard, scope));
         site.residents.iter().for_each(|&class| self.count_pod(class, bin, sign, false));
         self.score.cost += Money(i64::from(sign) * site.cost.0);
         problem.charge(&mut self.usage, offer, i64::from(sign));

@@ -67,7 +67,7 @@ impl<'p> Outline<'p> {
             accounts.iter().map(|account| account.provisions || account.gain > Money::ZERO).collect();
         for (stage, &change) in self.stages.iter().zip(&changes).filter(|(_, change)| !accounts[**change].provisions) {
             // The choice that `minValues` asks for must lie among offerings that cost less than what is replaced.
-            let options = stage.launches.iter().flat_map(|&bin| self.options(bin, &stage.usage, Money::ZERO));
+            let options = stage.launches.iter().flat_map(|&bin| self.options(bin, stage, Money::ZERO));
             pays[change] &=
                 options.skip(1).all(|offer| self.problem.sites[offer].price.hourly < accounts[change].change.removed);
         }
@@ -90,7 +90,7 @@ impl<'p> Outline<'p> {
                 if stage.source.is_none() { PROVISIONING_LEEWAY } else { spare.clamp(0.0, CONSOLIDATION_LEEWAY) };
             let launch = |&bin: &usize| {
                 let ceiling = problem.sites[self.bins[bin].site].price.hourly.times(1.0 + leeway);
-                self.launch(bin, names[bin].clone(), &self.options(bin, &stage.usage, ceiling))
+                self.launch(bin, names[bin].clone(), &self.options(bin, stage, ceiling))
             };
             let moves = stage.moves.iter().map(|&(mover, bin)| Move {
                 pod: mover.pod.key.clone(),
@@ -184,7 +184,7 @@ impl<'p> Outline<'p> {
         Some(Drain {
             node: machine.name.clone(),
             pool: machine.pool?.name.clone(),
-            instance_type: site.label(keys::INSTANCE_TYPE).cloned(),
+            instance_type: site.labels().well_known(keys::INSTANCE_TYPE).cloned(),
             reason: machine.consolidation_reason(),
             price: site.price,
         })

@@ -68,7 +68,7 @@ impl Outline<'_> {
             let mut irregular: Vec<GroupId> = Vec::new();
             for (bin, sign) in stage.launches.iter().map(|&bin| (bin, 1)).chain(stage.source.map(|site| (site, -1))) {
                 let site = &problem.sites[self.bins[bin].site];
-                nodes.count_node(self.bins[bin].site, sign, |scope| irregular.extend(&topology.scopes[scope].spreads));
+                nodes.count_node(spot(bin), sign, |scope| irregular.extend(&topology.scopes[scope].spreads));
                 let moves = |class: &usize| site.movers.iter().any(|mover| mover.class == *class);
                 let linked = site.residents.iter().filter(|&&class| !topology.links[class].is_empty());
                 irregular.extend(
@@ -108,7 +108,7 @@ impl Outline<'_> {
 /// Whether the group's moves are legal in any order.
 fn is_free_of_order(tally: &Tally, group: GroupId, traffic: &Traffic) -> bool {
     match tally.topology.groups[group].rule {
-        _ if traffic.is_irregular => false,
+        _ if traffic.is_irregular || tally.topology.scopes[tally.topology.groups[group].scope].shuns_drained => false,
         Rule::Together { .. } => false,
         Rule::Apart { .. } => true,
         Rule::Spread { max_skew, min_domains } => {

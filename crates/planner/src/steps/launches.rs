@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tenon_model::{Launch, LaunchOption, Money, Name, Resources};
 
+use super::Stage;
 use super::changes::Outline;
 use crate::problem::{Origin, SiteId, fits};
 
@@ -12,14 +13,15 @@ const MOST_TYPES: usize = 60;
 
 impl Outline<'_> {
     /// The offers that could stand in for a bin's own, its own first: all up to `ceiling`, and as many beyond as the
-    /// pool's `minValues` need. `usage` counts the bin.
-    pub(super) fn options(&self, bin: usize, usage: &[Vec<i64>], ceiling: Money) -> Vec<SiteId> {
+    /// pool's `minValues` need.
+    pub(super) fn options(&self, bin: usize, stage: &Stage, ceiling: Money) -> Vec<SiteId> {
         let (problem, choice) = (self.problem, self.bins[bin].site);
         let (own, mut options) = (&problem.sites[choice], vec![choice]);
         let Some(pool) = own.pool else { return options };
         let stands_in = problem.stand_in_test(choice, &self.bins[bin].pods);
         let mut types = BTreeSet::new();
         let mut has_choice = problem.leave_choice(pool, options.iter().copied());
+        let usage = if has_choice { Vec::new() } else { stage.usage_at(problem, &self.bins, bin) };
         for &offer in problem.pools[pool].offers.iter().filter(|&&offer| offer != choice) {
             let other = &problem.sites[offer];
             if has_choice && (other.price.hourly > ceiling || types.len() == MOST_TYPES) {
@@ -29,7 +31,7 @@ impl Outline<'_> {
             let is_harmless = other.cost >= own.cost
                 && fits(&other.usage, &own.usage)
                 && problem.footprints[offer] == problem.footprints[choice];
-            let is_needed = !has_choice && problem.is_within_limits(usage, offer, Some(choice));
+            let is_needed = !has_choice && problem.is_within_limits(&usage, offer, Some(choice));
             if (is_harmless || is_needed) && problem.has_same_labels(choice, offer) && stands_in(offer) {
                 options.push(offer);
                 types.insert(other.label(tenon_model::keys::INSTANCE_TYPE));

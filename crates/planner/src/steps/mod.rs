@@ -19,7 +19,7 @@ use self::replay::{Deed, Replay};
 use self::unsteered::Scheduler;
 use self::waves::Waves;
 use crate::problem::{Mover, Problem, SiteId};
-use crate::search::{Solution, Status};
+use crate::search::{Bin, Solution, Status};
 
 /// How often a step is tried. Other steps may clear its way in between.
 const TRIES: u8 = 3;
@@ -32,6 +32,16 @@ pub struct Stage<'p> {
     pub moves: Vec<(Mover<'p>, usize)>,
     /// The pools' usage with the launches up and the source gone.
     pub usage: Vec<Vec<i64>>,
+}
+
+impl Stage<'_> {
+    /// The pools' usage once this launch is up, and the stage's later ones are not.
+    fn usage_at(&self, problem: &Problem, bins: &[Bin], launch: usize) -> Vec<Vec<i64>> {
+        let mut usage = self.usage.clone();
+        let later = self.launches.iter().rev().take_while(|&&bin| bin != launch);
+        later.for_each(|&bin| problem.charge(&mut usage, bins[bin].site, -1));
+        usage
+    }
 }
 
 /// The steps that lead towards a solution, leaving out the drains in `skipped`.
@@ -92,6 +102,7 @@ impl<'p> Sequencer<'p> {
         let mut scheduler = (!problem.request.steering).then(|| Scheduler::new(&self.replay, &self.stages, &sources));
         while let Some(at) = self.next_source(&sources, scheduler.is_none()) {
             let Source { site, trips, tries } = &mut sources[at];
+            self.replay.tally.set_tainted(problem, *site, true);
             let outcome = match &mut scheduler {
                 _ if !self.waves.admits(*site) => Err(Obstacle::Budget),
                 Some(scheduler) => scheduler.drain(&mut self.replay, *site, trips),
@@ -106,6 +117,7 @@ impl<'p> Sequencer<'p> {
                     sources.remove(at);
                 }
                 Err(obstacle) => {
+                    self.replay.tally.set_tainted(problem, *site, false);
                     self.obstacles.insert(*site, obstacle);
                     *tries += 1;
                     if *tries == TRIES || scheduler.is_some() {
