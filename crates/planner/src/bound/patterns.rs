@@ -13,11 +13,14 @@ const MOST_ROWS: usize = 200;
 const WORK: u64 = 60_000_000;
 const WORK_PER_POD: u64 = 20_000;
 /// Branches spent on an offer that has once had too many loads to search.
-const HASTY_EFFORT: u64 = 2_000;
+const HASTY_EFFORT: u64 = 20_000;
+/// It stops when the bound is this close to the cost of the loads.
+const CLOSE_ENOUGH: f64 = 1.003;
 /// A load must be worth this much more than its node to enter.
 const MARGIN: f64 = 1.001;
 
 /// A load, and how many nodes of an offer carry it in the relaxed optimum.
+#[derive(Clone)]
 pub struct Pattern {
     pub offer: SiteId,
     /// Fractions stand in where an offer has too many loads to prove anything about whole pods.
@@ -25,47 +28,78 @@ pub struct Pattern {
     pub nodes: f64,
 }
 
-/// Improves on `start`, and returns the loads that go with the new values.
+/// Improves on `start`. Returns values to prove a bound with, and the loads of whole pods that come nearest to it.
 pub fn generate(problem: &Problem, demand: &Demand, start: &Values) -> (Values, Vec<Pattern>) {
-    let price = |pattern: &Pattern| problem.sites[pattern.offer].price.hourly.dollars();
-    let mut patterns: Vec<Pattern> = demand.goods().filter_map(|good| alone(problem, demand, good)).collect();
+    let patterns: Vec<Pattern> = demand.goods().filter_map(|good| alone(problem, demand, good)).collect();
     let goods: Vec<GoodId> = patterns.iter().map(|pattern| pattern.pods[0].0).collect();
-    let rows = rows(problem, &goods, start);
-    let mut wanted = vec![0.0; rows.values().map(|(row, _)| row + 1).max().unwrap_or(0)];
-    rows.iter().for_each(|(&good, &(row, weight))| wanted[row] += weight * demand.counts[good] as f64);
-
-    let dearest = patterns.iter().map(price).fold(1.0, f64::max);
-    let (first, unit_costs) = (2 * wanted.len(), vec![2.0 * dearest; wanted.len()]);
-    let mut simplex = Simplex::covering(wanted, unit_costs);
+    let mut master = Master::new(problem, demand, rows(problem, &goods, start), patterns);
     let efforts = vec![PROOF_EFFORT; problem.useful_offers.len()];
-    let mut pricer = Pricer { problem, demand, goods, values: start.clone(), efforts, work: 0 };
-    let (mut best, mut entered) = ((0.0, start.clone()), 0);
+    let mut pricer = Pricer { problem, demand, goods, values: start.clone(), efforts, relaxes: false, work: 0 };
+    let mut best = (0.0, start.clone());
     let work = WORK.min(WORK_PER_POD * demand.counts.iter().sum::<i64>() as u64);
-    while entered < patterns.len() && pricer.work < work {
-        for pattern in &patterns[entered..] {
-            let entries = pattern.pods.iter().map(|(good, count)| (rows[good].0, rows[good].1 * count));
-            simplex.add(price(pattern), entries.collect());
+
+    master.improve(&mut pricer, &mut best, work / 2);
+    let whole = master.in_use().map(|(pattern, nodes)| Pattern { nodes, ..pattern.clone() }).collect();
+    pricer.relaxes = true;
+    master.improve(&mut pricer, &mut best, work);
+    (best.1, whole)
+}
+
+/// The cheapest way to cover the demand with the loads known so far.
+struct Master {
+    simplex: Simplex,
+    /// Each good's row, and its weight there.
+    rows: BTreeMap<GoodId, (usize, f64)>,
+    /// The simplex's column of the first pattern.
+    first: usize,
+    patterns: Vec<Pattern>,
+}
+
+impl Master {
+    fn new(problem: &Problem, demand: &Demand, rows: BTreeMap<GoodId, (usize, f64)>, patterns: Vec<Pattern>) -> Self {
+        let mut wanted = vec![0.0; rows.values().map(|(row, _)| row + 1).max().unwrap_or(0)];
+        rows.iter().for_each(|(&good, &(row, weight))| wanted[row] += weight * demand.counts[good] as f64);
+        let dearest = patterns.iter().map(|p| problem.sites[p.offer].price.hourly.dollars()).fold(1.0, f64::max);
+        let (first, unit_costs) = (2 * wanted.len(), vec![2.0 * dearest; wanted.len()]);
+        let mut master = Self { simplex: Simplex::covering(wanted, unit_costs), rows, first, patterns: Vec::new() };
+        master.add(problem, patterns);
+        master
+    }
+
+    fn add(&mut self, problem: &Problem, patterns: Vec<Pattern>) {
+        for pattern in patterns {
+            let entries = pattern.pods.iter().map(|(good, count)| (self.rows[good].0, self.rows[good].1 * count));
+            self.simplex.add(problem.sites[pattern.offer].price.hourly.dollars(), entries.collect());
+            self.patterns.push(pattern);
         }
-        entered = patterns.len();
-        pricer.work += simplex.solve(4 * first);
-        for (&good, &(row, weight)) in &rows {
-            pricer.values.goods[good] = simplex.duals()[row].max(0.0) * weight;
-        }
-        let in_use = simplex.solution().filter_map(|(column, _)| patterns.get(column.checked_sub(first)?));
-        let mut found: Vec<Pattern> = in_use.filter_map(|pattern| pricer.neighbour(pattern)).collect();
-        if found.len() * 8 < first / 2 {
-            let overvalued = pricer.search(&mut found);
-            if simplex.cost() / overvalued > best.0 {
-                best = (simplex.cost() / overvalued, pricer.values.clone());
+    }
+
+    fn in_use(&self) -> impl Iterator<Item = (&Pattern, f64)> {
+        self.simplex
+            .solution()
+            .filter_map(|(column, nodes)| Some((&self.patterns[column.checked_sub(self.first)?], nodes)))
+    }
+
+    /// Adds loads until none helps or the pricer has done `work`. Keeps the values with the best bound in `best`.
+    fn improve(&mut self, pricer: &mut Pricer, best: &mut (f64, Values), work: u64) {
+        loop {
+            pricer.work += self.simplex.solve(4 * self.first);
+            for (&good, &(row, weight)) in &self.rows {
+                pricer.values.goods[good] = self.simplex.duals()[row].max(0.0) * weight;
             }
+            let mut found: Vec<Pattern> = self.in_use().filter_map(|(pattern, _)| pricer.neighbour(pattern)).collect();
+            if found.len() * 16 < self.first || pricer.work >= work {
+                let bound = self.simplex.cost() / pricer.search(&mut found);
+                if bound > best.0 {
+                    *best = (bound, pricer.values.clone());
+                }
+            }
+            if found.is_empty() || pricer.work >= work || best.0 * CLOSE_ENOUGH >= self.simplex.cost() {
+                return;
+            }
+            self.add(pricer.problem, found);
         }
-        patterns.append(&mut found);
     }
-    for (column, nodes) in simplex.solution().filter(|(column, _)| *column >= first) {
-        patterns[column - first].nodes = nodes;
-    }
-    patterns.retain(|pattern| pattern.nodes > 1e-6);
-    (best.1, patterns)
 }
 
 /// The cheapest way to run a good by itself.
@@ -89,6 +123,8 @@ struct Pricer<'p> {
     values: Values,
     /// By useful offer.
     efforts: Vec<u64>,
+    /// Whether loads of divisible pods may stand in where a search does not finish.
+    relaxes: bool,
     work: u64,
 }
 
@@ -135,7 +171,13 @@ impl Pricer<'_> {
         let mut overvalued: f64 = 1.0;
         for (&offer, effort) in self.problem.useful_offers.iter().zip(&mut self.efforts) {
             let price = self.problem.sites[offer].price.hourly.dollars();
-            let load = self.demand.best_load(self.problem, &self.values, offer, price * MARGIN, *effort);
+            let load = self.demand.best_load(
+                self.problem,
+                &self.values,
+                offer,
+                price * MARGIN,
+                if self.relaxes && *effort == HASTY_EFFORT { 0 } else { *effort },
+            );
             self.work += load.work;
             overvalued = overvalued.max(load.ceiling / price);
             if load.work >= *effort {
@@ -144,7 +186,7 @@ impl Pricer<'_> {
             if load.value > price * MARGIN {
                 let pods = load.pods.into_iter().map(|(good, count)| (good, count as f64)).collect();
                 found.push(Pattern { offer, pods, nodes: 0.0 });
-            } else if load.ceiling > price * MARGIN * MARGIN && !load.relaxed.is_empty() {
+            } else if self.relaxes && load.ceiling > price * MARGIN * MARGIN && !load.relaxed.is_empty() {
                 found.push(Pattern { offer, pods: load.relaxed, nodes: 0.0 });
             }
         }

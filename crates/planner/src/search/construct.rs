@@ -157,9 +157,8 @@ impl State<'_> {
                 self.task.offers[good].first().map(|&offer| problem.weight_of(offer))
                     == Some(problem.weight_of(pattern.offer))
             };
-            let is_real = pattern.pods.iter().all(|(_, count)| count.fract() == 0.0);
-            let nodes =
-                if is_real && pattern.pods.iter().all(is_heaviest) { (pattern.nodes + 1e-6) as usize } else { 0 };
+
+            let nodes = if pattern.pods.iter().all(is_heaviest) { (pattern.nodes + 1e-6) as usize } else { 0 };
             for _ in 0..nodes {
                 let mark = self.mark();
                 if !self.launch_pattern(pattern) {
