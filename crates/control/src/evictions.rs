@@ -12,7 +12,7 @@ const MOST_AIRBORNE: usize = 24;
 /// Evicted pods without a ready replacement, unless a quarter of a minute's rate is more.
 const MOST_UNREADY: usize = 100;
 /// Re-aimed slots wait this long for company before the checker is asked.
-const RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(15);
+const RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
 /// After the old pod is gone, how long its replacement may take to appear,
@@ -25,7 +25,14 @@ const READY_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 impl Controller {
     pub(crate) fn evict_for(&mut self, id: StepId, step: &Step) -> Result<(), String> {
         let due = |slot: &Slot| slot.stage == Stage::Booked && slot.pod.is_evicted_by_drain();
+        let mut allowed = self.evictions_allowed(&step.pool);
         let slots = || self.slots.held_by(Holder::Step(id)).filter(|(_, slot)| due(slot));
+        // Waiting for the pace is no fault.
+        let is_paced = allowed == 0 && slots().next().is_some();
+        if is_paced && !step.doubted {
+            self.steps.update(id, |step| step.since = self.now);
+            return Ok(());
+        }
         let waited = step.checked_at + RECHECK_INTERVAL <= self.now || slots().all(|(_, slot)| !slot.checked);
         let (is_repaired, booked) =
             (slots().any(|(_, slot)| !slot.checked), slots().map(|(id, _)| id).collect::<Vec<_>>());
@@ -35,10 +42,7 @@ impl Controller {
         if step.doubted || (is_repaired && waited) {
             self.revalidate(id)?;
         }
-        let mut allowed = self.evictions_allowed(&step.pool);
-        if allowed == 0 && !booked.is_empty() {
-            self.steps.update(id, |step| step.since = self.now);
-        }
+
         let mut ahead: Vec<_> =
             self.slots.evicted().filter(|(_, s)| s.is_airborne()).map(|(_, s)| s.pod.clone()).collect();
         ahead.retain(|pod| is_ordered(pod));

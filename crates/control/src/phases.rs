@@ -10,16 +10,19 @@ use crate::termination::is_awaited;
 
 /// A step that gets nowhere for this long is undone.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// How often a step that waits for its turn confirms that it waits for nothing else.
+const READY_RECHECK: SignedDuration = SignedDuration::from_mins(1);
 /// kube-scheduler may bind a pod just after the taint, and the watch may show it later still.
 const TAINT_SETTLING: SignedDuration = SignedDuration::from_secs(2);
 
 impl Controller {
-    pub(crate) fn run_step(&mut self, id: StepId) {
+    /// `lost` are the destinations that are gone or being deleted.
+    pub(crate) fn run_step(&mut self, id: StepId, lost: &[Name]) {
         let Some(step) = self.steps.get(id).cloned() else { return };
         if step.phase == Phase::Removing {
             return self.finish_step(id, &step);
         }
-        match self.obstacle(id, &step).map_or_else(|| self.next_phase(id, &step), Err) {
+        match self.obstacle(id, &step, lost).map_or_else(|| self.next_phase(id, &step), Err) {
             Ok(Some(phase)) => {
                 self.steps.enter(id, phase, self.now);
                 [&step.source].into_iter().chain(&step.launches).for_each(|machine| self.machines.touch(machine));
@@ -30,7 +33,7 @@ impl Controller {
     }
 
     /// Why the step cannot go on, if so.
-    fn obstacle(&mut self, id: StepId, step: &Step) -> Option<String> {
+    fn obstacle(&mut self, id: StepId, step: &Step, lost: &[Name]) -> Option<String> {
         if !self.is_alive(&step.source) {
             return Some("it is gone, or being deleted".to_owned());
         }
@@ -40,8 +43,8 @@ impl Controller {
         if step.phase < Phase::Tainting && self.budget(&step.pool, step.reason).0 == 0 {
             return Some("its pool's budget has closed".to_owned());
         }
-        let mut booked = self.slots.held_by(Holder::Step(id)).filter(|(_, slot)| !slot.is_evicted());
-        if let Some((_, slot)) = booked.find(|(_, slot)| !self.is_alive(&slot.to)) {
+        let mut doomed = lost.iter().flat_map(|to| self.slots.inbound(to));
+        if let Some((_, slot)) = doomed.find(|(_, slot)| slot.holder == Holder::Step(id) && !slot.is_evicted()) {
             return Some(format!("its destination {} is gone, or being deleted", slot.to));
         }
         let awaited = match step.phase {
@@ -59,10 +62,14 @@ impl Controller {
                 let pace = self.pace(&step.pool);
                 (pace.saved.steps.get(&step.source) == pace.state.steps.get(&step.source)).then_some(Phase::Launching)
             }
-            Phase::Launching if self.has_destinations(id) => {
-                // Waiting for its turn is no fault.
-                self.steps.update(id, |step| step.since = self.now);
-                self.has_turn(step).then_some(Phase::Tainting)
+            Phase::Launching => {
+                let has_turn = self.has_turn(step);
+                let is_ready = (has_turn || step.since + READY_RECHECK <= self.now) && self.has_destinations(id);
+                if is_ready {
+                    // Waiting for its turn is no fault.
+                    self.steps.update(id, |step| step.since = self.now);
+                }
+                (is_ready && has_turn).then_some(Phase::Tainting)
             }
             Phase::Tainting => self
                 .node_of(&step.source)

@@ -139,6 +139,11 @@ impl Slots {
         self.by_holder.range((holder, 0)..=(holder, SlotId::MAX)).map(|(_, id)| (*id, &self.all[id]))
     }
 
+    /// The machines that pods are yet to arrive on.
+    pub fn targets(&self) -> impl Iterator<Item = &Name> {
+        self.by_target.keys()
+    }
+
     /// Those whose pods are yet to arrive on this machine.
     pub fn inbound(&self, machine: &Name) -> impl Iterator<Item = (SlotId, &Slot)> + use<'_> {
         self.by_target.get(machine).into_iter().flatten().map(|id| (*id, &self.all[id]))

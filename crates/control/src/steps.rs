@@ -10,13 +10,13 @@ use crate::slots::{Holder, Slot, Stage, StepId};
 use crate::state::{StepRecord, pod_key};
 
 /// Steps are looked at no more often than this, however many events come,
-const SHORTEST_TICK: SignedDuration = SignedDuration::from_millis(200);
+const SHORTEST_TICK: SignedDuration = SignedDuration::from_millis(500);
 /// and at least this often while any runs,
 const TICK: SignedDuration = SignedDuration::from_secs(1);
 /// or this often while they only wait for a budget's schedule.
 const IDLE_TICK: SignedDuration = SignedDuration::from_secs(15);
 /// Each takes a run of the checker, during which the webhook waits.
-const MOST_STARTS_PER_TICK: usize = 2;
+const MOST_STARTS_PER_TICK: usize = 4;
 /// No step begins while the rate limit needs this many minutes for the evictions that are already due.
 const BACKLOG_MINUTES: usize = 2;
 
@@ -183,8 +183,11 @@ impl Controller {
         {
             (self.steps.poked, self.steps.last_tick) = (false, self.now);
             self.review_evicted_pods();
+            // Thousands of slots share far fewer machines, so those are looked at once for all steps.
+            let is_lost = |to: &&Name| !self.is_alive(to) && !self.steps.launches.contains_key(*to);
+            let lost: Vec<Name> = self.slots.targets().filter(is_lost).cloned().collect();
             for id in self.steps.running.clone() {
-                self.run_step(id);
+                self.run_step(id, &lost);
             }
             self.start_steps();
             self.remove_spares();
