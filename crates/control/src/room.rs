@@ -108,9 +108,9 @@ impl Controller {
 
     /// Up to `most` machines other than `near` with spare room for the pod.
     pub(crate) fn spare_room_for(&mut self, pod: &Pod, near: &Name, most: usize) -> Vec<Name> {
-        let mut candidates = self.machines_like(pod, near);
-        candidates.retain(|id| pod.shape.requests.fits(&self.room(id).spare));
-        candidates.into_iter().filter(|id| self.accepts(id, pod)).take(most).collect()
+        let candidates = self.machines_like(pod, near).into_iter();
+        let has_room = |id: &Name| pod.shape.requests.fits(&self.room(id).spare) && self.accepts(id, pod);
+        candidates.filter(has_room).take(most).collect()
     }
 
     /// `crowded` got a pod that was meant for `vacated`: sends slots the other way until it is no longer overbooked.

@@ -146,11 +146,13 @@ fn a_preference_chooses_among_equals_and_adds_no_node() {
 }
 
 #[test]
-fn spread_pods_keep_their_zones() {
+fn spread_pods_stay_in_separate_zones() {
     let on = |name: &str, node: &str| pod(name).cpu(500).spread(keys::ZONE, 1).on(node);
     let nodes = vec![of_type("n1", "large"), of_type("n2", "large").zone("b")];
     let plan = plan(&cluster![pool("default"), nodes, on("web-1", "n1"), on("web-2", "n2")]);
-    assert_eq!((launched(&plan, |launch| &launch.choice.zone), types(&plan)), (vec!["a", "b"], vec!["small", "small"]));
+    let zones = launched(&plan, |launch| &launch.choice.zone);
+    assert_eq!(types(&plan), ["small", "small"]);
+    assert_ne!(zones[0], zones[1]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::state::State;
 use super::task::Task;
 use crate::problem::ClassId;
 use crate::problem::topology::{GroupId, Link, Rule, Topology};
-use crate::tally::Count;
+use crate::tally::{Count, Spot};
 
 /// Follows which groups an edit may have broken.
 pub struct Watch {
@@ -75,14 +75,8 @@ impl State<'_> {
         let spreads = |link: Link, count: Count, max_skew: i32, min_domains: u32| {
             (!link.owns && count.new_owners == 0) || self.can_even_out(link, count.matches, max_skew, min_domains)
         };
-        let strays = |link: &Link| {
-            let domain = || self.tally.domain(link.group, spot).unwrap_or(usize::MAX);
-            link.owns
-                && self.task.settled[link.group]
-                && self.tally.total(link.group) == 0
-                && !self.task.anchors.contains(&(link.group, domain()))
-        };
-        if self.tally.objection_with(class, spot, spreads).is_some() || links.iter().any(strays) {
+        if self.tally.objection_with(class, spot, spreads).is_some() || links.iter().any(|link| self.strays(link, spot))
+        {
             return false;
         }
         let pool = self.problem.sites[spot.site].pool.map(|pool| &self.problem.pools[pool]);
@@ -106,6 +100,23 @@ impl State<'_> {
         });
         self.watch.suspects.clone_from(&suspects);
         suspects
+    }
+
+    /// Whether a pod that affinity concerns would be in the wrong place on this node.
+    fn strays(&self, link: &Link, spot: Spot) -> bool {
+        let group = link.group;
+        if !matches!(self.problem.hard.groups[group].rule, Rule::Together { .. }) {
+            return false;
+        }
+        let domain = self.tally.domain(group, spot);
+        // Pods that keep together move one at a time, so the first must stay with the others.
+        let is_first = link.owns && self.task.settled[group] && self.tally.total(group) == 0;
+        let is_anchored = domain.is_some_and(|domain| self.task.anchors.contains(&(group, domain)));
+        // The last pods that could keep others company must go where those are.
+        let is_needed = link.matches && self.watch.faults[group] >= self.watch.waiting[group];
+        let is_missed =
+            domain.map(|domain| self.tally.at(group, domain)).is_some_and(|c| c.owners > 0 && c.matches == 0);
+        (is_first && !is_anchored) || (is_needed && !is_missed)
     }
 
     /// Whether the pods that still wait can lift the other domains far enough, once this one has gained a pod.
