@@ -32,6 +32,8 @@ pub(crate) struct Pace {
     /// The pool's pods when they were last counted.
     pub pods: u32,
     last_step: Option<Timestamp>,
+    /// The pool's size before the running steps launched anything, so that replacements do not widen its budget.
+    size: Option<u32>,
 }
 
 impl Pace {
@@ -62,6 +64,7 @@ impl Pace {
     pub fn end_step(&mut self, source: &Name, now: Timestamp) {
         self.state.steps.remove(source);
         self.last_step = Some(now);
+        self.size = self.size.filter(|_| !self.state.steps.is_empty());
     }
 
     /// A step's pods have all come back. One more for each doubles the window with every round.
@@ -156,7 +159,12 @@ impl Controller {
         let Some(spec) = self.cluster.pools.get(pool).cloned() else { return (0, 0) };
         let nodes = self.steps.budgets.get(pool).copied().unwrap_or_else(|| self.count_budget_use(pool));
         self.steps.budgets.insert(pool.clone(), nodes);
-        let allowed = |used| spec.allowed_disruptions(reason, BudgetUse { used, ..nodes }, self.now);
+        let pace = self.pace(pool);
+        if !pace.state.steps.is_empty() {
+            pace.size.get_or_insert(nodes.total);
+        }
+        let total = pace.size.map_or(nodes.total, |size| size.min(nodes.total));
+        let allowed = |used| spec.allowed_disruptions(reason, BudgetUse { used, total }, self.now);
         (allowed(0), allowed(nodes.used))
     }
 

@@ -10,7 +10,13 @@ use crate::problem::{ClassId, SiteId};
 
 /// How many nodes' worth of pods wait at a time. More gives each fill more choice; fewer ties each drain to fewer
 /// launches, so that those can start just in time.
-const WINDOW: f64 = 12.0;
+const WINDOW: f64 = 30.0;
+/// A machine that falls this share of its price short of its best fill, while so many nodes' worth of pods wait, shows
+/// that the window is clogged with pods of the wrong shape.
+const SHORTFALL: f64 = 0.01;
+const PLENTY: f64 = 4.0;
+/// A launch that clears such pods away may cost this much per dollar of value.
+const CLEARING_RATE: f64 = 1.01;
 /// How often a repair may go round.
 const REPAIR_ROUNDS: usize = 8;
 
@@ -116,6 +122,7 @@ impl State<'_> {
 
         let mut is_fixed = vec![false; problem.machines];
         fixed.into_iter().for_each(|site| is_fixed[site] = true);
+        let mut retried = None;
         while let Some(site) = open.pop_front() {
             self.drain_some(&mut doomed);
             // Room that would otherwise stay empty is worth draining even a good machine for.
@@ -132,8 +139,18 @@ impl State<'_> {
                 self.drain(worst);
             }
             room_left -= spare[site];
-            let mark = self.mark();
+            let (mark, at_best) = (self.mark(), self.carried[site] + spare[site]);
             self.fill(site, recipe.style);
+            let is_clogged = !self.task.may_fail
+                && at_best - self.carried[site] > SHORTFALL * self.cost_of(site)
+                && self.waiting.value > PLENTY * self.cost_of(site);
+            if is_clogged && retried.replace(site) != Some(site) {
+                self.undo_to(mark);
+                self.clear_clog(recipe.style);
+                room_left += spare[site];
+                open.push_front(site);
+                continue;
+            }
             if !is_fixed[site] && saving(site) > recipe.launch_rate * self.carried[site] {
                 self.undo_to(mark);
                 if self.waiting.value < self.cost_of(site) { self.drain(site) } else { doomed.push_back(site) }
@@ -141,6 +158,16 @@ impl State<'_> {
             self.commit();
         }
         doomed
+    }
+
+    /// Launches a node for the pods that the machines have passed over, if they fill it well.
+    fn clear_clog(&mut self, style: Style) {
+        let (mark, cost, waiting) = (self.mark(), self.score.cost, self.waiting.value);
+        self.launch_next(style, &mut Vec::new());
+        if (self.score.cost - cost).dollars() > CLEARING_RATE * (waiting - self.waiting.value) {
+            self.undo_to(mark);
+        }
+        self.commit();
     }
 
     fn drain_some(&mut self, doomed: &mut VecDeque<SiteId>) {

@@ -25,9 +25,9 @@ use crate::problem::{ClassId, Problem, SiteId};
 /// Independent searches, of which the best wins. Their number does not follow the cores, so neither does the plan.
 const LANES: u64 = 2;
 /// A lane's effort, in probes, for each pod that it may place. Small problems get more for each, up to a base amount.
-const WORK_PER_POD: f64 = 220.0;
+const WORK_PER_POD: f64 = 200.0;
 const BASE_WORK_PER_POD: f64 = 40_000.0;
-const BASE_WORK: f64 = 7_000_000.0;
+const BASE_WORK: f64 = 6_500_000.0;
 /// The search stops this close to the lower bound.
 const GOOD_ENOUGH: f64 = 1.001;
 
@@ -120,7 +120,7 @@ pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, V
 
 fn work_for(task: &Task, effort: f64) -> u64 {
     let pods = 1.0 + task.supply.iter().sum::<f64>();
-    (effort * (BASE_WORK.min(BASE_WORK_PER_POD * pods) + WORK_PER_POD * pods)) as u64
+    (effort * (BASE_WORK.min(BASE_WORK_PER_POD * pods).max(WORK_PER_POD * pods))) as u64
 }
 
 /// The best of several constructions. It has done the work of them all.
@@ -138,8 +138,8 @@ fn best_start<'t>(
         let turn = round * LANES + seed;
         let values = &pricing.guides[pricing.guides.len() - 1 - (turn / 2) as usize % pricing.guides.len()];
         let style = Style {
-            backlog: [0.3, 0.15, 0.5][turn as usize % 3],
-            bulk: [0.3, 0.6][(turn / 3) as usize % 2],
+            backlog: [0.09, 0.045, 0.15][turn as usize % 3],
+            bulk: [0.09, 0.18][(turn / 3) as usize % 2],
             thrifty: round != 1 || best.waiting.is_empty(),
             ..Style::STEADY
         };
