@@ -16,9 +16,12 @@ const RETRY: SignedDuration = SignedDuration::from_secs(10);
 /// How often pods that no pool can serve are tried again, in case room or a limit has been freed.
 const HOPELESS_RETRY: SignedDuration = SignedDuration::from_mins(1);
 
+/// A pod that kube-scheduler has not tried after this long is stuck in its queue.
+const BACKLOG_AGE: SignedDuration = SignedDuration::from_secs(2);
+
 #[derive(Debug, Default)]
 pub(crate) struct Provisioning {
-    /// Unschedulable pods without a slot.
+    /// Unschedulable pods without a slot, and the backlog that joined them.
     waiting: BTreeSet<Key>,
     /// Why the last plan placed some of them nowhere.
     hopeless: BTreeMap<Key, String>,
@@ -98,11 +101,23 @@ impl Controller {
         if self.provisioning.waiting.is_empty() && !self.cluster.claims().keys().any(is_evacuated) {
             return;
         }
+        self.take_in_backlog();
         self.provisioning.planning = true;
         let mut request = self.request();
         request.consolidate = false;
         let cluster = Box::new(self.project(Purpose::Provisioning));
         self.out.send(Errand::Provision, Action::Plan { cluster, catalog: self.catalog.clone(), request });
+    }
+
+    /// In a burst kube-scheduler needs minutes to turn every pod away. Planning those it has not reached along with
+    /// the first packs them as one, and launches nothing for any that fit where there is room.
+    fn take_in_backlog(&mut self) {
+        let is_queued = |pod: &&Arc<Pod>| {
+            let is_free = pod.gates.is_empty() && pod.nominated_node.is_none() && pod.shape.unmodelled.is_none();
+            let has_waited = pod.created_at.is_some_and(|at| at.duration_until(self.now) >= BACKLOG_AGE);
+            pod.is_pending() && is_free && has_waited && self.slots.of_pod(&pod.key).is_none()
+        };
+        self.provisioning.waiting.extend(self.cluster.unbound_pods().filter(is_queued).map(|pod| pod.key.clone()));
     }
 
     pub(crate) fn request(&self) -> Request {

@@ -61,6 +61,16 @@ fn a_burst_lands_as_planned_and_stays() {
 }
 
 #[test]
+fn pods_that_the_scheduler_has_not_reached_join_the_first_batch() {
+    let untried = pod("web").cpu(1000).with(|pod| pod.unschedulable = false);
+    let mut world = World::new(cluster![pool("default"), pod("api-0").cpu(1000), untried.replicas(7)]);
+    world.scheduler_is_behind = true;
+    world.run_for(120);
+    world.assert_settled(8);
+    assert_eq!(world.said("Provisioning")[0].message, "1 new nodes for 8 pods");
+}
+
+#[test]
 fn a_restart_launches_nothing_twice() {
     let mut world = World::new(cluster![pool("default"), pod("web").cpu(7000).replicas(3)]);
     world.run_until(|world| world.cluster.claims().len() == 3);

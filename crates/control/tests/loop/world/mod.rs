@@ -30,6 +30,8 @@ pub struct World {
     pub lag: SignedDuration,
     pub pods_become_ready: bool,
     pub webhook_is_reachable: bool,
+    /// Whether kube-scheduler is too busy to say which pods it cannot place.
+    pub scheduler_is_behind: bool,
     /// kube-scheduler overlooks the target of every so-manyth pod.
     pub overlooks_every: u64,
     /// Answers actions in the API server's stead.
@@ -91,6 +93,7 @@ impl World {
             lag: SignedDuration::from_millis(300),
             pods_become_ready: true,
             webhook_is_reachable: true,
+            scheduler_is_behind: false,
             overlooks_every: u64::MAX,
             intercept: Box::new(|_| None),
             controller: Controller::new(config.clone()),

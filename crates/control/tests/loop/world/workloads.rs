@@ -108,7 +108,7 @@ impl World {
                     world.change_pod(&key, |pod| (pod.phase, pod.ready) = (Phase::Running, ready));
                 });
             }
-            None if pod.unschedulable => {}
+            None if pod.unschedulable || self.scheduler_is_behind => {}
             None => drop(self.change_pod(&key, |pod| (pod.unschedulable, pod.nominated_node) = (true, None))),
         }
     }
