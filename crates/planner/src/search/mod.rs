@@ -28,6 +28,8 @@ const LANES: u64 = 2;
 const WORK_PER_POD: f64 = 200.0;
 const BASE_WORK_PER_POD: f64 = 40_000.0;
 const BASE_WORK: f64 = 6_500_000.0;
+/// Hurdles below this share of the nodes' cost hardly count.
+const NEGLIGIBLE_HURDLE: f64 = 0.005;
 /// The search stops this close to the lower bound.
 const GOOD_ENOUGH: f64 = 1.001;
 
@@ -123,6 +125,16 @@ fn work_for(task: &Task, effort: f64) -> u64 {
     (effort * (BASE_WORK.min(BASE_WORK_PER_POD * pods).max(WORK_PER_POD * pods))) as u64
 }
 
+/// What launches are first expected to cost per dollar of value. Where drains cost next to nothing, the guess errs
+/// low: draining more gives every fill more pods to choose from.
+fn first_launch_rate(task: &Task, seed: u64) -> f64 {
+    let drainable =
+        || (0..task.problem.machines).filter(|&site| task.may_drain[site]).map(|at| &task.problem.sites[at]);
+    let hurdles: Money = drainable().map(|site| site.hurdle).sum();
+    let costs: Money = drainable().map(|site| site.cost).sum();
+    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * seed as f64 } else { 1.005 }
+}
+
 /// The best of several constructions. It has done the work of them all.
 fn best_start<'t>(
     task: &'t Task,
@@ -133,7 +145,7 @@ fn best_start<'t>(
 ) -> State<'t> {
     let mut best = State::new(task, &pricing.guides[0], seed);
     fallback.iter().for_each(|solution| best.restore(solution));
-    let (mut spent, mut launch_rate) = (0, 1.005);
+    let (mut spent, mut launch_rate) = (0, first_launch_rate(task, seed));
     for round in 0..8 {
         let turn = round * LANES + seed;
         let values = &pricing.guides[pricing.guides.len() - 1 - (turn / 2) as usize % pricing.guides.len()];
