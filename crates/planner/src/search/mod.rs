@@ -116,7 +116,9 @@ pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, V
     state.restore(solution);
     let verdicts = state.judge_machines();
     let placed: usize = state.bins.iter().map(|bin| bin.pods.len()).sum();
-    state.honour_preferences(1_000_000 + 300 * placed as u64);
+    if placed > 0 {
+        state.honour_preferences(1_000_000 + 300 * placed as u64);
+    }
     (state.solution(), verdicts)
 }
 

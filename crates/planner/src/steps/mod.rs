@@ -23,6 +23,8 @@ use crate::search::{Bin, Solution, Status};
 
 /// How often a step is tried. Other steps may clear its way in between.
 const TRIES: u8 = 3;
+/// Divided by the drains that are left, this is how many of them compete to be next.
+const LOOKAHEAD_WORK: usize = 20_000;
 
 /// A step, in the planner's numbers.
 pub struct Stage<'p> {
@@ -141,7 +143,11 @@ impl<'p> Sequencer<'p> {
         };
         let due = || sources.iter().enumerate().filter(|(_, source)| source.tries == fewest);
         // Neighbours in the search's order share launches, so the best next step is among the first few.
-        let admitted = due().filter(|(_, source)| self.waves.admits(source.site)).take(if by_saving { 128 } else { 1 });
+        let admitted = due().filter(|(_, source)| self.waves.admits(source.site)).take(if by_saving {
+            (LOOKAHEAD_WORK / sources.len()).max(8)
+        } else {
+            1
+        });
         if let Some((at, _)) = admitted.min_by_key(|(_, source)| net_cost(source)) {
             return Some(at);
         }
