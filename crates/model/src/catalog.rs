@@ -3,16 +3,58 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Labels, Money, Name, Resources, keys};
+use crate::{Labels, Money, Name, NodePool, Resources, SPOT, keys};
+
+/// The capacity type that is paid by the second, at the list price.
+pub const ON_DEMAND: &str = "on-demand";
+/// The capacity type of a node in a capacity reservation.
+pub const RESERVED: &str = "reserved";
 
 /// How many types of the nearest shape an estimate takes the median of.
 const ESTIMATE_NEIGHBOURS: usize = 9;
 
-/// Instance types by name.
+/// What a provider sells.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
-    /// The types.
-    pub types: BTreeMap<Name, Arc<InstanceType>>,
+    /// The types, wherever no pool or node class has its own view of them.
+    pub types: Types,
+    /// The types as a node class makes them, by its name.
+    pub by_class: BTreeMap<Name, Types>,
+    /// The types as a pool sees them, by its name. These beat those of its class.
+    pub by_pool: BTreeMap<Name, Types>,
+    /// What is left of each reservation and commitment, in the units of [`Prepaid::uses`].
+    pub quotas: BTreeMap<Name, i64>,
+    /// By machine, the part of its price that is spent whether or not it runs.
+    pub paid_for: BTreeMap<Name, Money>,
+}
+
+/// Instance types by name.
+pub type Types = BTreeMap<Name, Arc<InstanceType>>;
+
+/// A reservation or commitment that an offering draws on. While it lasts, a launch costs nothing more. After that, a
+/// `reserved` offering cannot be launched, and any other costs its price.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prepaid {
+    /// Its key in [`Catalog::quotas`].
+    pub quota: Name,
+    /// How much of it one node takes.
+    pub uses: i64,
+}
+
+/// The terms of a type whose CPU costs extra above a baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Burst {
+    /// The millicores that the price includes.
+    pub baseline: i64,
+    /// The hourly price of each core above them.
+    pub per_core: Money,
+}
+
+impl Burst {
+    /// What so many millicores cost each hour, on top of the price.
+    pub fn surcharge(&self, millicores: i64) -> Money {
+        self.per_core.times((millicores - self.baseline).max(0) as f64 / 1e3)
+    }
 }
 
 /// A kind of machine.
@@ -26,8 +68,21 @@ pub struct InstanceType {
     pub capacity: Resources,
     /// What pods can use.
     pub allocatable: Resources,
+    /// Its terms, if it is burstable.
+    pub burst: Option<Burst>,
     /// Where and how it is sold.
     pub offerings: Vec<Offering>,
+}
+
+impl InstanceType {
+    /// The value that the provider gives this label on a node of one of the type's offerings.
+    pub fn label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a Name> {
+        match standard_key(key) {
+            keys::ZONE => Some(&offering.zone),
+            keys::CAPACITY_TYPE => Some(&offering.capacity_type),
+            key => offering.labels.get(key).or_else(|| self.labels.get(key)),
+        }
+    }
 }
 
 /// An instance type in one zone under one capacity type.
@@ -41,6 +96,8 @@ pub struct Offering {
     pub labels: Labels,
     /// Its price.
     pub price: Price,
+    /// What is already paid for that it would use.
+    pub prepaid: Option<Prepaid>,
     /// Whether it can be launched. If not, it still prices the nodes that run.
     pub available: bool,
 }
@@ -56,23 +113,59 @@ pub struct Price {
 
 impl FromIterator<InstanceType> for Catalog {
     fn from_iter<I: IntoIterator<Item = InstanceType>>(types: I) -> Self {
-        Self { types: types.into_iter().map(|kind| (kind.name.clone(), Arc::new(kind))).collect() }
+        Self { types: types.into_iter().map(|kind| (kind.name.clone(), Arc::new(kind))).collect(), ..Self::default() }
     }
 }
 
 impl Catalog {
+    /// The types that a pool launches from.
+    pub fn types_for(&self, pool: &NodePool) -> &Types {
+        self.by_pool.get(&pool.name).or_else(|| self.by_class.get(&pool.node_class.name)).unwrap_or(&self.types)
+    }
+
+    /// Every view of the types, for a change that holds in all of them.
+    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut Types> {
+        std::iter::once(&mut self.types).chain(self.by_class.values_mut()).chain(self.by_pool.values_mut())
+    }
+
+    /// What a node with these labels runs as.
+    pub fn offering_of(&self, labels: &Labels) -> Option<(&Arc<InstanceType>, &Offering)> {
+        self.position_of(labels).map(|(kind, at)| (kind, &kind.offerings[at]))
+    }
+
     /// The price of a running node. One that is not listed is estimated from the types of the nearest shape.
     pub fn price_of(&self, labels: &Labels, capacity: &Resources) -> Price {
-        let label = |key: &str| labels.well_known(key);
-        let eks_spot = labels.has("eks.amazonaws.com/capacityType", "SPOT");
-        let capacity_type = label(keys::CAPACITY_TYPE).map_or(if eks_spot { "spot" } else { "on-demand" }, |v| v);
-        let listed = label(keys::INSTANCE_TYPE).and_then(|name| self.types.get(name));
-        let sold = listed.iter().flat_map(|kind| &kind.offerings).filter(|o| *o.capacity_type == *capacity_type);
-        if let Some(offering) = sold.clone().find(|offering| Some(&offering.zone) == label(keys::ZONE)) {
+        if let Some((_, offering)) = self.offering_of(labels) {
             return offering.price;
         }
-        let elsewhere = sold.map(|offering| offering.price.hourly).min();
+        let capacity_type = capacity_type_of(labels);
+        let sold = self.type_of(labels).into_iter().flat_map(|kind| &kind.offerings);
+        let elsewhere = sold.filter(|o| *o.capacity_type == *capacity_type).map(|o| o.price.hourly).min();
         Price { hourly: elsewhere.unwrap_or_else(|| self.estimate(capacity, capacity_type)), estimated: true }
+    }
+
+    pub(crate) fn position_of(&self, labels: &Labels) -> Option<(&Arc<InstanceType>, usize)> {
+        let (kind, zone) = (self.type_of(labels)?, labels.well_known(keys::ZONE)?);
+        let find = |capacity_type: &str, must_agree: bool| {
+            kind.offerings.iter().position(|offering| {
+                let agrees = |(key, value): (&Name, &Name)| labels.get(key).is_none_or(|own| own == value);
+                (&offering.zone, &*offering.capacity_type) == (zone, capacity_type)
+                    && (!must_agree || offering.labels.iter().all(agrees))
+            })
+        };
+        let own = capacity_type_of(labels);
+        // A node whose reservation has ended is billed on demand.
+        let billed = if own == RESERVED { ON_DEMAND } else { own };
+        Some((kind, find(own, true).or_else(|| find(billed, false))?))
+    }
+
+    /// A node's type, in the view of its pool or class.
+    fn type_of(&self, labels: &Labels) -> Option<&Arc<InstanceType>> {
+        let name = labels.well_known(keys::INSTANCE_TYPE)?;
+        let of_pool = labels.get(keys::NODE_POOL).and_then(|pool| self.by_pool.get(pool));
+        let classes = labels.iter().filter(|(key, _)| key.ends_with("nodeclass"));
+        let of_class = classes.filter_map(|(_, class)| self.by_class.get(class));
+        of_pool.into_iter().chain(of_class).chain([&self.types]).find_map(|types| types.get(name))
     }
 
     fn estimate(&self, capacity: &Resources, capacity_type: &str) -> Money {
@@ -93,4 +186,15 @@ impl Catalog {
         nearest.sort_by_key(|(_, price)| *price);
         nearest.get(nearest.len() / 2).map_or(Money::ZERO, |(_, price)| *price)
     }
+}
+
+/// How a node is paid for. EKS node groups say so in a label of their own.
+pub fn capacity_type_of(labels: &Labels) -> &str {
+    let eks = if labels.has("eks.amazonaws.com/capacityType", "SPOT") { SPOT } else { ON_DEMAND };
+    labels.get(keys::CAPACITY_TYPE).map_or(eks, |value| value)
+}
+
+/// The key that an alias stands for, or else the key itself.
+pub fn standard_key(key: &str) -> &str {
+    keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard)
 }

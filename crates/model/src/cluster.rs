@@ -6,8 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Claim, CsiNode, DaemonSet, Labels, Name, Node, NodeClass, NodePool, Pdb, PersistentVolume, Pod, Policy,
-    StorageClass, VolumeAttachment, VolumeClaim,
+    Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Ec2Class, Labels, Name, Node, NodeClass, NodePool,
+    Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StorageClass, VolumeAttachment, VolumeClaim,
 };
 
 /// Namespace and name. The namespace of a cluster-scoped object is empty.
@@ -51,6 +51,13 @@ pub enum Kind {
     StorageClass,
     CsiNode,
     VolumeAttachment,
+    Deployment,
+    Overlay,
+    Agreement,
+    Buffer,
+    PodTemplate,
+    Ec2Class,
+    PoolState,
 }
 
 /// One object of a cluster.
@@ -72,6 +79,13 @@ pub enum Object {
     StorageClass(StorageClass),
     CsiNode(CsiNode),
     VolumeAttachment(VolumeAttachment),
+    Deployment(Arc<Deployment>),
+    Overlay(Arc<Overlay>),
+    Agreement(Arc<Agreement>),
+    Buffer(Arc<Buffer>),
+    PodTemplate(Arc<PodTemplate>),
+    Ec2Class(Arc<Ec2Class>),
+    PoolState(Name, Arc<str>),
 }
 
 impl Object {
@@ -93,6 +107,13 @@ impl Object {
             Object::StorageClass(class) => global(Kind::StorageClass, &class.name),
             Object::CsiNode(node) => global(Kind::CsiNode, &node.name),
             Object::VolumeAttachment(attachment) => global(Kind::VolumeAttachment, &attachment.name),
+            Object::Deployment(deployment) => (Kind::Deployment, deployment.key.clone()),
+            Object::Overlay(overlay) => global(Kind::Overlay, &overlay.name),
+            Object::Agreement(agreement) => global(Kind::Agreement, &agreement.name),
+            Object::Buffer(buffer) => (Kind::Buffer, buffer.key.clone()),
+            Object::PodTemplate(template) => (Kind::PodTemplate, template.key.clone()),
+            Object::Ec2Class(class) => global(Kind::Ec2Class, &class.name),
+            Object::PoolState(name, _) => global(Kind::PoolState, name),
         }
     }
 }
@@ -123,6 +144,20 @@ pub struct Cluster {
     pub csi_nodes: BTreeMap<Name, CsiNode>,
     /// VolumeAttachments.
     pub volume_attachments: BTreeMap<Name, VolumeAttachment>,
+    /// Deployments. Only `startBeforeStop` and the simulator read them.
+    pub deployments: BTreeMap<Key, Arc<Deployment>>,
+    /// NodeOverlays.
+    pub overlays: BTreeMap<Name, Arc<Overlay>>,
+    /// PriceAgreements.
+    pub agreements: BTreeMap<Name, Arc<Agreement>>,
+    /// CapacityBuffers.
+    pub buffers: BTreeMap<Key, Arc<Buffer>>,
+    /// PodTemplates, from which buffers are resolved.
+    pub pod_templates: BTreeMap<Key, Arc<PodTemplate>>,
+    /// EC2NodeClasses. Each is also among the node classes.
+    pub ec2_classes: BTreeMap<Name, Arc<Ec2Class>>,
+    /// NodePoolStates, each as the JSON of the whole object. Planning does not read them.
+    pub pool_states: BTreeMap<Name, Arc<str>>,
     nodes: BTreeMap<Name, Arc<Node>>,
     claims: BTreeMap<Name, Arc<Claim>>,
     pods: BTreeMap<Key, Arc<Pod>>,
@@ -162,6 +197,16 @@ impl Cluster {
             Object::StorageClass(class) => drop(self.storage_classes.insert(class.name.clone(), class)),
             Object::CsiNode(node) => drop(self.csi_nodes.insert(node.name.clone(), node)),
             Object::VolumeAttachment(held) => drop(self.volume_attachments.insert(held.name.clone(), held)),
+            Object::Deployment(deployment) => drop(self.deployments.insert(deployment.key.clone(), deployment)),
+            Object::Overlay(overlay) => drop(self.overlays.insert(overlay.name.clone(), overlay)),
+            Object::Agreement(agreement) => drop(self.agreements.insert(agreement.name.clone(), agreement)),
+            Object::Buffer(buffer) => drop(self.buffers.insert(buffer.key.clone(), buffer)),
+            Object::PodTemplate(template) => drop(self.pod_templates.insert(template.key.clone(), template)),
+            Object::Ec2Class(class) => {
+                self.node_classes.insert(class.name.clone(), class.common());
+                self.ec2_classes.insert(class.name.clone(), class);
+            }
+            Object::PoolState(name, json) => drop(self.pool_states.insert(name, json)),
         }
     }
 
@@ -186,6 +231,17 @@ impl Cluster {
             Kind::StorageClass => drop(self.storage_classes.remove(&key.name)),
             Kind::CsiNode => drop(self.csi_nodes.remove(&key.name)),
             Kind::VolumeAttachment => drop(self.volume_attachments.remove(&key.name)),
+            Kind::Deployment => drop(self.deployments.remove(key)),
+            Kind::Overlay => drop(self.overlays.remove(&key.name)),
+            Kind::Agreement => drop(self.agreements.remove(&key.name)),
+            Kind::Buffer => drop(self.buffers.remove(key)),
+            Kind::PodTemplate => drop(self.pod_templates.remove(key)),
+            Kind::Ec2Class => {
+                if self.ec2_classes.remove(&key.name).is_some() {
+                    self.node_classes.remove(&key.name);
+                }
+            }
+            Kind::PoolState => drop(self.pool_states.remove(&key.name)),
         }
     }
 
@@ -199,7 +255,9 @@ impl Cluster {
             Kind::Node => global(&self.nodes),
             Kind::Claim => global(&self.claims),
             Kind::Pool => global(&self.pools),
-            Kind::NodeClass => global(&self.node_classes),
+            Kind::NodeClass => {
+                global(&self.node_classes).into_iter().filter(|key| !self.ec2_classes.contains_key(&key.name)).collect()
+            }
             Kind::Policy => global(&self.policies),
             Kind::DaemonSet => self.daemon_sets.keys().cloned().collect(),
             Kind::Pdb => self.pdbs.keys().cloned().collect(),
@@ -209,6 +267,13 @@ impl Cluster {
             Kind::StorageClass => global(&self.storage_classes),
             Kind::CsiNode => global(&self.csi_nodes),
             Kind::VolumeAttachment => global(&self.volume_attachments),
+            Kind::Deployment => self.deployments.keys().cloned().collect(),
+            Kind::Overlay => global(&self.overlays),
+            Kind::Agreement => global(&self.agreements),
+            Kind::Buffer => self.buffers.keys().cloned().collect(),
+            Kind::PodTemplate => self.pod_templates.keys().cloned().collect(),
+            Kind::Ec2Class => global(&self.ec2_classes),
+            Kind::PoolState => global(&self.pool_states),
         }
     }
 
@@ -235,6 +300,12 @@ impl Cluster {
     /// All pods, in key order.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.values()
+    }
+
+    /// The pods of a namespace whose names begin so.
+    pub(crate) fn pods_named(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = &Arc<Pod>> + Clone {
+        let pods = self.pods.range(Key::new(namespace, prefix)..).map(|(_, pod)| pod);
+        pods.take_while(move |pod| *pod.key.namespace == *namespace && pod.key.name.starts_with(prefix))
     }
 
     /// One pod.

@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
 
+use crate::Name;
+
 const SEARCH_YEARS: i16 = 5;
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
@@ -11,6 +13,8 @@ const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 /// A parsed cron expression.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cron {
+    /// As it was written.
+    text: Name,
     minutes: Field,
     hours: Field,
     days: Field,
@@ -22,7 +26,7 @@ impl std::str::FromStr for Cron {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = match text.trim() {
+        let fields = match text.trim() {
             "@yearly" | "@annually" => "0 0 1 1 *",
             "@monthly" => "0 0 1 * *",
             "@weekly" => "0 0 * * 0",
@@ -30,17 +34,24 @@ impl std::str::FromStr for Cron {
             "@hourly" => "0 * * * *",
             other => other,
         };
-        let [minutes, hours, days, months, weekdays] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+        let [minutes, hours, days, months, weekdays] = fields.split_whitespace().collect::<Vec<_>>()[..] else {
             return Err("expected five fields (minute, hour, day, month, weekday) or a word such as @daily".to_owned());
         };
         let field = |text, name, first, last, names| Scale { name, first, last, names }.field(text);
         Ok(Self {
+            text: text.trim().into(),
             minutes: field(minutes, "minute", 0, 59, &[])?,
             hours: field(hours, "hour", 0, 23, &[])?,
             days: field(days, "day", 1, 31, &[])?,
             months: field(months, "month", 1, 12, &MONTHS)?,
             weekdays: field(weekdays, "weekday", 0, 6, &WEEKDAYS)?,
         })
+    }
+}
+
+impl std::fmt::Display for Cron {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
     }
 }
 

@@ -1,88 +1,14 @@
 //! What forbids the voluntary disruption of a node or pod.
 
+use std::cell::{OnceCell, RefCell};
+
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Cluster, ConsolidationPolicy, DisruptionReason, Machine, NodePool, Pdb, Pod, Protection, SelectorIndex, Settings,
-    keys,
+    Claim, Cluster, ConsolidationPolicy, DisruptionReason, Hold, KeptReason, Machine, Name, NodePool, Pdb, Pod,
+    Protection, Retirement, RetirementCause, SelectorIndex, Settings, keys,
 };
-
-/// Why a plan keeps a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum KeptReason {
-    /// No NodePool owns it.
-    Unmanaged,
-    /// Its pool has a fixed number of replicas.
-    StaticPool,
-    /// It is still starting.
-    NotInitialized,
-    /// It is being deleted, and something holds that up.
-    Deleting,
-    /// An annotation on it or on one of its pods.
-    DoNotDisrupt,
-    /// A PodDisruptionBudget allows no eviction, or several select one pod.
-    PodDisruptionBudget,
-    /// Nothing would recreate one of its pods.
-    UnownedPod,
-    /// One of its pods has a constraint that Tenon does not model.
-    UnmodelledPod,
-    /// One of its pods could not be read.
-    MalformedPod,
-    /// Its pool's consolidation policy.
-    ConsolidationPolicy,
-    /// Its pool's `consolidateAfter`.
-    ConsolidateAfter,
-    /// It is younger than `minNodeLifetime`.
-    MinNodeLifetime,
-    /// Its pool's disruption budget allows nothing now.
-    Budget,
-    /// The caller asked to leave it alone, or a pod is nominated to it.
-    Busy,
-    /// One of its pods has nowhere else to go.
-    NoRoom,
-    /// Replacing it would save too little to repay the restarts.
-    NotWorthIt,
-    /// It takes pods from elsewhere.
-    Destination,
-    /// Nothing cheaper was found for its pods.
-    Cheapest,
-}
-
-impl KeptReason {
-    /// Its name in output.
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
-    /// Whether it stands in the way of a saving, rather than there being none to have.
-    pub fn is_blocker(self) -> bool {
-        !matches!(self, Self::NotWorthIt | Self::Destination | Self::Cheapest)
-    }
-}
-
-/// A reason to leave a node or pod running.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
-    /// The rule.
-    pub reason: KeptReason,
-    /// The rule applied to this case, naming the objects.
-    pub message: String,
-    /// When it ends by itself, if that is known.
-    pub until: Option<Timestamp>,
-}
-
-impl Hold {
-    /// A hold with no known end.
-    pub fn new(reason: KeptReason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), until: None }
-    }
-
-    fn timed(reason: KeptReason, message: String, until: Timestamp) -> Self {
-        Self { reason, message: format!("{message} until {until}"), until: Some(until) }
-    }
-}
 
 /// The rules of voluntary disruption, for one cluster at one moment. NodePool budgets are [`NodePool`]'s own.
 #[derive(Debug)]
@@ -90,27 +16,39 @@ pub struct DisruptionRules<'a> {
     cluster: &'a Cluster,
     now: Timestamp,
     pdbs: FxHashMap<&'a str, (SelectorIndex<'a>, Vec<&'a Pdb>)>,
-    derived_allowances: FxHashMap<&'a crate::Key, u32>,
+    /// How many pods each PodDisruptionBudget selects, and how many of those are ready.
+    headcounts: OnceCell<FxHashMap<&'a crate::Key, (u32, u32)>>,
+    /// The answers so far of [`Cluster::rollout_end`].
+    rollouts: RefCell<FxHashMap<(&'a Name, &'a Name), Option<Timestamp>>>,
+    stranded: OnceCell<Vec<&'a Pod>>,
 }
 
 impl<'a> DisruptionRules<'a> {
     /// Indexes the cluster's PodDisruptionBudgets.
     pub fn new(cluster: &'a Cluster, now: Timestamp) -> Self {
-        let mut rules = Self { cluster, now, pdbs: FxHashMap::default(), derived_allowances: FxHashMap::default() };
+        let (headcounts, rollouts, stranded) = Default::default();
+        let mut rules = Self { cluster, now, pdbs: FxHashMap::default(), headcounts, rollouts, stranded };
         for pdb in cluster.pdbs.values() {
             let Some(selector) = &pdb.selector else { continue };
             let (index, pdbs) = rules.pdbs.entry(&pdb.key.namespace).or_default();
             index.push(selector);
             pdbs.push(pdb);
         }
-        if cluster.pdbs.values().any(|pdb| pdb.disruptions_allowed.is_none()) {
-            rules.derive_allowances();
-        }
         rules
     }
 
-    /// Why the machine may not be consolidated, if anything forbids it.
-    pub fn hold(&self, machine: &Machine, settings: &Settings) -> Option<Hold> {
+    /// Why the machine must be replaced, at any price, once [`Self::hold`] lets it go.
+    pub fn retirement(&self, machine: &Machine) -> Option<Retirement> {
+        machine.retirement(self.stranded.get_or_init(|| self.cluster.stranded_daemons().collect()), self.now)
+    }
+
+    /// The reason under which removing the machine counts against budgets.
+    pub fn reason(&self, machine: &Machine) -> DisruptionReason {
+        self.retirement(machine).map_or_else(|| machine.consolidation_reason(), |_| DisruptionReason::Drifted)
+    }
+
+    /// Why a plan may not remove the machine, if anything forbids it. Fewer rules hold one that must be replaced.
+    pub fn hold(&self, machine: &Machine<'a>, settings: &Settings) -> Option<Hold> {
         let Some(pool) = machine.pool else {
             let message = match machine.labels.get(keys::NODE_POOL) {
                 Some(pool) => format!("its NodePool {pool} does not exist"),
@@ -127,12 +65,60 @@ impl<'a> DisruptionRules<'a> {
         if machine.node.is_some_and(|node| node.do_not_disrupt) {
             return Some(Hold::new(KeptReason::DoNotDisrupt, format!("the node has {}", keys::DO_NOT_DISRUPT)));
         }
-        let by_pods = machine.pods.iter().filter_map(|pod| self.pod_hold(pod)).min_by_key(|hold| hold.reason);
-        by_pods.or_else(|| self.pool_hold(machine, pool, settings))
+        if let Some(retirement) = self.retirement(machine).filter(|_| !pool.is_static()) {
+            return self.replacement_hold(machine, retirement.cause, settings);
+        }
+        let by_pods = machine.pods.iter().filter_map(|pod| self.move_hold(pod, settings));
+        by_pods.min_by_key(|hold| hold.reason).or_else(|| self.pool_hold(machine, pool, settings))
+    }
+
+    /// Why the pods of a machine that must be replaced may not leave it yet.
+    pub fn replacement_hold(&self, machine: &Machine<'a>, cause: RetirementCause, settings: &Settings) -> Option<Hold> {
+        let is_overruled = machine.claim.is_some_and(Claim::overrules_pods);
+        let applies = |hold: &Hold| match hold.reason {
+            KeptReason::DoNotDisrupt | KeptReason::PodDisruptionBudget => !is_overruled,
+            reason => reason != KeptReason::MoveLimit,
+        };
+        // A pod's first hold, which may be waived, would hide that nothing can take its place.
+        let by_pods = machine.pods.iter().flat_map(|pod| [self.move_hold(pod, settings), irreplaceable(pod)]).flatten();
+        // A replacement could be outgrown in turn, if other pods reach it before the daemon's.
+        let by_youth = || self.youth_hold(machine, settings).filter(|_| cause == RetirementCause::Outgrown);
+        by_pods.filter(applies).min_by_key(|hold| hold.reason).or_else(by_youth)
+    }
+
+    /// Whether pods' protections or PodDisruptionBudgets hold the machine, and none of these other rules does.
+    pub fn is_only_pinned(&self, machine: &Machine<'a>, settings: &Settings) -> bool {
+        let pins = |hold: Hold| matches!(hold.reason, KeptReason::DoNotDisrupt | KeptReason::PodDisruptionBudget);
+        self.hold(machine, settings).is_some_and(pins)
+            && machine.node.is_some_and(|node| !node.do_not_disrupt)
+            && machine.pods.iter().filter_map(|pod| self.move_hold(pod, settings)).all(pins)
+            && machine.pool.is_some_and(|pool| self.pool_hold(machine, pool, settings).is_none())
+    }
+
+    /// Why consolidation may not move the pod off a node with these settings, if anything forbids it.
+    fn move_hold(&self, pod: &'a Pod, settings: &Settings) -> Option<Hold> {
+        let starts_first = || settings.start_before_stop && self.cluster.surging_deployment(pod).is_some();
+        if let Some(hold) = self.eviction_hold(pod, starts_first) {
+            return Some(hold);
+        }
+        if !pod.needs_home() {
+            return None;
+        }
+        if settings.max_moves_per_replica_per_day == 0 {
+            return Some(Hold::new(KeptReason::MoveLimit, format!("maxMovesPerReplicaPerDay is 0 for {}", pod.key)));
+        }
+        let (mut known, owner) = (self.rollouts.borrow_mut(), (&pod.key.namespace, &pod.owner.as_ref()?.name));
+        let until = *known.entry(owner).or_insert_with(|| self.cluster.rollout_end(pod.workload(), self.now));
+        let message = || format!("{} is being rolled out", pod.workload());
+        until.map(|_| Hold { reason: KeptReason::Rollout, message: message(), until })
     }
 
     /// Why the pod may not be evicted voluntarily, if anything forbids it.
     pub fn pod_hold(&self, pod: &Pod) -> Option<Hold> {
+        self.eviction_hold(pod, || false)
+    }
+
+    fn eviction_hold(&self, pod: &Pod, starts_first: impl Fn() -> bool) -> Option<Hold> {
         let key = &pod.key;
         if let Some(defect) = &pod.defect {
             return Some(Hold::new(KeptReason::MalformedPod, format!("{key} could not be read: {defect}")));
@@ -147,17 +133,13 @@ impl<'a> DisruptionRules<'a> {
                 None => Hold::new(KeptReason::DoNotDisrupt, message),
             });
         }
-        if let Some(hold) = self.pdb_hold(pod) {
+        if pod.is_active() && pod.released_from().is_some() {
+            return Some(Hold::new(KeptReason::Busy, format!("{key} waits for its replacement to be ready")));
+        }
+        if let Some(hold) = self.pdb_hold(pod, starts_first) {
             return Some(hold);
         }
-        if !pod.needs_home() {
-            return None;
-        }
-        if pod.owner.is_none() && pod.protection != Protection::SafeToEvict {
-            return Some(Hold::new(KeptReason::UnownedPod, format!("{key} has no controller to recreate it")));
-        }
-        let unmodelled = pod.shape.unmodelled.as_ref()?;
-        Some(Hold::new(KeptReason::UnmodelledPod, format!("{key} {unmodelled}, which Tenon does not model")))
+        irreplaceable(pod)
     }
 
     /// The PodDisruptionBudgets that select the pod.
@@ -168,16 +150,23 @@ impl<'a> DisruptionRules<'a> {
 
     /// How many evictions a PodDisruptionBudget allows: its status, or else what its spec makes of its pods.
     pub fn allowance(&self, pdb: &Pdb) -> u32 {
-        pdb.disruptions_allowed.or_else(|| self.derived_allowances.get(&pdb.key).copied()).unwrap_or(0)
+        pdb.disruptions_allowed.unwrap_or_else(|| self.allowance_with(pdb, 0))
     }
 
-    fn pdb_hold(&self, pod: &Pod) -> Option<Hold> {
+    /// What its spec would allow with so many more ready pods.
+    fn allowance_with(&self, pdb: &Pdb, more: u32) -> u32 {
+        let counts = self.headcounts.get_or_init(|| self.count_heads()).get(&pdb.key);
+        counts.map_or(0, |&(expected, healthy)| pdb.allowance(expected, healthy + more))
+    }
+
+    fn pdb_hold(&self, pod: &Pod, starts_first: impl Fn() -> bool) -> Option<Hold> {
         if !pod.is_active() || (pod.is_node_bound() && !pod.is_evicted_by_drain()) {
             return None;
         }
         let message = match self.pdbs_of(pod).as_slice() {
             [] => return None,
             [pdb] if self.allowance(pdb) > 0 || !pdb.charges(pod) => return None,
+            [pdb] if starts_first() && self.allowance_with(pdb, 1) > 0 => return None,
             [pdb] => format!("PodDisruptionBudget {} allows no eviction of {}", pdb.key, pod.key),
             [first, second, ..] => {
                 format!(
@@ -191,7 +180,7 @@ impl<'a> DisruptionRules<'a> {
 
     fn pool_hold(&self, machine: &Machine, pool: &NodePool, settings: &Settings) -> Option<Hold> {
         let name = &pool.name;
-        if pool.is_static {
+        if pool.is_static() {
             return Some(Hold::new(KeptReason::StaticPool, format!("NodePool {name} has a fixed number of replicas")));
         }
         let Some(quiet) = pool.consolidate_after else {
@@ -204,11 +193,15 @@ impl<'a> DisruptionRules<'a> {
             let message = format!("NodePool {name} consolidates only empty nodes (WhenEmpty)");
             return Some(Hold::new(KeptReason::ConsolidationPolicy, message));
         }
-        let last_event = machine.claim.and_then(|claim| claim.last_pod_event.or_else(|| claim.since("Initialized")));
+        let last_event = machine.claim.and_then(Claim::quiet_since);
         if let Some(end) = self.wait(last_event.or_else(|| machine.born_at()), quiet) {
             let message = format!("consolidateAfter of NodePool {name} holds it");
             return Some(Hold::timed(KeptReason::ConsolidateAfter, message, end));
         }
+        self.youth_hold(machine, settings)
+    }
+
+    fn youth_hold(&self, machine: &Machine, settings: &Settings) -> Option<Hold> {
         let end = self.wait(machine.born_at(), settings.min_node_lifetime)?;
         Some(Hold::timed(KeptReason::MinNodeLifetime, "minNodeLifetime holds it".to_owned(), end))
     }
@@ -219,19 +212,30 @@ impl<'a> DisruptionRules<'a> {
         (length.is_positive() && end > self.now).then_some(end)
     }
 
-    fn derive_allowances(&mut self) {
-        let mut counts: FxHashMap<&crate::Key, (&Pdb, u32, u32)> = FxHashMap::default();
+    fn count_heads(&self) -> FxHashMap<&'a crate::Key, (u32, u32)> {
+        let mut counts: FxHashMap<&crate::Key, (u32, u32)> = FxHashMap::default();
         for pod in self.cluster.pods().filter(|pod| pod.is_active()) {
             for pdb in self.pdbs_of(pod) {
-                let (_, expected, healthy) = counts.entry(&pdb.key).or_insert((pdb, 0, 0));
-                *expected += 1;
+                let (expected, healthy) = counts.entry(&pdb.key).or_default();
+                *expected += u32::from(pod.released_from().is_none());
                 *healthy += u32::from(pod.ready);
             }
         }
-        let allowances =
-            counts.into_iter().map(|(key, (pdb, expected, healthy))| (key, pdb.allowance(expected, healthy)));
-        self.derived_allowances = allowances.collect();
+        counts
     }
+}
+
+/// Why no plan can count on the pod coming back elsewhere.
+fn irreplaceable(pod: &Pod) -> Option<Hold> {
+    let key = &pod.key;
+    if !pod.needs_home() {
+        return None;
+    }
+    if pod.owner.is_none() && pod.protection != Protection::SafeToEvict {
+        return Some(Hold::new(KeptReason::UnownedPod, format!("{key} has no controller to recreate it")));
+    }
+    let unmodelled = pod.shape.unmodelled.as_ref()?;
+    Some(Hold::new(KeptReason::UnmodelledPod, format!("{key} {unmodelled}, which Tenon does not model")))
 }
 
 impl Machine<'_> {

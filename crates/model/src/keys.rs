@@ -21,6 +21,13 @@ pub const REGISTERED: &str = "karpenter.sh/registered";
 /// Label: the node has been ready for pods.
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 
+/// Label: which revision of a Deployment a pod is of. Its ReplicaSet selects by it.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+/// Label: the pod is released from its ReplicaSet. The value is its former `pod-template-hash`.
+pub const RELEASED: &str = "tenon.sh/released";
+/// Label, with the value `true`: the pod holds the headroom of the Node that owns it.
+pub const PLACEHOLDER: &str = "tenon.sh/placeholder";
+
 /// Older labels that nodes still carry, each with the label whose value it repeats.
 pub const ALIASES: [(&str, &str); 6] = [
     ("beta.kubernetes.io/arch", ARCH),
@@ -37,6 +44,20 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// Annotation: dollars that restarting this pod costs.
 pub const EVICTION_COST: &str = "tenon.sh/eviction-cost";
+/// Annotation: the heavier NodePool that was out of capacity when this claim was made.
+pub const STAND_IN_FOR: &str = "tenon.sh/stand-in-for";
+/// Annotation: the instance type that the plan counts on, among those that this claim allows.
+pub const FIRST_CHOICE: &str = "tenon.sh/first-choice";
+/// Annotation: the claim of a static pool that this one was made to replace.
+pub const REPLACES: &str = "tenon.sh/replaces";
+/// Annotation: the hash of a pool's template, on the pool and on each claim as of its creation.
+pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
+/// Annotation: how that hash was computed. Only hashes of one version compare.
+pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+/// Annotation: when the pods of a deleted claim are gone, whatever protects them.
+pub const TERMINATION_DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+/// Annotation: whether the claim's `minValues` are lower than its pool's.
+pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 
 /// Taint (`NoSchedule`): the node is about to be drained.
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
@@ -46,6 +67,8 @@ pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 /// Taint (`PreferNoSchedule`): a later step drains the node.
 pub const LEAVING_SOON: &str = "tenon.sh/leaving-soon";
+/// Taint (`PreferNoSchedule`): the node would go if its pods could.
+pub const PINNED: &str = "tenon.sh/pinned";
 /// Taint (`NoSchedule`): a new node waits until the pods planned for it are aimed at it.
 pub const AWAITING_PODS: &str = "tenon.sh/awaiting-pods";
 

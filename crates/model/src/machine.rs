@@ -75,7 +75,7 @@ impl Cluster {
             machine.anticipate(claim);
         }
         machine.capacity.raise_to(&machine.allocatable);
-        machine.taints.retain(|taint| ![keys::LEAVING_SOON, keys::AWAITING_PODS].contains(&&*taint.key));
+        machine.taints.retain(|taint| ![keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS].contains(&&*taint.key));
         if node.is_some_and(|node| node.cordoned) {
             machine.taints.push(Taint::new(keys::UNSCHEDULABLE, Effect::NoSchedule));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Labels, Name, PoolRequirement, Resources, Taint};
+use crate::{Labels, Name, PoolRequirement, Resources, Taint, keys};
 
 /// A Node.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +31,8 @@ pub struct Node {
     pub allocatable: Resources,
     /// Whether the condition `Ready` is true.
     pub ready: bool,
+    /// `status.conditions` by type, without their messages.
+    pub conditions: BTreeMap<Name, Condition>,
     /// Whether it is annotated `karpenter.sh/do-not-disrupt: "true"`.
     pub do_not_disrupt: bool,
     /// When it was created.
@@ -64,6 +66,12 @@ pub struct Claim {
     pub taints: Vec<Taint>,
     /// `spec.startupTaints`.
     pub startup_taints: Vec<Taint>,
+    /// `spec.expireAfter`; `None` is `Never`.
+    pub expire_after: Option<SignedDuration>,
+    /// `spec.terminationGracePeriod`.
+    pub termination_grace_period: Option<SignedDuration>,
+    /// `status.imageID`.
+    pub image_id: Option<Name>,
     /// `status.providerID`.
     pub provider_id: Option<Name>,
     /// `status.nodeName`.
@@ -91,6 +99,21 @@ impl Claim {
     /// Since when the condition of this type has been true.
     pub fn since(&self, condition: &str) -> Option<Timestamp> {
         self.conditions.get(condition).filter(|condition| condition.status == Some(true))?.since
+    }
+
+    /// The start of the wait that `consolidateAfter` sets.
+    pub fn quiet_since(&self) -> Option<Timestamp> {
+        self.last_pod_event.or_else(|| self.since("Initialized"))
+    }
+
+    /// When its pods must be gone, if it is being deleted under a deadline.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.annotations.get(keys::TERMINATION_DEADLINE)?.parse().ok()
+    }
+
+    /// When it is deleted, whatever its pods and budgets say.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.created_at?.checked_add(self.expire_after?).ok()
     }
 }
 
@@ -125,11 +148,13 @@ impl NodeClassRef {
     }
 }
 
-/// A KWOKNodeClass.
+/// A node class, as far as it is the same for every provider.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeClass {
     /// Its name.
     pub name: Name,
+    /// `metadata.generation`.
+    pub generation: i64,
     /// False only if its `Ready` condition says so.
     pub ready: bool,
     /// How long after a launch the Node appears.

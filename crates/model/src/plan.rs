@@ -1,11 +1,16 @@
 //! What the planner is asked, and what it answers.
 
-use std::collections::BTreeSet;
+mod bill;
+mod scheduling;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+pub use self::scheduling::{DefaultSpread, SchedulingPolicy};
 use crate::{
-    Catalog, Cluster, DisruptionReason, Hold, Key, Labels, Money, Name, NodeTemplate, Price, Resources, SettingsPatch,
+    Catalog, Cluster, Crowding, DisruptionReason, Hold, Key, Labels, Money, Name, NodeTemplate, Offering, Outlooks,
+    Price, Resources, Retirement, SettingsPatch,
 };
 
 /// What to plan, besides the cluster and the catalog.
@@ -22,6 +27,20 @@ pub struct Request {
     pub steering: bool,
     /// Nodes that must stay. They may still take pods.
     pub busy: BTreeSet<Name>,
+    /// Whether spot nodes may be replaced with spot nodes.
+    pub spot_to_spot: bool,
+    /// Whether a swap of spot nodes needs its margin, its choice of offerings, and diversity.
+    pub spot_rules: bool,
+    /// How preferences, `minValues` and pods without a spread of their own are treated.
+    pub scheduling: SchedulingPolicy,
+    /// What recent prices, interruptions and launches say of offerings.
+    pub outlooks: Outlooks,
+    /// By pool, how many times sooner than its `payback` a saving is expected to end, since its demand is on the move.
+    pub haste: BTreeMap<Name, f64>,
+    /// Whether the plan is one of many. Small problems then get less search, and the bound may be loose.
+    pub is_routine: bool,
+    /// Whether to work out [`Plan::crowding`].
+    pub crowding: bool,
     /// How many threads may work. The plan does not depend on it.
     pub threads: usize,
 }
@@ -35,6 +54,13 @@ impl Request {
             consolidate: true,
             steering: true,
             busy: BTreeSet::new(),
+            spot_to_spot: true,
+            spot_rules: true,
+            scheduling: SchedulingPolicy::default(),
+            outlooks: Outlooks::new(),
+            haste: BTreeMap::new(),
+            is_routine: false,
+            crowding: false,
             threads: 2,
         }
     }
@@ -45,7 +71,7 @@ impl Request {
 pub struct Plan {
     /// In an order in which they can run one by one. Stopping after any of them is safe.
     pub steps: Vec<Step>,
-    /// The connected sets of steps, each worth its evictions as a whole.
+    /// The connected sets of steps, each worth its evictions as a whole unless it replaces a node that must go.
     pub changes: Vec<Change>,
     /// Nodes that were being deleted anyway. The provisioning steps find room for their pods.
     pub leaving: Vec<Leaving>,
@@ -53,12 +79,16 @@ pub struct Plan {
     pub kept: Vec<Kept>,
     /// Every pod that stays without a node, and why.
     pub unschedulable: Vec<Unschedulable>,
+    /// Where the room of each CapacityBuffer is, if it asks for any.
+    pub buffers: Vec<BufferRoom>,
     /// Dollars per hour.
     pub cost: Cost,
     /// How many pods need a node, daemons aside.
     pub pods: usize,
     /// What the reader should know, such as a pool that can launch nothing.
     pub notes: Vec<String>,
+    /// How full the nodes end up, if the request asks.
+    pub crowding: Option<Crowding>,
 }
 
 impl Plan {
@@ -92,8 +122,12 @@ pub struct Step {
     pub launches: Vec<Launch>,
     /// The node that goes; `None` in a step that only provisions.
     pub drain: Option<Drain>,
+    /// Why that node goes whatever it saves, if it must.
+    pub retirement: Option<Retirement>,
     /// In eviction order. Pods of one owner and shape may swap destinations, spread permitting.
     pub moves: Vec<Move>,
+    /// The machines and launches that take on room for CapacityBuffers. The step waits for them as for those of its moves.
+    pub reserves: Vec<Name>,
 }
 
 /// A node to launch.
@@ -103,7 +137,7 @@ pub struct Launch {
     pub name: Name,
     /// Its pool.
     pub pool: Name,
-    /// The values chosen for the pool's open labels.
+    /// The values chosen for the pool's open labels, and for those of its offering that pods tell apart.
     pub labels: Labels,
     /// The offering that the plan counts on.
     pub choice: LaunchOption,
@@ -113,6 +147,8 @@ pub struct Launch {
     pub price_ceiling: Money,
     /// Requests of its daemons and of every pod that the plan puts on it.
     pub requests: Resources,
+    /// The keys whose `minValues` its options fall short of, each with the number of values that they do have.
+    pub relaxed_min_values: BTreeMap<Name, u32>,
 }
 
 impl Launch {
@@ -128,10 +164,15 @@ impl Launch {
         cluster: &'a Cluster,
         catalog: &'a Catalog,
     ) -> Option<NodeTemplate<'a>> {
-        let (pool, kind) = (cluster.pools.get(&self.pool)?, catalog.types.get(&option.instance_type)?);
-        let offerings = kind.offerings.iter().filter(|offering| {
-            offering.available && offering.zone == option.zone && offering.capacity_type == option.capacity_type
-        });
+        let pool = cluster.pools.get(&self.pool)?;
+        let kind = catalog.types_for(pool).get(&option.instance_type)?;
+        let is_meant = |offering: &&Offering| {
+            (offering.available && offering.zone == option.zone && offering.capacity_type == option.capacity_type)
+                && self.labels.iter().all(|(key, value)| offering.labels.get(key).is_none_or(|own| own == value))
+                && (option.prepaid.is_none()
+                    || option.prepaid.as_ref() == offering.prepaid.as_ref().map(|it| &it.quota))
+        };
+        let offerings = kind.offerings.iter().filter(is_meant);
         offerings.filter_map(|offering| NodeTemplate::new(pool, kind, offering, &self.labels)).next()
     }
 }
@@ -147,6 +188,8 @@ pub struct LaunchOption {
     pub capacity_type: Name,
     /// Its price.
     pub price: Price,
+    /// The reservation or commitment that already pays for it, as a key of [`Catalog::quotas`].
+    pub prepaid: Option<Name>,
 }
 
 /// A node to drain and remove.
@@ -178,9 +221,9 @@ pub struct Move {
 /// Drains and launches that depend on each other.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
-    /// Hourly price of the nodes that it removes.
+    /// What the nodes that it removes add to the hourly bill.
     pub removed: Money,
-    /// Hourly price of the nodes that it launches.
+    /// What the nodes that it launches add to it.
     pub launched: Money,
     /// Pods that it restarts.
     pub evictions: usize,
@@ -206,6 +249,27 @@ pub struct Kept {
     pub price: Price,
     /// Why it stays.
     pub hold: Hold,
+    /// Whether only a pod's protection or a PodDisruptionBudget holds it, and removing it would pay.
+    pub worth_removing: bool,
+    /// An estimate of the hourly saving that its hold is in the way of.
+    pub blocked_saving: Money,
+    /// Why it should go all the same, if it should.
+    pub retirement: Option<Retirement>,
+}
+
+/// The room that a CapacityBuffer asks for, counted in its pods.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BufferRoom {
+    /// The buffer.
+    pub buffer: Key,
+    /// How many of its pods today's machines, starting ones included, have no room for.
+    pub missing: u32,
+    /// How many of those no launch helps.
+    pub homeless: u32,
+    /// Why none does.
+    pub message: Option<String>,
+    /// How many each machine or launch has room for after the last step.
+    pub hosts: BTreeMap<Name, u32>,
 }
 
 /// A pod that gets no node.
@@ -217,7 +281,7 @@ pub struct Unschedulable {
     pub message: String,
 }
 
-/// The fleet's hourly cost at catalog prices.
+/// The fleet's hourly bill: catalog prices, less what is prepaid, plus the CPU credits of burstable nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     /// Now.

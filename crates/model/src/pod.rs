@@ -39,6 +39,8 @@ pub struct Pod {
     pub started_at: Option<Timestamp>,
     /// `deletionTimestamp`.
     pub deleted_at: Option<Timestamp>,
+    /// `terminationGracePeriodSeconds`, if it is stated.
+    pub termination_grace: Option<SignedDuration>,
     /// What its annotations say about evicting it.
     pub protection: Protection,
     /// The annotation `controller.kubernetes.io/pod-deletion-cost`.
@@ -86,6 +88,8 @@ pub enum Protection {
     NotSafeToEvict,
     /// `cluster-autoscaler.kubernetes.io/safe-to-evict: "true"`: it may go even if nothing recreates it.
     SafeToEvict,
+    /// `karpenter.sh/do-not-disrupt` with a value that protects nothing, though it may be meant to.
+    Invalid,
 }
 
 impl Pod {
@@ -124,7 +128,7 @@ impl Pod {
     pub fn is_protected(&self, now: Timestamp) -> bool {
         self.is_active()
             && match self.protection {
-                Protection::None | Protection::SafeToEvict => false,
+                Protection::None | Protection::SafeToEvict | Protection::Invalid => false,
                 Protection::DoNotDisrupt | Protection::NotSafeToEvict => true,
                 Protection::DoNotDisruptFor(_) => self.protected_until().is_none_or(|end| now < end),
             }

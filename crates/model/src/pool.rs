@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Budget, BudgetSize, Labels, Name, NodeClassRef, Requirement, Resources, Taint};
+use crate::{
+    Budget, BudgetSize, Condition, Labels, Name, NodeClassRef, Operator, Requirement, Resources, Stamp, Taint, keys,
+};
 
 /// A NodePool. Its `Default` holds Karpenter's defaults.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +31,8 @@ pub struct NodePool {
     pub expire_after: Option<Name>,
     /// `terminationGracePeriod` as written.
     pub termination_grace_period: Option<Name>,
+    /// What those two mean.
+    pub lifetimes: Lifetimes,
     /// Which nodes may be consolidated.
     pub consolidation: ConsolidationPolicy,
     /// How long after its last pod event; `None` is `Never`.
@@ -39,8 +43,12 @@ pub struct NodePool {
     pub limits: BTreeMap<Name, i64>,
     /// Heavier pools are tried first.
     pub weight: u32,
-    /// Whether it has `replicas`, and so is neither grown for pods nor consolidated.
-    pub is_static: bool,
+    /// How many nodes it has, if that is fixed.
+    pub replicas: Option<u32>,
+    /// The hash of its template, as its annotations give it.
+    pub stamp: Option<Stamp>,
+    /// Its status.
+    pub status: PoolStatus,
     /// `deletionTimestamp`.
     pub deleted_at: Option<Timestamp>,
 }
@@ -58,18 +66,60 @@ impl Default for NodePool {
             startup_taints: Vec::new(),
             expire_after: None,
             termination_grace_period: None,
+            lifetimes: Lifetimes::default(),
             consolidation: ConsolidationPolicy::default(),
             consolidate_after: Some(SignedDuration::ZERO),
             budgets: vec![Budget { nodes: BudgetSize::Percent(10), schedule: None, reasons: None }],
             limits: BTreeMap::new(),
             weight: 0,
-            is_static: false,
+            replicas: None,
+            stamp: None,
+            status: PoolStatus::default(),
             deleted_at: None,
         }
     }
 }
 
+/// How long the nodes of a pool live, and take to go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lifetimes {
+    /// `None` is `Never`.
+    pub expire_after: Option<SignedDuration>,
+    /// `None` waits for ever.
+    pub termination_grace_period: Option<SignedDuration>,
+}
+
+/// The status of a NodePool.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PoolStatus {
+    /// The summed capacity of its nodes, and their number as `nodes`.
+    pub resources: Resources,
+    /// `nodeClassObservedGeneration`.
+    pub class_generation: i64,
+    /// Its conditions, by type.
+    pub conditions: BTreeMap<Name, Condition>,
+}
+
 impl NodePool {
+    /// Whether it has `replicas`, and so is neither grown for pods nor consolidated.
+    pub fn is_static(&self) -> bool {
+        self.replicas.is_some()
+    }
+
+    /// Why it may launch nothing, for a fault that its schema does not catch.
+    pub fn fault(&self) -> Option<String> {
+        let taints: Vec<&Taint> = self.taints.iter().chain(&self.startup_taints).collect();
+        if let Some(at) = (0..taints.len()).find(|&at| taints[..at].iter().any(|other| other.is_same(taints[at]))) {
+            return Some(format!("the taint {} stands twice", taints[at]));
+        }
+        let is_unknown = |wanted: &&Requirement| {
+            (&*wanted.key, wanted.operator) == (keys::CAPACITY_TYPE, Operator::In)
+                && !["on-demand", "spot", "reserved"].into_iter().any(|known| wanted.accepts(Some(known)))
+        };
+        let unknown = self.requirements.iter().map(|wanted| &wanted.requirement).find(is_unknown)?;
+        Some(format!("{} allows none of on-demand, spot and reserved", unknown.key))
+    }
+
     /// What a node of this capacity counts against the limits.
     pub fn usage_of(capacity: &Resources) -> Resources {
         let mut usage = capacity.clone();

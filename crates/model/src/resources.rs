@@ -61,6 +61,21 @@ impl Resources {
         other.iter().for_each(|(name, amount)| self.set(name, self.get(name).max(amount)));
     }
 
+    /// Each amount, but no more than `most` has and no less than zero.
+    pub fn within(&self, most: &Resources) -> Resources {
+        self.iter().map(|(name, amount)| (name, amount.min(most.get(name)).max(0))).collect()
+    }
+
+    /// What is left of each amount without `other`, and no less than zero.
+    pub fn beyond(&self, other: &Resources) -> Resources {
+        self.iter().map(|(name, amount)| (name, amount.saturating_sub(other.get(name)).max(0))).collect()
+    }
+
+    /// Whether every amount is zero.
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
     /// The first requested resource that `room` has too little of. What is not requested is not checked.
     pub fn first_excess(&self, room: &Resources) -> Option<&str> {
         self.iter().find(|(name, amount)| *amount > room.get(name)).map(|(name, _)| name)
@@ -70,17 +85,23 @@ impl Resources {
     pub fn fits(&self, room: &Resources) -> bool {
         self.first_excess(room).is_none()
     }
+
+    fn combine(&mut self, other: &Resources, by: impl Fn(i64, i64) -> i64) {
+        (self.cpu, self.memory, self.pods) =
+            (by(self.cpu, other.cpu), by(self.memory, other.memory), by(self.pods, other.pods));
+        other.others.iter().for_each(|(name, amount)| self.set(name, by(self.get(name), *amount)));
+    }
 }
 
 impl AddAssign<&Resources> for Resources {
     fn add_assign(&mut self, other: &Resources) {
-        other.iter().for_each(|(name, amount)| self.set(name, self.get(name).saturating_add(amount)));
+        self.combine(other, i64::saturating_add);
     }
 }
 
 impl SubAssign<&Resources> for Resources {
     fn sub_assign(&mut self, other: &Resources) {
-        other.iter().for_each(|(name, amount)| self.set(name, self.get(name).saturating_sub(amount)));
+        self.combine(other, i64::saturating_sub);
     }
 }
 

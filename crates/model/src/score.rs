@@ -57,14 +57,11 @@ pub fn spread_term(count: u32, domains: usize, max_skew: u32) -> f64 {
 }
 
 /// The soft constraints of a pod that states no spread at all. A node that lacks one's key only skips that one.
-/// The pod's own labels stand in for the selector of its controller.
 pub fn default_spreads(pod: &Pod) -> Vec<Spread> {
-    let is_replica = ["ReplicaSet", "StatefulSet", "ReplicationController"].iter().any(|kind| pod.is_owned_by(kind));
-    if !is_replica || !pod.shape.spreads.is_empty() || !pod.shape.preferences.spreads.is_empty() {
+    if !takes_default_spreads(pod) {
         return Vec::new();
     }
-    let shared = pod.labels.iter().filter(|(key, _)| !PER_POD_LABELS.contains(&&***key));
-    let selector = LabelSelector::exact(shared.map(|(key, value)| (key.clone(), value.clone())));
+    let selector = replica_selector(pod);
     let over = |(key, max_skew): (&str, u32)| Spread {
         topology_key: key.into(),
         max_skew,
@@ -74,6 +71,17 @@ pub fn default_spreads(pod: &Pod) -> Vec<Spread> {
         honors_taints: false,
     };
     [(keys::HOSTNAME, 3), (keys::ZONE, 5)].map(over).into()
+}
+
+pub(crate) fn takes_default_spreads(pod: &Pod) -> bool {
+    let is_replica = ["ReplicaSet", "StatefulSet", "ReplicationController"].iter().any(|kind| pod.is_owned_by(kind));
+    is_replica && pod.shape.spreads.is_empty() && pod.shape.preferences.spreads.is_empty()
+}
+
+/// The pod's own labels stand in for the selector of its controller.
+pub(crate) fn replica_selector(pod: &Pod) -> LabelSelector {
+    let shared = pod.labels.iter().filter(|(key, _)| !PER_POD_LABELS.contains(&&***key));
+    LabelSelector::exact(shared.map(|(key, value)| (key.clone(), value.clone())))
 }
 
 /// How many feasible nodes end the search in a cluster of `nodes`. Only those are scored.

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use crate::{Amount, Cluster, Money, Name, Pod};
+use crate::{Amount, Cluster, Headroom, Money, Name, Pod};
 
 /// A pool is allowed at least this many evictions a minute when its rate is a percentage.
 const LEAST_EVICTIONS_PER_MINUTE: u32 = 20;
@@ -28,9 +28,18 @@ macro_rules! settings {
             $($(#[$doc])+ pub $field: Option<$type>,)+
         }
 
+        impl SettingsPatch {
+            /// What this states, and for the rest what `fallback` does.
+            pub fn or(&self, fallback: &SettingsPatch) -> SettingsPatch {
+                Self { $($field: self.$field.as_ref().or(fallback.$field.as_ref()).cloned(),)+ }
+            }
+        }
+
         impl Settings {
             fn apply(&mut self, patch: &SettingsPatch) {
-                $(self.$field = patch.$field.unwrap_or(self.$field);)+
+                $(if let Some(value) = &patch.$field {
+                    self.$field.clone_from(value);
+                })+
             }
         }
     };
@@ -49,10 +58,18 @@ settings! {
     payback: SignedDuration = SignedDuration::from_hours(24),
     /// A change must save this fraction, from 0 to 1, of the price of the nodes that it replaces.
     min_saving: f64 = 0.05,
+    /// Capacity goes only if it was surplus for this long. The control loop lengthens it when demand returns.
+    stabilization_window: SignedDuration = SignedDuration::from_mins(5),
     /// A younger node is not consolidated.
     min_node_lifetime: SignedDuration = SignedDuration::from_mins(10),
     /// The rate of voluntary evictions.
     max_evictions_per_minute: Amount = Amount::Percent(10),
+    /// A workload's voluntary evictions in a rolling day, over its replicas.
+    max_moves_per_replica_per_day: u32 = 3,
+    /// Whether a Deployment's pod is evicted only once its replacement is ready.
+    start_before_stop: bool = false,
+    /// The room to keep free on each node.
+    headroom: Headroom = Headroom::default(),
 }
 
 /// Whether Tenon disrupts a pool.

@@ -7,6 +7,8 @@ use crate::{Key, LabelSelector, Labels, Name, NodeSelector, NodeSelectorTerm, Re
 pub struct PodShape {
     /// Effective requests, with one pod slot.
     pub requests: Resources,
+    /// Effective limits of CPU and memory; zero where some container has none. Scheduling ignores them.
+    pub limits: Resources,
     /// Which nodes it accepts.
     pub placement: Placement,
     /// Host ports of containers and sidecars.

@@ -1,5 +1,6 @@
 //! The nodes that a pool could launch.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{Catalog, InstanceType, Labels, Name, Node, NodePool, Offering, Operator, keys};
@@ -65,6 +66,13 @@ impl<'a> NodeTemplate<'a> {
         UNNAMED
     }
 
+    /// The labels that tell its offering from others of the same type, zone and capacity type.
+    pub fn distinction(&self) -> impl Iterator<Item = (&'a Name, &'a Name)> + use<'a> {
+        let (own, offerings) = (self.offering, &self.instance_type.offerings);
+        let alike = offerings.iter().filter(move |it| it.zone == own.zone && it.capacity_type == own.capacity_type);
+        own.labels.iter().filter(move |(key, value)| alike.clone().any(|other| !other.labels.has(key, value)))
+    }
+
     /// The node under this name, ready and initialized.
     pub fn node(&self, name: &Name) -> Node {
         let mut labels = self.labels.clone();
@@ -84,13 +92,25 @@ impl<'a> NodeTemplate<'a> {
 impl NodePool {
     /// Every available offering that the pool allows, with `chosen` as the values of its open labels.
     pub fn templates<'a>(&'a self, catalog: &'a Catalog, chosen: &Labels) -> Vec<NodeTemplate<'a>> {
-        if self.is_static || self.deleted_at.is_some() {
+        if self.is_static() || self.deleted_at.is_some() {
             return Vec::new();
         }
-        let offered =
-            catalog.types.values().flat_map(|kind| kind.offerings.iter().map(move |offering| (kind, offering)));
+        let offered = catalog
+            .types_for(self)
+            .values()
+            .flat_map(|kind| kind.offerings.iter().map(move |offering| (kind, offering)));
         let available = offered.filter(|(_, offering)| offering.available);
         available.filter_map(|(kind, offering)| NodeTemplate::new(self, kind, offering, chosen)).collect()
+    }
+
+    /// The keys whose `minValues` these options, given by their labels, miss, and how many values they have of each.
+    pub fn min_values_missed<'l>(&self, options: impl Iterator<Item = &'l Labels> + Clone) -> BTreeMap<Name, u32> {
+        let missed = self.requirements.iter().filter_map(|wanted| {
+            let (key, least) = (&wanted.requirement.key, wanted.min_values?);
+            let values: BTreeSet<&Name> = options.clone().filter_map(|labels| labels.get(key)).collect();
+            (values.len() < least as usize).then(|| (key.clone(), values.len() as u32))
+        });
+        missed.collect()
     }
 
     /// The keys that the requirements name but neither the template nor the cloud sets: a launch chooses their values.
@@ -105,7 +125,7 @@ impl NodePool {
                     .is_some_and(|(domain, _)| ["karpenter.sh", "karpenter.k8s.aws"].contains(&domain))
                 || keys::ALIASES.iter().any(|(alias, _)| *alias == key)
                 || self.labels.get(key).is_some()
-                || catalog.types.values().any(defines)
+                || catalog.types_for(self).values().any(defines)
         };
         let named = self.requirements.iter().map(|wanted| &wanted.requirement);
         let mut open: Vec<Name> =

@@ -26,6 +26,8 @@ pub struct VolumeClaim {
     pub selected_node: Option<Name>,
     /// Whether its access mode is `ReadWriteOncePod`.
     pub single_pod: bool,
+    /// Whether several nodes may mount it at once: `ReadWriteMany` or `ReadOnlyMany`.
+    pub many_nodes: bool,
     /// Whether it is being deleted or has lost its volume.
     pub unusable: bool,
 }

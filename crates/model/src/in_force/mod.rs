@@ -1,0 +1,89 @@
+//! From what a provider lists to what plans go by.
+
+mod commitments;
+mod overlays;
+
+use std::sync::Arc;
+
+use self::commitments::Ledger;
+use crate::catalog::standard_key;
+use crate::{Catalog, Cluster, InstanceType, Name, NodePool, Requirement, keys};
+
+const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+
+impl Catalog {
+    /// This catalog under the cluster's overlays, discounts and commitments, with what its machines use taken from
+    /// the quotas. It is for a provider's catalog: a second call would discount twice.
+    pub fn in_force(&self, cluster: &Cluster) -> Catalog {
+        let mut catalog = self.clone();
+        cluster.pools.values().for_each(|pool| catalog.dedicate(pool));
+        // Commitments are measured in list prices, so they go first.
+        let ledger = Ledger::draw_up(&catalog, cluster);
+        ledger.offer_rest(&mut catalog);
+        catalog.discount(cluster);
+        catalog.overlay(cluster);
+        for (machine, share) in &ledger.covered {
+            let price = catalog.price_of(&machine.labels, &machine.capacity).hourly;
+            catalog.paid_for.insert(machine.name.clone(), price.times(*share));
+        }
+        catalog
+    }
+
+    /// What the reader of a plan should know of the cluster's overlays and commitments.
+    pub fn notes_on_terms(&self, cluster: &Cluster) -> Vec<String> {
+        let conflicts = self.overlay_conflicts(cluster).into_iter().map(|(loser, winner)| {
+            format!("NodeOverlay {loser} has no effect: {winner} has the same weight and sets the same thing.")
+        });
+        conflicts.chain(Ledger::draw_up(self, cluster).notes(self)).collect()
+    }
+
+    /// EC2 sells every type with either tenancy, and lists it with the default.
+    fn dedicate(&mut self, pool: &NodePool) {
+        let mut required = pool.requirements.iter().map(|wanted| &wanted.requirement);
+        if !pool.labels.has(TENANCY, "dedicated")
+            && !required.any(|wanted| &*wanted.key == TENANCY && !wanted.accepts(Some("default")))
+        {
+            return;
+        }
+        let mut types = self.types_for(pool).clone();
+        for kind in types.values_mut().filter(|kind| kind.labels.get(TENANCY).is_some()) {
+            Arc::make_mut(kind).labels.insert(TENANCY, "dedicated");
+        }
+        self.by_pool.insert(pool.name.clone(), types);
+    }
+
+    fn discount(&mut self, cluster: &Cluster) {
+        let mut discounts: Vec<_> = cluster.agreements.values().flat_map(|agreement| &agreement.discounts).collect();
+        if discounts.is_empty() {
+            return;
+        }
+        discounts.sort_by(|a, b| a.share.total_cmp(&b.share));
+        for kind in self.views_mut().flat_map(|types| types.values_mut()) {
+            let listed = kind.clone();
+            for discount in &discounts {
+                for at in matching(&listed, &discount.requirements, None) {
+                    let price = listed.offerings[at].price.hourly.times(1.0 - discount.share);
+                    Arc::make_mut(kind).offerings[at].price.hourly = price;
+                }
+            }
+        }
+    }
+}
+
+/// The positions of the type's offerings whose nodes would meet the requirements, in this pool or in none.
+fn matching(kind: &InstanceType, requirements: &[Requirement], pool: Option<&NodePool>) -> impl Iterator<Item = usize> {
+    // The type's own labels rule out most, without a look at each offering.
+    let is_candidate = requirements
+        .iter()
+        .all(|wanted| kind.labels.get(standard_key(&wanted.key)).is_none_or(|value| wanted.accepts(Some(value))));
+    (0..if is_candidate { kind.offerings.len() } else { 0 }).filter(move |at| {
+        requirements.iter().all(|wanted| {
+            let value = kind.label(&kind.offerings[*at], &wanted.key).or_else(|| pool_label(pool?, &wanted.key));
+            wanted.accepts(value.map(|value| &**value))
+        })
+    })
+}
+
+fn pool_label<'a>(pool: &'a NodePool, key: &str) -> Option<&'a Name> {
+    if key == keys::NODE_POOL { Some(&pool.name) } else { pool.labels.get(key) }
+}
