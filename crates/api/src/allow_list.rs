@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tenon_model::{Kind, keys};
 
+use crate::error::Fault;
 use crate::{InputError, RESOURCES, Resource, wire};
 
 // A list is a row of names. A name alone keeps its whole value. Braces after it keep only the fields within them,
@@ -14,7 +15,9 @@ use crate::{InputError, RESOURCES, Resource, wire};
 const METADATA: &str = "name namespace uid generation creationTimestamp deletionTimestamp labels finalizers
     ownerReferences { apiVersion kind name uid controller }";
 
-const ANNOTATIONS: [&str; 8] = [
+const ANNOTATIONS: [&str; 10] = [
+    keys::POOL_HASH,
+    keys::POOL_HASH_VERSION,
     keys::DO_NOT_DISRUPT,
     keys::SAFE_TO_EVICT,
     keys::EVICTION_COST,
@@ -32,7 +35,7 @@ const CONTAINER: &str = "name restartPolicy resources { requests limits }
 
 const POD_SPEC: &str = "nodeName schedulingGates resources overhead hostNetwork nodeSelector affinity tolerations
     topologySpreadConstraints priority priorityClassName schedulerName resourceClaims { name }
-    schedulingGroup workloadRef
+    schedulingGroup workloadRef terminationGracePeriodSeconds
     volumes {
         name persistentVolumeClaim { claimName } ephemeral { }
         awsElasticBlockStore { volumeID readOnly } gcePersistentDisk { pdName readOnly }
@@ -49,17 +52,32 @@ const VOLUME_SPEC: &str = "nodeAffinity csi { driver volumeHandle } awsElasticBl
     gcePersistentDisk { pdName } azureDisk { diskURI } cinder { volumeID } vsphereVolume { volumePath }
     portworxVolume { volumeID }";
 
-const POLICY_SPEC: &str =
-    "nodePools mode evictionCost launchCost nodeCost payback minSaving minNodeLifetime maxEvictionsPerMinute";
+const POLICY_SPEC: &str = "nodePools mode evictionCost launchCost nodeCost payback minSaving stabilizationWindow
+    minNodeLifetime maxEvictionsPerMinute maxMovesPerReplicaPerDay startBeforeStop headroom { perNode }";
+
+const REQUIREMENTS: &str = "requirements { key operator values }";
+
+const OBSERVED_CONDITIONS: &str = "conditions { type status reason lastTransitionTime observedGeneration }";
+
+/// Nothing that names the account, such as a role or a subnet, and never `userData`.
+const EC2_SPEC: &str = "amiFamily amiSelectorTerms { alias } instanceStorePolicy ipPrefixCount connectionTracking
+    kubelet { maxPods podsPerCore kubeReserved systemReserved evictionHard } cpuOptions { nestedVirtualization }
+    blockDeviceMappings { deviceName rootVolume ebs { volumeSize } }
+    networkInterfaces { networkCardIndex deviceIndex interfaceType }";
 
 /// One object as compact JSON, with its `apiVersion` and `kind` and only the fields that planning reads.
 pub fn redact(resource: &Resource, json: &str) -> Result<String, InputError> {
-    let fields = wire::parse(json).map_err(|fault| InputError::in_object(resource.describe(json), fault))?;
-    let mut object = Value::Object(fields);
-    Fields::of(resource.kind).retain(&mut object, &mut Vec::new(), &mut |_| {});
+    let mut object =
+        read_fields(resource.kind, json).map_err(|fault| InputError::in_object(resource.describe(json), fault))?;
     object["apiVersion"] = resource.api_version.into();
     object["kind"] = resource.kind_name.into();
     Ok(object.to_string())
+}
+
+pub(crate) fn read_fields(kind: Kind, json: &str) -> Result<Value, Fault> {
+    let mut object = Value::Object(wire::parse(json)?);
+    Fields::of(kind).retain(&mut object, &mut Vec::new(), &mut |_| {});
+    Ok(object)
 }
 
 /// The paths of the fields under `spec` that are not read.
@@ -71,8 +89,14 @@ pub(crate) fn unread_spec_fields(kind: Kind, json: &str) -> Vec<String> {
     unread
 }
 
+/// A warning for each field under `spec` that the kind does not have.
+pub(crate) fn unknown_spec_fields(kind: Kind, json: &str) -> impl Iterator<Item = Fault> + use<> {
+    unread_spec_fields(kind, json).into_iter().map(|field| Fault::new(field, "no such field").so("it is ignored"))
+}
+
 fn list_for(kind: Kind) -> String {
     let pod_spec = format!("{POD_SPEC} containers {{ {CONTAINER} }} initContainers {{ {CONTAINER} }}");
+    let annotations = ANNOTATIONS.join(" ");
     let own = match kind {
         Kind::Pod => format!(
             "spec {{ {pod_spec} }}
@@ -87,7 +111,7 @@ fn list_for(kind: Kind) -> String {
         }
         Kind::Claim => format!(
             "spec {{ {CLAIM_SPEC} resources }}
-            status {{ providerID nodeName capacity allocatable lastPodEventTime {CONDITIONS} }}"
+            status {{ providerID imageID nodeName capacity allocatable lastPodEventTime {CONDITIONS} }}"
         ),
         Kind::Pool => format!(
             "spec {{
@@ -96,7 +120,13 @@ fn list_for(kind: Kind) -> String {
             }}"
         ),
         Kind::NodeClass => format!("spec {{ nodeRegistrationDelay }} status {{ {CONDITIONS} }}"),
-        Kind::Policy => format!("spec {{ {POLICY_SPEC} }}"),
+        Kind::Policy => format!("spec {{ {POLICY_SPEC} }} status {{ lastValidSpec }}"),
+        Kind::Deployment => format!(
+            "spec {{
+                replicas selector strategy minReadySeconds
+                template {{ metadata {{ labels annotations {{ {annotations} }} }} spec {{ {pod_spec} }} }}
+            }}"
+        ),
         Kind::Pdb => "spec { selector minAvailable maxUnavailable unhealthyPodEvictionPolicy }
             status { disruptionsAllowed expectedPods observedGeneration }"
             .into(),
@@ -105,9 +135,36 @@ fn list_for(kind: Kind) -> String {
         Kind::StorageClass => "provisioner volumeBindingMode allowedTopologies".into(),
         Kind::CsiNode => "spec { drivers { name allocatable } }".into(),
         Kind::VolumeAttachment => "spec { nodeName source { persistentVolumeName } }".into(),
+        Kind::Ec2Class => format!(
+            "spec {{ {EC2_SPEC} }}
+            status {{
+                {OBSERVED_CONDITIONS} subnets {{ zone zoneID }} amis {{ {REQUIREMENTS} }}
+                capacityReservations {{ id availabilityZone instanceType reservationType interruptible state }}
+            }}"
+        ),
+        Kind::Overlay => {
+            format!(
+                "spec {{ {REQUIREMENTS} price priceAdjustment capacity weight }} status {{ {OBSERVED_CONDITIONS} }}"
+            )
+        }
+        Kind::Agreement => format!(
+            "spec {{
+                discounts {{ discount {REQUIREMENTS} }}
+                reservedInstances {{ instanceType count zone operatingSystem sizeFlexible }}
+                savingsPlans {{ hourlyCommitment discount instanceFamily {REQUIREMENTS} }}
+            }}"
+        ),
+        Kind::Buffer => {
+            "spec { provisioningStrategy podTemplateRef { name } scalableRef { apiGroup kind name } replicas percentage
+                limits }"
+                .into()
+        }
+        Kind::PodTemplate => format!("template {{ metadata {{ labels }} spec {{ {pod_spec} }} }}"),
+        // A pause is told in annotations.
+        Kind::PoolState => return format!("metadata {{ {METADATA} annotations }} state"),
         _ => String::new(),
     };
-    format!("metadata {{ {METADATA} annotations {{ {} }} }} {own}", ANNOTATIONS.join(" "))
+    format!("metadata {{ {METADATA} annotations {{ {annotations} }} }} {own}")
 }
 
 /// The fields to keep; `None` keeps a whole value.

@@ -4,15 +4,31 @@ use std::fmt::{self, Display};
 
 /// What is wrong inside one object.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Fault {
-    /// The path to the field, such as `spec.taints[0].effect`; empty for the value as a whole.
+pub struct Fault {
     field: String,
     cause: String,
 }
 
 impl Fault {
-    pub(crate) fn new(field: impl Display, cause: impl Display) -> Self {
+    /// A fault in this field.
+    pub fn new(field: impl Display, cause: impl Display) -> Self {
         Self { field: field.to_string(), cause: cause.to_string() }
+    }
+
+    /// Reads back what a fault displays as.
+    pub(crate) fn from_text(text: &str) -> Self {
+        let parts = text.split_once(": ").filter(|(field, _)| !field.contains(' '));
+        parts.map_or_else(|| Self::because(text), |(field, cause)| Self::new(field, cause))
+    }
+
+    /// The path to the field, such as `spec.taints[0].effect`; empty for the object as a whole.
+    pub fn field(&self) -> &str {
+        &self.field
+    }
+
+    /// What is wrong with it.
+    pub fn cause(&self) -> &str {
+        &self.cause
     }
 
     /// A fault whose field the callers fill in, each with [`At::at`].
@@ -54,6 +70,36 @@ impl<T, E: Into<Fault>> At<T> for Result<T, E> {
     }
 }
 
+/// Text that is not JSON or YAML, or is beyond their limits.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SyntaxError {
+    /// The line, from 1.
+    pub line: usize,
+    /// What is wrong there.
+    pub cause: String,
+    /// Whether the text looks like a template that has yet to be rendered.
+    pub is_template: bool,
+    column: Option<usize>,
+}
+
+impl SyntaxError {
+    pub(crate) fn new(line: usize, cause: impl Display) -> Self {
+        Self { line, cause: cause.to_string(), is_template: false, column: None }
+    }
+
+    pub(crate) fn in_column(self, column: usize) -> Self {
+        Self { column: Some(column), ..self }
+    }
+}
+
+impl Display for SyntaxError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} at line {}", self.cause, self.line)?;
+        self.column.map_or(Ok(()), |column| write!(f, ", column {column}"))?;
+        f.write_str(if self.is_template { "; it looks like a template, so render it first" } else { "" })
+    }
+}
+
 /// Input that cannot be used. Displays as `file: object: field: cause`, without the parts that do not apply.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InputError {
@@ -79,6 +125,10 @@ impl InputError {
         } else {
             Self { object: format!("{} (object {position})", self.object), ..self }
         }
+    }
+
+    pub(crate) fn into_fault(self) -> Fault {
+        self.fault
     }
 
     pub(crate) fn of_file(self, file: &str) -> Self {

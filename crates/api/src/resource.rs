@@ -20,17 +20,32 @@ pub struct Resource {
     pub namespaced: bool,
     /// Whether it is a custom resource, which a cluster may lack.
     pub optional: bool,
+    /// Whether the control loop gets its objects straight from a watch.
+    pub watched: bool,
+    /// Whether a plan is still of use to someone who may not list it.
+    pub supplementary: bool,
+    /// The earlier kind without whose objects this one is of no interest.
+    pub needed_by: Option<Kind>,
 }
 
 /// Every kind that Tenon reads. Pods come last, so that a listing in this order misses no pod of a node that it saw.
-pub const RESOURCES: [Resource; 14] = [
+pub const RESOURCES: [Resource; 21] = [
     Resource::new(Kind::Pool, "NodePool", "karpenter.sh/v1", "nodepools").custom(),
     Resource::new(Kind::Claim, "NodeClaim", "karpenter.sh/v1", "nodeclaims").custom(),
     Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses").custom(),
     Resource::new(Kind::Policy, "NodePoolPolicy", "tenon.sh/v1alpha1", "nodepoolpolicies").custom(),
+    Resource::extra(Kind::Ec2Class, "EC2NodeClass", "karpenter.k8s.aws/v1", "ec2nodeclasses").unwatched(),
+    Resource::extra(Kind::Overlay, "NodeOverlay", "karpenter.sh/v1alpha1", "nodeoverlays"),
+    Resource::extra(Kind::Agreement, "PriceAgreement", "tenon.sh/v1alpha1", "priceagreements"),
+    Resource::extra(Kind::PoolState, "NodePoolState", "tenon.sh/v1alpha1", "nodepoolstates").unwatched(),
+    Resource::extra(Kind::Buffer, "CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", "capacitybuffers")
+        .in_namespaces()
+        .unwatched(),
+    Resource::new(Kind::PodTemplate, "PodTemplate", "v1", "podtemplates").in_namespaces().only_for(Kind::Buffer),
     Resource::new(Kind::Namespace, "Namespace", "v1", "namespaces"),
     Resource::new(Kind::Node, "Node", "v1", "nodes"),
     Resource::new(Kind::DaemonSet, "DaemonSet", "apps/v1", "daemonsets").in_namespaces(),
+    Resource::new(Kind::Deployment, "Deployment", "apps/v1", "deployments").in_namespaces(),
     Resource::new(Kind::Pdb, "PodDisruptionBudget", "policy/v1", "poddisruptionbudgets").in_namespaces(),
     Resource::new(Kind::StorageClass, "StorageClass", "storage.k8s.io/v1", "storageclasses"),
     Resource::new(Kind::CsiNode, "CSINode", "storage.k8s.io/v1", "csinodes"),
@@ -52,7 +67,29 @@ impl Resource {
     }
 
     const fn new(kind: Kind, kind_name: &'static str, api_version: &'static str, plural: &'static str) -> Self {
-        Self { kind, kind_name, api_version, plural, namespaced: false, optional: false }
+        Self {
+            kind,
+            kind_name,
+            api_version,
+            plural,
+            namespaced: false,
+            optional: false,
+            watched: true,
+            supplementary: false,
+            needed_by: None,
+        }
+    }
+
+    const fn extra(kind: Kind, kind_name: &'static str, api_version: &'static str, plural: &'static str) -> Self {
+        Self { supplementary: true, ..Self::new(kind, kind_name, api_version, plural).custom() }
+    }
+
+    const fn unwatched(self) -> Self {
+        Self { watched: false, ..self }
+    }
+
+    const fn only_for(self, user: Kind) -> Self {
+        Self { needed_by: Some(user), supplementary: true, ..self.unwatched() }
     }
 
     const fn custom(self) -> Self {

@@ -100,11 +100,14 @@ impl Subject<'_> {
         }
         let honors = |policy: &Text, default| policy.one_of(&[("", default), ("Honor", true), ("Ignore", false)]);
         let own = self.own_values(&constraint.match_label_keys, Operator::In, interner);
+        let mut selector = label_selector(constraint.label_selector.as_ref(), own, interner).at("labelSelector")?;
+        // The webhook adds this to a replacement, which stays a sibling like any other.
+        selector.iter_mut().for_each(|selector| selector.0.retain(|wanted| &*wanted.key != keys::RELEASED));
         Ok(Spread {
             topology_key: interner.name(constraint.topology_key.required().at("topologyKey")?),
             max_skew: constraint.max_skew,
             min_domains: constraint.min_domains.unwrap_or(1).max(1),
-            selector: label_selector(constraint.label_selector.as_ref(), own, interner).at("labelSelector")?,
+            selector,
             honors_affinity: honors(&constraint.node_affinity_policy, true).at("nodeAffinityPolicy")?,
             honors_taints: honors(&constraint.node_taints_policy, false).at("nodeTaintsPolicy")?,
         })

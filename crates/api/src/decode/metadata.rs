@@ -1,5 +1,7 @@
 //! What all objects have: metadata and conditions.
 
+use std::collections::BTreeMap;
+
 use tenon_model::{Key, Labels, Name, Object, Timestamp};
 
 use super::Interner;
@@ -111,6 +113,23 @@ impl Condition<'_> {
             _ => None,
         }
     }
+}
+
+/// `status.conditions`, by type.
+pub(super) fn conditions(
+    listed: &[Condition],
+    interner: &mut Interner,
+) -> Result<BTreeMap<Name, tenon_model::Condition>, Fault> {
+    let converted = wire::each("status.conditions", listed, |condition| {
+        let converted = tenon_model::Condition {
+            status: condition.truth(),
+            reason: interner.name(&condition.reason),
+            message: interner.name(&condition.message),
+            since: condition.last_transition_time.time().at("lastTransitionTime")?,
+        };
+        Ok((interner.name(&condition.r#type), converted))
+    })?;
+    Ok(converted.into_iter().collect())
 }
 
 /// Whether the condition of this type is true or false, if it is either.

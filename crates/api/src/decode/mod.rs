@@ -1,10 +1,17 @@
 //! From one object's JSON to the model.
 
 mod affinity;
+mod agreement;
 mod amounts;
+mod buffer;
+mod cron_job;
+mod deployment;
+mod ec2_class;
 mod interner;
 mod metadata;
 mod node;
+mod observed;
+mod overlay;
 mod pdb;
 mod pod;
 mod policy;
@@ -18,13 +25,14 @@ mod workload;
 
 use std::sync::Arc;
 
-use tenon_model::{Kind, Object};
+use tenon_model::{Kind, Object, Pod};
 
+pub use self::cron_job::CronJob;
 use self::interner::Interner;
 pub(crate) use self::storage::is_default_class;
 pub(crate) use self::workload::Workload;
 use crate::error::Fault;
-use crate::{InputError, Resource};
+use crate::{InputError, Resource, allow_list, resource, wire};
 
 /// Converts objects, sharing the names, label sets and pod shapes that they repeat.
 #[derive(Debug, Default)]
@@ -52,6 +60,12 @@ impl Decoder {
         Ok(Decoded { object, warnings: faults.into_iter().map(|fault| locate(fault).to_string()).collect() })
     }
 
+    /// The template of a PodTemplate, Deployment, StatefulSet or ReplicaSet as a pod, and how many replicas it has.
+    pub fn template(&mut self, kind: &str, json: &str) -> Result<(Pod, u32), InputError> {
+        let locate = |fault| InputError::in_object(resource::describe(kind, json, true), fault);
+        buffer::source(kind, json, &mut self.interner).map_err(locate)
+    }
+
     /// Frees what no decoded object uses any more. A long run calls this now and then.
     pub fn forget_unused(&mut self) {
         self.interner.forget_unused();
@@ -60,6 +74,10 @@ impl Decoder {
     /// Converts the manifest of a Deployment, ReplicaSet, StatefulSet or Job.
     pub(crate) fn workload(&mut self, kind: &'static str, json: &str) -> Result<Workload, Fault> {
         workload::workload(kind, json, &mut self.interner)
+    }
+
+    pub(crate) fn cron_job(&mut self, json: &str) -> Result<CronJob, Fault> {
+        cron_job::cron_job(json, &mut self.interner)
     }
 
     fn convert(&mut self, kind: Kind, json: &str, warnings: &mut Vec<Fault>) -> Result<Object, Fault> {
@@ -72,6 +90,7 @@ impl Decoder {
             Kind::Pool => Object::Pool(Arc::new(pool::pool(json, interner, warnings)?)),
             Kind::Policy => Object::Policy(policy::policy(json, interner, warnings)?),
             Kind::DaemonSet => Object::DaemonSet(workload::daemon_set(json, interner)?),
+            Kind::Deployment => Object::Deployment(Arc::new(deployment::deployment(json, interner, warnings)?)),
             Kind::Pdb => Object::Pdb(Arc::new(pdb::pdb(json, interner)?)),
             Kind::Namespace => metadata::namespace(json, interner)?,
             Kind::VolumeClaim => Object::VolumeClaim(Arc::new(storage::claim(json, interner)?)),
@@ -79,6 +98,15 @@ impl Decoder {
             Kind::StorageClass => Object::StorageClass(storage::class(json, interner)?),
             Kind::CsiNode => Object::CsiNode(storage::csi_node(json, interner)?),
             Kind::VolumeAttachment => Object::VolumeAttachment(storage::attachment(json, interner)?),
+            Kind::Overlay => Object::Overlay(Arc::new(overlay::overlay(json, interner, warnings)?)),
+            Kind::Agreement => Object::Agreement(Arc::new(agreement::agreement(json, interner, warnings)?)),
+            Kind::Buffer => Object::Buffer(Arc::new(buffer::buffer(json, interner, warnings)?)),
+            Kind::PodTemplate => Object::PodTemplate(Arc::new(buffer::pod_template(json, interner, warnings)?)),
+            Kind::Ec2Class => Object::Ec2Class(Arc::new(ec2_class::class(json, interner, warnings)?)),
+            Kind::PoolState => {
+                let metadata::Bare { metadata } = wire::parse(json)?;
+                Object::PoolState(metadata.name(interner)?, allow_list::read_fields(kind, json)?.to_string().into())
+            }
             _ => return Err(Fault::new("kind", "not a kind that Tenon reads")),
         })
     }

@@ -1,10 +1,11 @@
 //! Nodes, NodeClaims and node classes.
 
-use tenon_model::{Claim, Name, Node, NodeClass, NodeClassRef, SignedDuration};
+use tenon_model::{Claim, Lifetimes, Name, Node, NodeClass, NodeClassRef, SignedDuration};
 
 use super::Interner;
 use super::amounts::resources;
-use super::metadata::{Condition, Metadata, truth_of};
+use super::metadata::{Condition, Metadata, conditions, truth_of};
+use super::pool::duration_or_never;
 use super::selector::Expression;
 use super::taint::{WireTaint, taints};
 use crate::error::{At, Fault};
@@ -71,6 +72,8 @@ objects! {
         allocatable: Raw<'a>,
         #[serde(rename = "providerID")]
         provider_id: Text<'a>,
+        #[serde(rename = "imageID")]
+        image_id: Text<'a>,
         node_name: Text<'a>,
         last_pod_event_time: Text<'a>,
     }
@@ -79,7 +82,10 @@ objects! {
 pub(super) fn node(json: &str, interner: &mut Interner) -> Result<Node, Fault> {
     let WireNode { metadata, spec, status } = wire::parse(json)?;
     let capacity = resources(status.capacity).at("status.capacity")?;
+    let mut conditions = conditions(&status.conditions, interner)?;
+    conditions.values_mut().for_each(|condition| condition.message = interner.name(""));
     Ok(Node {
+        conditions,
         name: metadata.name(interner)?,
         uid: Name::from(&*metadata.uid),
         version: Name::from(&*metadata.resource_version),
@@ -104,15 +110,7 @@ pub(super) fn claim(json: &str, interner: &mut Interner) -> Result<Claim, Fault>
     let WireClaim { metadata, spec, status } = wire::parse(json)?;
     let annotations: TextMap = metadata.annotations.parse().at("metadata.annotations")?;
     let annotations = annotations.iter().filter(|(key, _)| **key != LAST_APPLIED);
-    let conditions = each("status.conditions", &status.conditions, |condition| {
-        let converted = tenon_model::Condition {
-            status: condition.truth(),
-            reason: interner.name(&condition.reason),
-            message: interner.name(&condition.message),
-            since: condition.last_transition_time.time().at("lastTransitionTime")?,
-        };
-        Ok((interner.name(&condition.r#type), converted))
-    })?;
+    let Lifetimes { expire_after, termination_grace_period } = spec.lifetimes()?;
     Ok(Claim {
         name: metadata.name(interner)?,
         uid: Name::from(&*metadata.uid),
@@ -129,7 +127,10 @@ pub(super) fn claim(json: &str, interner: &mut Interner) -> Result<Claim, Fault>
         node_name: interner.given(&status.node_name),
         capacity: resources(status.capacity).at("status.capacity")?,
         allocatable: resources(status.allocatable).at("status.allocatable")?,
-        conditions: conditions.into_iter().collect(),
+        conditions: conditions(&status.conditions, interner)?,
+        expire_after,
+        termination_grace_period,
+        image_id: interner.given(&status.image_id),
         last_pod_event: status.last_pod_event_time.time().at("status.lastPodEventTime")?,
         created_at: metadata.created_at()?,
         deleted_at: metadata.deleted_at()?,
@@ -141,9 +142,21 @@ pub(super) fn class(json: &str, interner: &mut Interner) -> Result<NodeClass, Fa
     let delay = spec.node_registration_delay.given().map_or(Ok(SignedDuration::ZERO), parse_duration);
     Ok(NodeClass {
         name: metadata.name(interner)?,
+        generation: metadata.generation,
         ready: truth_of(&status.conditions, "Ready") != Some(false),
         registration_delay: delay.at("spec.nodeRegistrationDelay")?,
     })
+}
+
+impl ClaimSpec<'_> {
+    pub(super) fn lifetimes(&self) -> Result<Lifetimes, Fault> {
+        let expire_after = self.expire_after.given().map(|_| duration_or_never(&self.expire_after));
+        let grace = self.termination_grace_period.given().map(parse_duration);
+        Ok(Lifetimes {
+            expire_after: expire_after.transpose().at("spec.expireAfter")?.flatten(),
+            termination_grace_period: grace.transpose().at("spec.terminationGracePeriod")?,
+        })
+    }
 }
 
 impl ClassRef<'_> {

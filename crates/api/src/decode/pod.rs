@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tenon_model::{Key, Money, Name, Owner, Phase, Pod, PodShape, Protection, Resources, keys};
+use tenon_model::{Key, Money, Name, Owner, Phase, Pod, PodShape, Protection, Resources, SignedDuration, keys};
 
 use super::Interner;
 use super::affinity::Subject;
@@ -91,6 +91,7 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
         created_at: metadata.created_at()?,
         started_at: status.start_time.time().at("status.startTime")?,
         deleted_at: metadata.deleted_at()?,
+        termination_grace: spec.termination_grace_period_seconds.map(|it| SignedDuration::from_secs(it.into())),
         protection: protection(&annotations, warnings),
         deletion_cost: annotations.deletion_cost.parse().unwrap_or(0),
         eviction_cost: eviction_cost(&annotations, warnings),
@@ -115,25 +116,27 @@ fn owner(metadata: &Metadata, annotations: &Annotations, node: Option<&Name>, na
     }
 }
 
-fn protection(annotations: &Annotations, warnings: &mut Vec<Fault>) -> Protection {
-    let lasting = match &*annotations.do_not_disrupt {
+pub(super) fn protection(annotations: &Annotations, warnings: &mut Vec<Fault>) -> Protection {
+    let own = match &*annotations.do_not_disrupt {
         "true" => return Protection::DoNotDisrupt,
-        "" | "false" => None,
-        text => parse_duration(text).ok().filter(|duration| duration.is_positive()).or_else(|| {
-            let cause = format!("{text:?} is neither \"true\" nor a positive duration");
-            warnings.push(in_annotation(keys::DO_NOT_DISRUPT, cause).so("it protects nothing"));
-            None
-        }),
+        "" | "false" => Protection::None,
+        text => match parse_duration(text) {
+            Ok(duration) if duration.is_positive() => Protection::DoNotDisruptFor(duration),
+            _ => {
+                let cause = format!("{text:?} is neither \"true\" nor a positive duration");
+                warnings.push(in_annotation(keys::DO_NOT_DISRUPT, cause).so("it protects nothing"));
+                Protection::Invalid
+            }
+        },
     };
-    match (&*annotations.safe_to_evict, lasting) {
+    match (&*annotations.safe_to_evict, own) {
         ("false", _) => Protection::NotSafeToEvict,
-        (_, Some(duration)) => Protection::DoNotDisruptFor(duration),
-        ("true", None) => Protection::SafeToEvict,
-        (_, None) => Protection::None,
+        ("true", Protection::None | Protection::Invalid) => Protection::SafeToEvict,
+        _ => own,
     }
 }
 
-fn eviction_cost(annotations: &Annotations, warnings: &mut Vec<Fault>) -> Option<Money> {
+pub(super) fn eviction_cost(annotations: &Annotations, warnings: &mut Vec<Fault>) -> Option<Money> {
     let warn = |cause| warnings.push(in_annotation(keys::EVICTION_COST, cause).so("the policy's cost applies"));
     setting::dollars(annotations.eviction_cost.given()?).map_err(warn).ok()
 }

@@ -1,13 +1,13 @@
 //! NodePools, with Karpenter's defaults and validation.
 
 use tenon_model::{
-    Amount, Budget, BudgetSize, ConsolidationPolicy, DisruptionReason, Kind, Name, NodePool, Schedule, SignedDuration,
-    keys,
+    Amount, Budget, BudgetSize, ConsolidationPolicy, DisruptionReason, Kind, Name, NodePool, PoolStatus, Schedule,
+    SignedDuration, Stamp, keys,
 };
 
 use super::Interner;
-use super::amounts::Amounts;
-use super::metadata::Metadata;
+use super::amounts::{Amounts, resources};
+use super::metadata::{Condition, Metadata, conditions};
 use super::node::ClaimSpec;
 use super::taint::taints;
 use crate::error::{At, Fault};
@@ -29,6 +29,13 @@ objects! {
     struct WirePool<'a> {
         metadata: Metadata<'a>,
         spec: Spec<'a>,
+        status: Status<'a>,
+    }
+
+    struct Status<'a> {
+        resources: Raw<'a>,
+        node_class_observed_generation: i64,
+        conditions: Vec<Condition<'a>>,
     }
 
     struct Spec<'a> {
@@ -59,7 +66,7 @@ objects! {
 }
 
 pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Result<NodePool, Fault> {
-    let WirePool { metadata, spec } = wire::parse(json)?;
+    let WirePool { metadata, spec, status } = wire::parse(json)?;
     let name = metadata.name(interner)?;
     let template = spec.template.as_ref().ok_or_else(|| Fault::new("spec.template", "missing"))?;
     let limits = Amounts::parse(spec.limits).at("spec.limits")?;
@@ -69,7 +76,13 @@ pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault
         uid: Name::from(&*metadata.uid),
         limits: limits.collect::<Result<_, _>>().at("spec.limits")?,
         weight: spec.weight.unwrap_or(0),
-        is_static: spec.replicas.is_some(),
+        replicas: spec.replicas,
+        stamp: Stamp::of(&interner.labels(metadata.annotations).at("metadata.annotations")?),
+        status: PoolStatus {
+            resources: resources(status.resources).at("status.resources")?,
+            class_generation: status.node_class_observed_generation,
+            conditions: conditions(&status.conditions, interner)?,
+        },
         deleted_at: metadata.deleted_at()?,
         ..from_template(template, interner).at("spec.template")?
     };
@@ -85,9 +98,8 @@ pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault
 
 fn from_template(Template { metadata, spec }: &Template, interner: &mut Interner) -> Result<NodePool, Fault> {
     at_most(MAX_REQUIREMENTS, spec.requirements.len()).at("spec.requirements")?;
-    duration_or_never(&spec.expire_after).at("spec.expireAfter")?;
-    spec.termination_grace_period.given().map(parse_duration).transpose().at("spec.terminationGracePeriod")?;
     let pool = NodePool {
+        lifetimes: spec.lifetimes()?,
         labels: metadata.labels(interner)?,
         annotations: interner.labels(metadata.annotations).at("metadata.annotations")?,
         node_class: spec.node_class_ref.convert(interner),
@@ -143,7 +155,7 @@ fn budget(budget: &WireBudget) -> Result<Budget, Fault> {
     Ok(Budget { nodes, schedule, reasons: (!reasons.is_empty()).then_some(reasons) })
 }
 
-fn duration_or_never(text: &Text) -> Result<Option<SignedDuration>, Fault> {
+pub(super) fn duration_or_never(text: &Text) -> Result<Option<SignedDuration>, Fault> {
     match text.or("0s") {
         "Never" => Ok(None),
         text => parse_duration(text).map(Some).map_err(|error| Fault::because(format_args!("{error}, nor Never"))),

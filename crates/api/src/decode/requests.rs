@@ -1,8 +1,8 @@
-//! A pod's effective requests, as kube-scheduler computes them.
+//! A pod's effective requests, as kube-scheduler computes them, and its limits.
 
 use tenon_model::Resources;
 
-use super::amounts::Amounts;
+use super::amounts::{Amounts, resources};
 use super::shape::{Container, PodSpec};
 use crate::error::{At, Fault};
 use crate::wire::{Raw, Text, each, objects};
@@ -45,6 +45,23 @@ pub(super) fn effective<'a>(spec: &PodSpec<'a>, resize: &Resize<'a>) -> Result<R
     let mut requests = total.to_resources().at("spec.containers[*].resources.requests")?;
     requests.pods = 1;
     Ok(requests)
+}
+
+/// The most CPU and memory that the started pod may use; zero for one that it may use without limit.
+pub(super) fn limits(spec: &PodSpec) -> Result<Resources, Fault> {
+    let stated = |raw: Raw| resources(raw.parse::<Requirements>()?.limits).at("limits");
+    let of = |field, containers| each(field, containers, |it: &Container| stated(it.resources).at("resources"));
+    let mut running = of("spec.containers", &spec.containers)?;
+    let init = spec.init_containers.iter().zip(of("spec.initContainers", &spec.init_containers)?);
+    running.extend(init.filter(|(container, _)| container.is_sidecar()).map(|(_, limits)| limits));
+    let shared = stated(spec.resources).at("spec.resources")?;
+    let overhead = resources(spec.overhead).at("spec.overhead")?;
+    let limit = |name| match shared.get(name) {
+        0 if running.iter().any(|limits| limits.get(name) == 0) => 0,
+        0 => running.iter().chain([&overhead]).sum::<Resources>().get(name),
+        shared => shared.saturating_add(overhead.get(name)),
+    };
+    Ok(Resources::new(limit("cpu"), limit("memory"), 0))
 }
 
 fn of_containers<'a>(spec: &PodSpec<'a>, resize: &Resize<'a>) -> Result<Amounts<'a>, Fault> {

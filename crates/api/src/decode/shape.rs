@@ -20,6 +20,7 @@ const CRITICAL_CLASSES: [(&str, i32); 2] =
 objects! {
     pub(super) struct PodSpec<'a> {
         node_name: Text<'a>,
+        termination_grace_period_seconds: Option<u32>,
         scheduling_gates: Vec<Gate<'a>>,
         volumes: Vec<PodVolume<'a>>,
         containers: Vec<Container<'a>>,
@@ -91,6 +92,7 @@ fn convert(source: &Source, interner: &mut Interner) -> Result<PodShape, Fault> 
     let critical = CRITICAL_CLASSES.iter().find(|(class, _)| spec.priority_class_name == *class);
     let mut shape = PodShape {
         requests: requests::effective(spec, resize)?,
+        limits: requests::limits(spec)?,
         host_ports: host_ports(spec, interner)?,
         inline_disks: inline_disks.clone(),
         priority: spec.priority.or(critical.map(|(_, priority)| *priority)).unwrap_or(0),

@@ -222,6 +222,7 @@ impl WireClaim<'_> {
                 .or_else(|| interner.given(&self.spec.storage_class_name)),
             selected_node: interner.given(&annotations.selected_node),
             single_pod: self.spec.access_modes.iter().any(|mode| *mode == "ReadWriteOncePod"),
+            many_nodes: self.spec.access_modes.iter().any(|mode| *mode == "ReadWriteMany" || *mode == "ReadOnlyMany"),
             unusable: self.metadata.deleted_at()?.is_some() || self.status.phase == "Lost",
         })
     }

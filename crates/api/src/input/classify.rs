@@ -1,25 +1,21 @@
 //! What to do with an object, by its `apiVersion` and `kind`.
 
+use crate::convert::OLD;
 use crate::error::Fault;
 use crate::{RESOURCES, Resource};
 
-const WORKLOADS: [(&str, &str); 4] =
-    [("apps/v1", "Deployment"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("batch/v1", "Job")];
+const WORKLOADS: [(&str, &str); 3] = [("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("batch/v1", "Job")];
 
-/// Kinds that bear on Karpenter's decisions but not on Tenon's, and what the plan assumes instead.
-const UNREAD: [(&str, &str, &str); 3] = [
-    ("karpenter.k8s.aws", "EC2NodeClass", "new nodes are sized with the default kubelet and disk settings"),
-    ("karpenter.sh", "NodeOverlay", "the catalog's prices and capacities apply unchanged"),
-    ("autoscaling.x-k8s.io", "CapacityBuffer", "the plan keeps no spare room"),
-];
-
-const RETIRED: [(&str, &str); 3] =
-    [("karpenter.sh", "Provisioner"), ("karpenter.sh", "Machine"), ("karpenter.k8s.aws", "AWSNodeTemplate")];
+/// What older releases of Karpenter recorded about each machine.
+const OLD_CLAIMS: [(&str, &str); 2] = [("karpenter.sh/v1alpha5", "Machine"), ("karpenter.sh/v1beta1", "NodeClaim")];
 
 pub(super) enum Class {
     Read(&'static Resource),
     /// May stand for pods that do not exist yet.
     Workload(&'static str),
+    CronJob,
+    /// Must be converted to v1.
+    Old,
     /// Is ignored, with this consequence.
     Unread(&'static str),
     Irrelevant,
@@ -29,6 +25,12 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
     let group = group_of(api_version);
     if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         return Err(Fault::new("kind", format_args!("{kind:?} may hold only ASCII letters, digits and hyphens")));
+    }
+    if OLD.contains(&(api_version, kind)) {
+        return Ok(Class::Old);
+    }
+    if OLD_CLAIMS.contains(&(api_version, kind)) {
+        return Ok(Class::Unread("before v1, Tenon goes by their nodes alone"));
     }
     let is = |known_version, known_kind| is_meant(api_version, kind, known_version, known_kind);
     for resource in RESOURCES.iter().rev() {
@@ -43,18 +45,16 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
             return Ok(Class::Workload(workload));
         }
     }
-    if RETIRED.contains(&(group, kind)) {
-        let cause = format!("{api_version} is not supported; convert it to Karpenter's v1 NodePool and node class");
-        return Err(Fault::new("apiVersion", cause));
+    if (group, kind) == ("batch", "CronJob") {
+        return Ok(Class::CronJob);
     }
-    let unread = UNREAD.iter().find(|(known_group, known_kind, _)| (group, kind) == (*known_group, *known_kind));
-    Ok(match unread {
-        Some((_, _, consequence)) => Class::Unread(consequence),
-        None if ["karpenter.sh", "tenon.sh"].contains(&group) && kind != "NodePoolState" => {
-            Class::Unread("Tenon knows no such kind")
+    for (version, old) in OLD {
+        if is(version, old)? {
+            return Err(Fault::new("apiVersion", format_args!("{api_version:?} is wrong; a {old} has {version}")));
         }
-        None => Class::Irrelevant,
-    })
+    }
+    let is_ours = ["karpenter.sh", "karpenter.k8s.aws", "tenon.sh"].contains(&group);
+    Ok(if is_ours { Class::Unread("Tenon knows no such kind") } else { Class::Irrelevant })
 }
 
 /// Whether the object is of the known type. A near miss is an error, lest the object be skipped in silence.

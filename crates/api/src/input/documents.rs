@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
 
-use super::{scan, yaml};
+use super::object_type::Type;
+use super::scan;
+use super::yaml::{self, Typing};
+use crate::error::{Fault, SyntaxError};
 use crate::wire::{self, Raw, Text, objects};
 
 /// What `kubectl cluster-info dump` writes around each container's log, and at its end.
@@ -13,12 +16,15 @@ const LOG_START: &str = "==== START logs for ";
 const LOG_END: &str = "==== END logs for ";
 const DUMP_END: &str = "Cluster info dumped to ";
 
-/// What an object says that it is.
-#[derive(Default)]
-pub(super) struct Type<'a> {
-    pub(super) api_version: Text<'a>,
-    pub(super) kind: Text<'a>,
-}
+const MAX_LIST_NESTING: usize = 8;
+/// How many lines before a syntax error its cause may stand.
+const REACH: usize = 2;
+/// Causes that the parser's words would not lead anyone to.
+const STRAYS: [(&str, &str); 3] = [
+    ("\u{a0}", " (a no-break space stands nearby)"),
+    ("```", " (remove the Markdown fence)"),
+    ("// ", " (JSON has no comments, and YAML's start with #)"),
+];
 
 /// Values that stand side by side, and the type of the list that holds them, if one does.
 #[derive(Default)]
@@ -36,22 +42,58 @@ objects! {
     }
 }
 
-/// The text as JSON values, one after another.
-pub(super) fn as_json(text: &str) -> Result<Cow<'_, str>, String> {
-    if text.trim_start().starts_with(['{', '[']) {
-        Ok(text.into())
-    } else {
-        Ok(yaml::to_json(&without_logs(text))?.into())
+/// An object outside any list, or a list that cannot be opened.
+pub(super) struct Found<'t, 'a> {
+    pub(super) api_version: &'t str,
+    pub(super) kind: &'t str,
+    pub(super) json: &'a str,
+    pub(super) fault: Option<Fault>,
+}
+
+/// The text as JSON values, one after another, each on the line that it had.
+pub(super) fn as_json(text: &str, typing: Typing) -> Result<Cow<'_, str>, SyntaxError> {
+    // YAML in flow style starts with a bracket too, but not with a quoted key.
+    let start = text.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '{' | '['));
+    let is_bracketed = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("{{");
+    if is_bracketed && !start.starts_with(|c: char| c.is_alphabetic() || matches!(c, '#' | '\'')) {
+        return Ok(text.into());
+    }
+    yaml::to_json(&without_logs(text), typing).map(Cow::from).map_err(|mut error| {
+        let nearby: Vec<&str> = text.lines().skip(error.line.saturating_sub(REACH + 1)).take(REACH + 2).collect();
+        let has = |mark: &str| nearby.iter().any(|line| line.contains(mark));
+        error.is_template = has("{{") || has("%{");
+        error.cause.extend(STRAYS.iter().find(|(mark, _)| has(mark)).map(|(_, hint)| *hint));
+        error
+    })
+}
+
+/// Passes on the value or, if it is a list, the values in it.
+pub(super) fn open_lists<'a>(list: &Type, json: &'a str, each: &mut impl FnMut(Found<'_, 'a>)) {
+    open_nested(list, json, 1, each);
+}
+
+fn open_nested<'a>(list: &Type, json: &'a str, depth: usize, each: &mut impl FnMut(Found<'_, 'a>)) {
+    let own = Type::of(json);
+    let listed_kind = list.kind.strip_suffix("List").unwrap_or_default();
+    let api_version = own.api_version.or(if listed_kind.is_empty() { "" } else { &list.api_version });
+    let kind = own.kind.or(listed_kind);
+    if !kind.ends_with("List") {
+        return each(Found { api_version, kind, json, fault: None });
+    }
+    let too_deep = || Fault::because(format_args!("lists are nested deeper than the limit of {MAX_LIST_NESTING}"));
+    match if depth < MAX_LIST_NESTING { List::parse(json) } else { Err(too_deep()) } {
+        Ok(list) => list.items.iter().for_each(|json| open_nested(&list.of, json, depth + 1, each)),
+        Err(fault) => each(Found { api_version, kind, json, fault: Some(fault) }),
     }
 }
 
 /// The values of a JSON text, in order, with its outermost lists opened.
-pub(super) fn split(json: &str) -> Result<Vec<List<'_>>, String> {
+pub(super) fn split(json: &str) -> Result<Vec<List<'_>>, SyntaxError> {
     read_values(json, |rest| quick_list(rest).map_or_else(|| any_value(rest), Ok))
 }
 
 /// The first syntax error of a JSON text.
-pub(super) fn syntax_error(json: &str) -> Option<String> {
+pub(super) fn syntax_error(json: &str) -> Option<SyntaxError> {
     read_values(json, first_value::<IgnoredAny>).err()
 }
 
@@ -61,7 +103,7 @@ pub(super) fn is_cluster_info_dump(text: &str) -> bool {
 }
 
 impl<'a> List<'a> {
-    pub(super) fn parse(json: &'a str) -> Result<Self, crate::error::Fault> {
+    fn parse(json: &'a str) -> Result<Self, Fault> {
         let WireList { api_version, kind, items } = wire::parse(json)?;
         Ok(Self { of: Type { api_version, kind }, items: items.into_iter().filter_map(Raw::json).collect() })
     }
@@ -70,7 +112,7 @@ impl<'a> List<'a> {
 fn read_values<'a, T>(
     text: &'a str,
     read: impl Fn(&'a str) -> serde_json::Result<(T, &'a str)>,
-) -> Result<Vec<T>, String> {
+) -> Result<Vec<T>, SyntaxError> {
     let mut values = Vec::new();
     let mut rest = text;
     loop {
@@ -128,11 +170,11 @@ fn first_value<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, 
     Ok((value, &text[values.byte_offset()..]))
 }
 
-fn explain(before: &str, error: &serde_json::Error) -> String {
+fn explain(before: &str, error: &serde_json::Error) -> SyntaxError {
     let line = before.matches('\n').count() + error.line();
     let indent = if error.line() == 1 { before.len() - before.rfind('\n').map_or(0, |at| at + 1) } else { 0 };
     let cause = if error.is_eof() { "the file is cut short".to_owned() } else { wire::cause_of(error) };
-    format!("not valid JSON: {cause} at line {line}, column {}", indent + error.column())
+    SyntaxError::new(line, format_args!("not valid JSON: {cause}")).in_column(indent + error.column())
 }
 
 /// The text after the log that it begins with. A log's last line may lack its line end.

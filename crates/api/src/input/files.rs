@@ -10,7 +10,7 @@ use crate::InputError;
 const MAX_FILE_GIB: u64 = 4;
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 
-/// The JSON and YAML files under a folder, sorted by path. Hidden files and folders are left out.
+/// The JSON and YAML files under a folder, sorted by path, of which there must be one. Hidden files and folders are left out.
 pub(super) fn under(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
     let mut files = Vec::new();
     let mut visited = BTreeSet::new();
@@ -26,7 +26,11 @@ pub(super) fn under(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
             files.push(path);
         }
     }
-    Ok(files)
+    if files.is_empty() {
+        Err(InputError::in_file(&name(folder), "holds no .json, .yaml or .yml file"))
+    } else {
+        Ok(files)
+    }
 }
 
 fn visible_entries(folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
@@ -50,7 +54,7 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
     bytes.map_err(|error| InputError::in_file(&name(path), error))
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub(super) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

@@ -2,18 +2,22 @@
 
 use std::num::NonZeroUsize;
 use std::sync::mpsc;
-use std::{fmt, thread};
+use std::thread;
 
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use tenon_model::Kind;
 
 use super::classify::{Class, classify};
-use super::documents::{List, Type};
+use super::documents::{self, Found, List};
+use super::object_type::Type;
 use crate::decode::Workload;
 use crate::error::Fault;
-use crate::wire::{self, Named, Text};
+use crate::wire::{self, Named};
 use crate::{Decoded, Decoder, InputError, Resource, resource};
 
-const MAX_LIST_NESTING: usize = 8;
+/// Several times what the API server stores.
+const MAX_OBJECT_MIB: usize = 8;
 /// Beyond this, filing the objects is the bottleneck.
 const MAX_THREADS: usize = 4;
 const BATCH_SIZE: usize = 256;
@@ -25,9 +29,14 @@ pub(super) enum Item<'a> {
         resource: &'static Resource,
         json: &'a str,
         decoded: Decoded,
+        /// Of a Deployment that has not been applied.
+        manifest: Option<Box<Workload>>,
     },
-    /// A workload that has not been applied.
-    Manifest(Workload),
+    /// Another workload that has not been applied.
+    Manifest(Box<Workload>),
+    CronJob(&'a str),
+    /// Of one of Karpenter's older APIs.
+    Old(Value),
     /// An object that is ignored, and the consequence.
     Unread {
         kind: String,
@@ -53,7 +62,7 @@ pub(super) fn for_each<'a, E>(
     let batches = || items.chunks(BATCH_SIZE);
     let read_batch = |batch: &[(&Type, &'a str)], decoder: &mut Decoder| {
         let mut read = Vec::with_capacity(batch.len());
-        batch.iter().for_each(|(list, json)| read_into(&mut read, list, json, 1, decoder));
+        batch.iter().for_each(|(list, json)| read_into(&mut read, list, json, decoder));
         read
     };
     let threads = decoders.len().min(batches().len());
@@ -73,72 +82,68 @@ pub(super) fn for_each<'a, E>(
     })
 }
 
-fn read_into<'a>(read: &mut Vec<Item<'a>>, list: &Type, json: &'a str, depth: usize, decoder: &mut Decoder) {
-    let own = Type::of(json);
-    let listed_kind = list.kind.strip_suffix("List").unwrap_or_default();
-    let api_version = own.api_version.or(if listed_kind.is_empty() { "" } else { &list.api_version });
-    let kind = own.kind.or(listed_kind);
-    if !kind.ends_with("List") {
-        return read.push(object(api_version, kind, json, decoder).unwrap_or_else(Item::Faulty));
-    }
-    let too_deep = || Fault::because(format_args!("lists are nested deeper than the limit of {MAX_LIST_NESTING}"));
-    match if depth < MAX_LIST_NESTING { List::parse(json) } else { Err(too_deep()) } {
-        Ok(list) => list.items.iter().for_each(|json| read_into(read, &list.of, json, depth + 1, decoder)),
-        Err(fault) => read.push(Item::Faulty(InputError::in_object(kind, fault))),
-    }
+fn read_into<'a>(read: &mut Vec<Item<'a>>, list: &Type, json: &'a str, decoder: &mut Decoder) {
+    documents::open_lists(list, json, &mut |Found { api_version, kind, json, fault }| {
+        read.push(match fault {
+            Some(fault) => Item::Faulty(InputError::in_object(kind, fault)),
+            None => object(api_version, kind, json, decoder).unwrap_or_else(Item::Faulty),
+        });
+    });
 }
 
 /// Parses all of the object, even one that is of no use: a stray quote in it could hide others.
-fn object<'a>(api_version: &str, kind: &str, json: &'a str, decoder: &mut Decoder) -> Result<Item<'a>, InputError> {
+pub(super) fn object<'a>(
+    api_version: &str,
+    kind: &str,
+    json: &'a str,
+    decoder: &mut Decoder,
+) -> Result<Item<'a>, InputError> {
     let locate = |namespaced, fault| InputError::in_object(resource::describe(kind, json, namespaced), fault);
     let skipped = |item| wire::parse::<IgnoredAny>(json).map(|_| item).map_err(|fault| locate(false, fault));
     if kind.is_empty() {
         return skipped(Item::Kindless);
     }
     match classify(api_version, kind).map_err(|fault| locate(has_namespace(json), fault))? {
-        Class::Read(resource) => Ok(Item::Object { resource, json, decoded: decoder.decode(resource, json)? }),
-        Class::Workload(kind) => workload(kind, json, decoder).map_err(|fault| locate(true, fault)),
+        Class::Read(resource) => {
+            within_limit(json).map_err(|fault| locate(resource.namespaced, fault))?;
+            let manifest = (resource.kind == Kind::Deployment).then(|| manifest(resource.kind_name, json, decoder));
+            let manifest = manifest.unwrap_or(Ok(None)).map_err(|fault| locate(true, fault))?;
+            Ok(Item::Object { resource, json, decoded: decoder.decode(resource, json)?, manifest })
+        }
+        Class::Workload(kind) => match manifest(kind, json, decoder) {
+            Ok(manifest) => Ok(manifest.map_or(Item::Irrelevant, Item::Manifest)),
+            Err(fault) => Err(locate(true, fault)),
+        },
+        Class::Old => tree(api_version, kind, json).map(Item::Old).map_err(|fault| locate(false, fault)),
+        Class::CronJob => skipped(Item::CronJob(json)),
         Class::Unread(consequence) => skipped(Item::Unread { kind: kind.to_owned(), consequence }),
         Class::Irrelevant => skipped(Item::Irrelevant),
     }
 }
 
-fn workload(kind: &'static str, json: &str, decoder: &mut Decoder) -> Result<Item<'static>, Fault> {
+fn manifest(kind: &'static str, json: &str, decoder: &mut Decoder) -> Result<Option<Box<Workload>>, Fault> {
+    within_limit(json)?;
     // One that has been applied has its pods in the cluster, if it is to have any.
     let is_applied = !wire::parse::<Named>(json)?.metadata.uid.is_empty();
-    if is_applied { Ok(Item::Irrelevant) } else { decoder.workload(kind, json).map(Item::Manifest) }
+    if is_applied { Ok(None) } else { Ok(Some(Box::new(decoder.workload(kind, json)?))) }
 }
 
-fn has_namespace(json: &str) -> bool {
+/// The object as a tree, with the type that its list may have given it.
+pub(super) fn tree(api_version: &str, kind: &str, json: &str) -> Result<Value, Fault> {
+    within_limit(json)?;
+    let mut object = Value::Object(wire::parse(json)?);
+    object["apiVersion"] = api_version.into();
+    object["kind"] = kind.into();
+    Ok(object)
+}
+
+fn within_limit(json: &str) -> Result<(), Fault> {
+    if json.len() > MAX_OBJECT_MIB << 20 {
+        return Err(Fault::because(format_args!("larger than the limit of {MAX_OBJECT_MIB} MiB for one object")));
+    }
+    Ok(())
+}
+
+pub(super) fn has_namespace(json: &str) -> bool {
     wire::parse::<Named>(json).is_ok_and(|named| !named.metadata.namespace.is_empty())
-}
-
-impl<'a> Type<'a> {
-    /// Reads no further than needed, which in kubectl's output is two fields.
-    fn of(json: &'a str) -> Self {
-        let mut found = Self::default();
-        // Stopping early counts as an error. A real one leaves the kind empty, or shows when the object is parsed.
-        let _ = serde_json::Deserializer::from_str(json).deserialize_map(&mut found);
-        found
-    }
-}
-
-impl<'a> Visitor<'a> for &mut Type<'a> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<(), A::Error> {
-        while self.api_version.is_empty() || self.kind.is_empty() {
-            match fields.next_key::<Text>()?.as_deref() {
-                Some("apiVersion") => self.api_version = fields.next_value()?,
-                Some("kind") => self.kind = fields.next_value()?,
-                Some(_) => drop(fields.next_value::<IgnoredAny>()?),
-                None => break,
-            }
-        }
-        Ok(())
-    }
 }

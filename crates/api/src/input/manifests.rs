@@ -13,9 +13,9 @@ use crate::error::Fault;
 const MAX_PODS: u64 = 1_000_000;
 
 /// Workloads, each with its source.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Manifests {
-    workloads: BTreeMap<(&'static str, Key), (Name, Workload)>,
+    workloads: BTreeMap<(&'static str, Key), (Name, Arc<Workload>)>,
     /// The StorageClass of a claim template that names none.
     pub(super) default_class: Option<Name>,
 }
@@ -23,7 +23,9 @@ pub(super) struct Manifests {
 impl Manifests {
     pub(super) fn add(&mut self, source: &Name, workload: Workload, warnings: &mut Vec<String>) {
         let id = (workload.kind, workload.key.clone());
-        if let Some((earlier, old)) = self.workloads.insert(id, (source.clone(), workload)) {
+        let replaced = self.workloads.insert(id, (source.clone(), Arc::new(workload)));
+        // A Deployment is also one of the cluster's objects, and gets their warning.
+        if let Some((earlier, old)) = replaced.filter(|(_, old)| old.kind != "Deployment") {
             warnings.push(format!("{source}: {} {} replaces the earlier one in {earlier}", old.kind, old.key));
         }
     }
@@ -31,17 +33,20 @@ impl Manifests {
     /// Adds the pending pods of each workload, unless the input may already hold its pods.
     pub(super) fn add_pods(&self, cluster: &mut Cluster, warnings: &mut Vec<String>) -> Result<(), InputError> {
         // StatefulSets go first, since their pods' names are not a matter of choice.
-        let workloads: Vec<&(Name, Workload)> = self.workloads.values().rev().collect();
+        let workloads: Vec<&(Name, Arc<Workload>)> = self.workloads.values().rev().collect();
         let existing = existing_pods(&workloads, cluster);
         let mut total = 0;
         for ((source, workload), existing) in workloads.into_iter().zip(existing) {
             let object = format!("{} {}", workload.kind, workload.key);
             if let Some(pod) = existing {
                 warnings.push(format!("{source}: {object}: seems to run already, as pod {pod}; it adds no pods"));
+                if workload.kind == "Deployment" && pod.namespace != workload.key.namespace {
+                    cluster.deployments.remove(&workload.key);
+                }
                 continue;
             }
-            total +=
-                u64::from(workload.replicas) * (1 + workload.shared_claims.len() + workload.own_claims.len()) as u64;
+            let claims = workload.template.volume_claims.len() + workload.own_claims.len();
+            total += u64::from(workload.replicas) * (1 + claims as u64);
             if total > MAX_PODS {
                 let fault =
                     Fault::new("spec", format_args!("manifests may add at most {MAX_PODS} pods and claims in all"));
@@ -58,7 +63,7 @@ impl Manifests {
         let keys = (0u64..).map(|ordinal| Key::new(namespace.clone(), format!("{name}-{ordinal}")));
         let free: Vec<Key> = keys.filter(|key| cluster.pod(key).is_none()).take(workload.replicas as usize).collect();
         for key in free {
-            let mut volume_claims = workload.shared_claims.clone();
+            let mut volume_claims = workload.template.volume_claims.clone();
             for template in &workload.own_claims {
                 let claim = VolumeClaim {
                     key: Key::new(namespace.clone(), template.key.name.replace("{}", &key.name)),
@@ -68,22 +73,14 @@ impl Manifests {
                 volume_claims.push(claim.key.name.clone());
                 cluster.volume_claims.entry(claim.key.clone()).or_insert_with(|| Arc::new(claim));
             }
-            cluster.apply(Object::Pod(Arc::new(Pod {
-                key,
-                labels: workload.labels.clone(),
-                shape: workload.shape.clone(),
-                volume_claims,
-                owner: Some(owner.clone()),
-                node: workload.node.clone(),
-                gates: workload.gates.clone(),
-                ..Pod::default()
-            })));
+            let pod = Pod { key, volume_claims, owner: Some(owner.clone()), ..workload.template.clone() };
+            cluster.apply(Object::Pod(Arc::new(pod)));
         }
     }
 }
 
 /// For each workload, a pod that may be its own. A manifest without a namespace could have been applied to any.
-fn existing_pods(workloads: &[&(Name, Workload)], cluster: &Cluster) -> Vec<Option<Key>> {
+fn existing_pods(workloads: &[&(Name, Arc<Workload>)], cluster: &Cluster) -> Vec<Option<Key>> {
     let mut existing = vec![None; workloads.len()];
     if workloads.is_empty() {
         return existing;

@@ -2,10 +2,13 @@
 
 mod classify;
 mod documents;
+mod file;
 mod files;
 mod gaps;
 mod item;
 mod manifests;
+mod object_type;
+mod old;
 mod scan;
 mod yaml;
 
@@ -17,11 +20,15 @@ use std::path::Path;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tenon_model::{Cluster, Kind, Name};
 
+pub use self::file::{Document, File, Parsed, Reading};
 pub use self::files::read_bytes;
 use self::item::Item;
 use self::manifests::Manifests;
+use self::old::Old;
+pub use self::yaml::Typing;
+use crate::decode::Workload;
 use crate::error::Fault;
-use crate::{Decoded, Decoder, InputError, Resource, decode, decode_text};
+use crate::{CronJob, Decoded, Decoder, InputError, Resource, decode, decode_text, resource};
 
 /// A cluster being read. Of two objects with one kind and name, the later replaces the earlier.
 #[derive(Debug)]
@@ -40,10 +47,13 @@ pub struct Loaded {
 }
 
 /// What has been read so far.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Found {
     cluster: Cluster,
     manifests: Manifests,
+    old: Old,
+    /// The source and JSON of each. Only a simulation reads them.
+    cron_jobs: Vec<(Name, String)>,
     warnings: Vec<String>,
     /// The source of each object, by the hash of its kind and key. A collision would cost only a false warning.
     sources: FxHashMap<u64, Name>,
@@ -67,6 +77,12 @@ impl Default for Input {
     }
 }
 
+impl Clone for Input {
+    fn clone(&self) -> Self {
+        Self { decoders: self.decoders.iter().map(|_| Decoder::default()).collect(), found: self.found.clone() }
+    }
+}
+
 impl Input {
     /// An empty input that decodes large files on up to this many threads. The result does not depend on it.
     pub fn new(threads: NonZeroUsize) -> Self {
@@ -78,11 +94,7 @@ impl Input {
         if !path.is_dir() {
             return self.add_text(&files::name(path), &decode_text(&read_bytes(path)?));
         }
-        let files = files::under(path)?;
-        if files.is_empty() {
-            return Err(InputError::in_file(&files::name(path), "holds no .json, .yaml or .yml file"));
-        }
-        files.iter().try_for_each(|file| {
+        files::under(path)?.iter().try_for_each(|file| {
             self.read(&files::name(file).into(), &decode_text(&read_bytes(file)?), Chosen::WithFolder)
         })
     }
@@ -99,12 +111,36 @@ impl Input {
     /// Reads one object of a known kind, as a listing gives it.
     pub fn add_object(&mut self, source: &Name, resource: &Resource, json: &str) -> Result<(), InputError> {
         let decoded = self.decoders[0].decode(resource, json).map_err(|error| error.of_file(source))?;
+        self.found.old.add_current(source, resource, json);
         self.found.add_object(source, resource, json, decoded);
         Ok(())
     }
 
+    /// The CronJobs read so far, which are no part of the cluster. One that is malformed is left out with a warning.
+    pub fn cron_jobs(&mut self) -> Vec<CronJob> {
+        let mut by_key = BTreeMap::new();
+        for (source, json) in &self.found.cron_jobs {
+            match self.decoders[0].cron_job(json) {
+                Ok(job) => drop(by_key.insert(job.key.clone(), job)),
+                Err(fault) => {
+                    let error =
+                        InputError::in_object(resource::describe("CronJob", json, true), fault.so("it is ignored"));
+                    self.found.warnings.push(error.of_file(source).to_string());
+                }
+            }
+        }
+        by_key.into_values().collect()
+    }
+
     /// Ends the reading: workloads that were never applied, and have no pods in the input, add pending pods.
-    pub fn finish(self) -> Result<Loaded, InputError> {
+    pub fn finish(mut self) -> Result<Loaded, InputError> {
+        let converted = self.found.old.convert(&mut self.decoders[0], &mut self.found.warnings)?;
+        if !converted.is_empty() {
+            for (source, resource, json, decoded) in converted {
+                self.found.add_object(&source, resource, &json, decoded);
+            }
+            old::adopt_nodes(&mut self.found.cluster);
+        }
         let Found { mut cluster, manifests, mut warnings, replaced, unread, has_dump, .. } = self.found;
         warnings.extend(replaced.into_iter().map(|((earlier, later), (count, first))| match count {
             1 => format!("{later}: {first} replaces the earlier one in {earlier}"),
@@ -114,30 +150,37 @@ impl Input {
         warnings.extend(gaps::missing_pods(&cluster, has_dump));
         warnings.extend(gaps::missing_nodes(&cluster));
         manifests.add_pods(&mut cluster, &mut warnings)?;
+        warnings.extend(cluster.resolve_buffers());
         Ok(Loaded { cluster, warnings })
     }
 
     fn read(&mut self, source: &Name, text: &str, chosen: Chosen) -> Result<(), InputError> {
         let in_file = |cause| InputError::in_file(source, cause);
         self.found.has_dump |= documents::is_cluster_info_dump(text);
-        let json = documents::as_json(text).map_err(in_file)?;
-        let (mut count, mut kindless) = (0, Vec::new());
+        let json = documents::as_json(text, Typing::AsSpelled).map_err(in_file)?;
+        let (mut count, mut kindless, mut first_kindless) = (0, 0, None);
         let outcome = item::for_each(&documents::split(&json).map_err(in_file)?, &mut self.decoders, |item| {
             count += 1;
             match item {
-                Item::Object { resource, json, decoded } => self.found.add_object(source, resource, json, decoded),
-                Item::Manifest(workload) => self.found.manifests.add(source, workload, &mut self.found.warnings),
+                Item::Object { resource, json, decoded, manifest } => {
+                    self.found.old.add_current(source, resource, json);
+                    self.found.add_object(source, resource, json, decoded);
+                    manifest.into_iter().for_each(|workload| self.found.add_manifest(source, *workload));
+                }
+                Item::Manifest(workload) => self.found.add_manifest(source, *workload),
+                Item::CronJob(json) => self.found.cron_jobs.push((source.clone(), json.into())),
+                Item::Old(object) => self.found.old.add(source, object),
                 Item::Unread { kind, consequence } => drop(self.found.unread.insert(kind, consequence)),
                 Item::Irrelevant => {}
-                Item::Kindless => kindless.push(count),
+                Item::Kindless => (kindless, first_kindless) = (kindless + 1, first_kindless.or(Some(count))),
                 Item::Faulty(error) => return Err(error.numbered(count).of_file(source)),
             }
             Ok(())
         });
         outcome.map_err(|error| documents::syntax_error(&json).map_or(error, in_file))?;
-        match kindless.first() {
+        match first_kindless {
             None => {}
-            Some(_) if kindless.len() == count && chosen == Chosen::WithFolder => {
+            Some(_) if kindless == count && chosen == Chosen::WithFolder => {
                 self.found.warnings.push(format!("{source}: holds no Kubernetes object; it is ignored"));
             }
             Some(position) => {
@@ -150,6 +193,10 @@ impl Input {
 }
 
 impl Found {
+    fn add_manifest(&mut self, source: &Name, workload: Workload) {
+        self.manifests.add(source, workload, &mut self.warnings);
+    }
+
     fn add_object(&mut self, source: &Name, resource: &Resource, json: &str, Decoded { object, warnings }: Decoded) {
         self.warnings.extend(warnings.into_iter().map(|warning| format!("{source}: {warning}")));
         let (kind, key) = object.id();

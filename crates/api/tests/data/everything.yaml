@@ -40,7 +40,7 @@ spec:
 status:
   providerID: kwok://node-1
   nodeName: node-1
-  imageID: SECRET
+  imageID: ami-1
   capacity: {cpu: 4}
   allocatable: {cpu: 3900m}
   lastPodEventTime: 2026-01-05T01:00:00Z
@@ -103,6 +103,18 @@ spec:
       priorityClassName: system-node-critical
       containers:
       - {name: agent, image: SECRET, ports: [{containerPort: 9100}], resources: {limits: {cpu: 100m}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: shop, uid: deployment-1}
+spec:
+  replicas: 2
+  minReadySeconds: 15
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 200%, maxUnavailable: 0}}
+  template:
+    metadata: {labels: {app: web}, annotations: {checksum: SECRET, karpenter.sh/do-not-disrupt: "true"}}
+    spec:
+      containers: [{name: web, image: SECRET, resources: {requests: {cpu: 250m}}}]
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -221,3 +233,72 @@ apiVersion: v1
 kind: Pod
 metadata: {name: static, namespace: kube-system, annotations: {kubernetes.io/config.mirror: abc}}
 spec: {nodeName: node-1, schedulerName: other, containers: [{name: static}]}
+---
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: eks, uid: class-1, generation: 3}
+spec:
+  role: SECRET
+  userData: SECRET
+  tags: {owner: SECRET}
+  amiFamily: Bottlerocket
+  amiSelectorTerms: [{name: SECRET}]
+  subnetSelectorTerms: [{id: SECRET}]
+  instanceStorePolicy: RAID0
+  ipPrefixCount: 1
+  connectionTracking: {udpTimeout: 30}
+  cpuOptions: {nestedVirtualization: enabled}
+  networkInterfaces: [{networkCardIndex: 1, deviceIndex: 2, interfaceType: efa-only}]
+  blockDeviceMappings: [{deviceName: /dev/xvdb, rootVolume: true, ebs: {volumeSize: 80Gi, kmsKeyID: SECRET}}]
+  kubelet:
+    clusterDNS: [SECRET]
+    maxPods: 110
+    podsPerCore: 10
+    kubeReserved: {cpu: 100m}
+    systemReserved: {memory: 1Gi}
+    evictionHard: {memory.available: 5%, nodefs.available: 2Gi}
+status:
+  instanceProfile: SECRET
+  conditions: [{type: Ready, status: "True", observedGeneration: 2, message: SECRET}]
+  subnets: [{id: SECRET, zone: a, zoneID: az1}]
+  amis: [{id: SECRET, requirements: [{key: kubernetes.io/arch, operator: In, values: [arm64]}]}]
+  capacityReservations:
+  - {id: cr-1, ownerID: SECRET, availabilityZone: a, instanceType: m5.large, reservationType: capacity-block, interruptible: true, state: expiring}
+---
+apiVersion: karpenter.sh/v1alpha1
+kind: NodeOverlay
+metadata: {name: fuse, generation: 2}
+spec:
+  requirements: [{key: kubernetes.io/arch, operator: In, values: [arm64]}]
+  priceAdjustment: -10%
+  capacity: {example.com/fuse: 1}
+  weight: 7
+status:
+  conditions: [{type: Ready, status: "True", observedGeneration: 2}]
+---
+apiVersion: tenon.sh/v1alpha1
+kind: PriceAgreement
+metadata: {name: acme}
+spec:
+  discounts: [{discount: 7%, requirements: [{key: kubernetes.io/arch, operator: Exists}]}]
+  reservedInstances: [{instanceType: m5.large, count: 4, zone: a, operatingSystem: windows, sizeFlexible: true}]
+  savingsPlans: [{hourlyCommitment: "1.5", discount: 27%, instanceFamily: c7g}]
+---
+apiVersion: tenon.sh/v1alpha1
+kind: NodePoolState
+metadata: {name: general, managedFields: [{manager: SECRET}]}
+state: {version: 1, anything: [{goes: true}]}
+---
+apiVersion: autoscaling.x-k8s.io/v1beta1
+kind: CapacityBuffer
+metadata: {name: spare, namespace: shop}
+spec: {podTemplateRef: {name: spare}, replicas: 2, percentage: 10, limits: {cpu: 8}}
+---
+apiVersion: v1
+kind: PodTemplate
+metadata: {name: spare, namespace: shop}
+template:
+  metadata: {labels: {app: spare}}
+  spec:
+    nodeSelector: {kubernetes.io/arch: arm64}
+    containers: [{name: spare, image: SECRET, resources: {requests: {cpu: 1}}}]

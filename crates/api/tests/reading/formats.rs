@@ -32,6 +32,8 @@ fn every_packaging_gives_the_same_objects() {
         format!("{}\n{log}\n{}\nCluster info dumped to standard output\n", pod_list("a"), pod_list("b")),
         format!("# pods\n---\n---\n{a}\n---\n# nothing\n---\n{b}\n...\n"),
         format!("{a}\n---\n{b}\n"),
+        format!("{}\n---\n{b}\n", a.replace('"', "")),
+        format!("# joined\n{a}\r\u{feff}---\r{b}\r"),
         format!("apiVersion: v1\nitems:\n- {}\nkind: PodList\n{log}\n---\n{b}\n", listed("a")),
     ];
     for form in forms {
@@ -135,6 +137,6 @@ fn a_part_of_a_cluster_is_pointed_out() {
     );
     let dump = format!("{nodes}\n{}\n==== START logs for c ====\n==== END logs for c ====\n", pod_list("a"));
     assert!(load(&dump).warnings[0].ends_with("dump with --all-namespaces"));
-    let class = "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {name: default}";
-    assert!(load(class).warnings[0].starts_with("EC2NodeClass objects are not read"));
+    let unknown = "apiVersion: karpenter.sh/v1\nkind: NodeGroup\nmetadata: {name: default}";
+    assert_eq!(load(unknown).warnings, ["NodeGroup objects are not read; Tenon knows no such kind"]);
 }

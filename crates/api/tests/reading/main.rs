@@ -3,9 +3,11 @@
 mod formats;
 mod manifests;
 mod objects;
+mod old_versions;
 mod pods;
 mod refusals;
 mod snapshot;
+mod workloads;
 
 use tenon_api::{Input, InputError, Loaded};
 use tenon_model::{Cluster, Pod};

@@ -18,7 +18,7 @@ fn a_pool_has_karpenters_defaults() {
     assert_eq!(read("disruption: {budgets: [{reasons: []}]}"), default);
     assert_eq!(read("disruption: {budgets: []}").budgets, []);
     assert_eq!(read("disruption: {consolidateAfter: Never}").consolidate_after, None);
-    assert!(read("replicas: 0").is_static);
+    assert!(read("replicas: 0").is_static());
 }
 
 #[test]
@@ -43,9 +43,6 @@ fn a_misspelt_or_unknown_setting_is_pointed_out() {
     assert_eq!(warnings, ["in: NodePool p: spec.disruption.budget: not a field of karpenter.sh/v1; it is ignored"]);
     let warnings = load(&pool("").replace("NodePool", "NodePools")).warnings;
     assert_eq!(warnings, ["NodePools objects are not read; Tenon knows no such kind"]);
-    let policy = "apiVersion: tenon.sh/v1alpha1\nkind: NodePoolPolicy\nmetadata: {name: p}\nspec: {payBack: 1h}";
-    let warnings = load(policy).warnings;
-    assert_eq!(warnings, ["in: NodePoolPolicy p: spec.payBack: not a setting of this version; it is ignored"]);
 }
 
 #[test]
@@ -59,6 +56,7 @@ fn a_policy_is_read_whole() {
         min_saving: Some(0.075),
         min_node_lifetime: Some(SignedDuration::ZERO),
         max_evictions_per_minute: Some(Amount::Pods(30)),
+        ..SettingsPatch::default()
     };
     assert_eq!(cluster(EVERYTHING).policies["careful"].settings, expected);
 }

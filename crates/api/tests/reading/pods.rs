@@ -147,7 +147,7 @@ fn annotations_protect_or_warn() {
     assert_eq!(annotated(&format!("{karpenter}: 1h, {autoscaler}: 'true'")), (hour, 0));
     assert_eq!(annotated(&format!("{karpenter}: 1h, {autoscaler}: 'false'")), (Protection::NotSafeToEvict, 0));
     assert_eq!(annotated(&format!("{karpenter}: 'false', {autoscaler}: 'true'")), (Protection::SafeToEvict, 0));
-    assert_eq!(annotated(&format!("{karpenter}: yes, tenon.sh/eviction-cost: $5")), (Protection::None, 2));
+    assert_eq!(annotated(&format!("{karpenter}: yes, tenon.sh/eviction-cost: $5")), (Protection::Invalid, 2));
 }
 
 #[test]

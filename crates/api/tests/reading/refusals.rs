@@ -26,7 +26,7 @@ fn a_mistake_is_named_by_file_object_field_and_cause() {
         ("minSaving: 7.5%", "minSaving: 0.05", "in: NodePoolPolicy careful: spec.minSaving: \"0.05\" is not".into()),
         ("memory: 15Gi", "memory: -1", "in: Node node-1: status.allocatable.memory: \"-1\" is negative".into()),
         ("2026-01-06T00:00:00Z", "soon", "in: Node node-1: metadata.deletionTimestamp: \"soon\" is not a time".into()),
-        ("{name: csi-1}", "{}", "in: VolumeAttachment (object 11): metadata.name: missing".into()),
+        ("{name: csi-1}", "{}", "in: VolumeAttachment (object 12): metadata.name: missing".into()),
         ("kind: NodePool\n", "kind: Nodepool\n", "in: Nodepool general: kind: \"Nodepool\" is spelled NodePool".into()),
         ("kind: Node\n", "kind: Node.\n", "in: Node. node-1: kind: \"Node.\" may hold only".into()),
         ("karpenter.sh/v1", "karpenter.sh", "in: NodePool general: apiVersion: \"karpenter.sh\" is wrong".into()),
@@ -40,13 +40,18 @@ fn a_mistake_is_named_by_file_object_field_and_cause() {
 }
 
 #[test]
-fn older_karpenter_versions_are_refused() {
+fn versions_that_never_existed_are_refused() {
     let object = |version, kind| format!("apiVersion: karpenter.sh/{version}\nkind: {kind}\nmetadata: {{name: old}}");
-    assert_eq!(
-        refusal(&object("v1beta1", "NodePool")),
-        "in: NodePool old: apiVersion: karpenter.sh/v1beta1 is not supported; convert it to karpenter.sh/v1"
-    );
-    assert_refused(&object("v1alpha5", "Provisioner"), "in: Provisioner old: apiVersion: karpenter.sh/v1alpha5 is not");
+    assert_refused(&object("v1alpha5", "NodePool"), "in: NodePool old: apiVersion: karpenter.sh/v1alpha5 is not");
+    assert_refused(&object("v1", "Provisioner"), "in: Provisioner old: apiVersion: \"karpenter.sh/v1\" is wrong");
+}
+
+#[test]
+fn a_template_is_recognized() {
+    for template in ["{{- if .Values.on }}\nkind: Pod\n{{- end }}", "kind: Pod\nmetadata:\n  name: {{ .Release.Name }}"]
+    {
+        assert!(refusal(template).ends_with("it looks like a template, so render it first"), "{template}");
+    }
 }
 
 #[test]
@@ -58,6 +63,8 @@ fn syntax_errors_have_their_line() {
         assert_eq!(refusal(&list), "in: not valid JSON: expected value at line 2, column 7");
     }
     assert!(refusal("a: 1\nb: 2\na: 3\n").contains("line 3"));
+    assert!(refusal("apiVersion:\u{a0}v1\nkind: Pod\n").contains("no-break space"));
+    assert!(refusal("// saved\n{\n  \"kind\": \"Pod\"\n}").contains("JSON has no comments"));
     assert_eq!(refusal(" \n"), "in: is empty");
     assert_refused("NAME    READY\nweb-1   1/1\n", "in: object 1: kind: missing");
 }
@@ -67,7 +74,7 @@ fn limits_refuse_bombs() {
     let nested = |depth| format!("kind: Other\na: {}{}", "[".repeat(depth), "]".repeat(depth));
     assert!(try_load(&nested(60)).is_ok());
     assert_refused(&nested(70), "in: YAML is nested deeper than the limit of 64");
-    assert_refused(&nested(100_000), "in: not valid YAML: recursion limit exceeded");
+    assert_refused(&nested(100_000), "in: YAML is nested deeper than the limit of 64");
     let lists = r#"{"kind": "List", "items": ["#.repeat(1000) + &"]}".repeat(1000);
     assert_eq!(refusal(&lists), "in: List (object 1): lists are nested deeper than the limit of 8");
 
@@ -75,6 +82,18 @@ fn limits_refuse_bombs() {
     assert_refused(&format!("a0: &a0 x\n{doubling}"), "in: YAML aliases expand beyond the limit");
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(10_000));
     assert_refused(&wide, "in: YAML aliases expand beyond the limit");
+    let each_within = format!("---\nkind: Other\na: &a {}\nb: [{}]\n", "x".repeat(10_000), "*a, ".repeat(1000));
+    assert!(try_load(&each_within).is_ok());
+    assert_refused(&each_within.repeat(10), "in: YAML aliases expand beyond the limit");
+    let keys: String = (0..5000).map(|n| format!("k{n}: 1, ")).collect();
+    let merges = format!("kind: Other\na: &a {{{keys}}}\nb: {{<<: [{}]}}", "*a, ".repeat(100));
+    assert_refused(&merges, "in: YAML aliases expand beyond the limit");
+    let chain: String = (1..70).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+    assert_refused(&format!("a0: &a0 x\n{chain}"), "in: YAML is nested deeper than the limit of 64 at line 65");
+    assert_refused("a: &a [*a]", "in: not valid YAML: ");
+
+    let pod = format!(r#"{{"apiVersion": "v1", "kind": "Pod", "metadata": {{"name": "p"}}{}}}"#, " ".repeat(8 << 20));
+    assert_eq!(refusal(&pod), "in: Pod default/p: larger than the limit of 8 MiB for one object");
 }
 
 #[test]
