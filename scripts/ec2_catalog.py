@@ -84,6 +84,12 @@ def shape(info: Json) -> list[object]:
         disks["TotalSizeInGB"] if disks.get("NvmeSupport", "unsupported") != "unsupported" else None,
         next(([g["Name"], g["Manufacturer"], g["Count"], g["MemoryInfo"]["SizeInMiB"]] for g in gpus), None),
         next(([n["Name"], n["Count"], n["CoreInfo"]["Count"]] for n in neurons), None),
+        disks.get("TotalSizeInGB"),
+        [card["MaximumNetworkInterfaces"] for card in cards],
+        network["EnaSupport"] != "unsupported",
+        info.get("NitroEnclavesSupport") == "supported",
+        "nested-virtualization" in info["ProcessorInfo"].get("SupportedFeatures", []),
+        info["PlacementGroupInfo"]["SupportedStrategies"],
     ]
 
 

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Cluster, Labels, Node, NodePool, NodeTemplate, Object, Operator, Requirement, Taint, keys};
+use tenon_model::{
+    Catalog, Cluster, Labels, Node, NodePool, NodeTemplate, ON_DEMAND, Object, Operator, Requirement, SPOT, Taint,
+    capacity_type_of, keys, standard_key,
+};
 
 use crate::ec2::{CATEGORY, HYPERVISOR, SIZE};
-use crate::{ON_DEMAND, SPOT, capacity_type, label, standard_key};
 
 const NAME: &str = "tenon-default";
 /// The EC2 categories that have each device.
@@ -71,7 +73,7 @@ fn special_role(node: &Node) -> Option<&'static str> {
         ("Fargate", labels.has(compute, "fargate")),
         ("hybrid", labels.has(compute, "hybrid")),
         ("virtual", labels.has("type", "virtual-kubelet")),
-        ("Windows", label(labels, keys::OS).is_some_and(|os| &**os == "windows")),
+        ("Windows", labels.well_known(keys::OS).is_some_and(|os| &**os == "windows")),
         ("set aside by a taint", node.taints.iter().any(dedicates)),
     ];
     roles.into_iter().find_map(|(role, applies)| applies.then_some(role))
@@ -102,11 +104,11 @@ fn shared_labels(workers: &[Node], catalog: &Catalog) -> Labels {
 fn wishes(cluster: &Cluster, workers: &[Node], catalog: &Catalog) -> [Requirement; 6] {
     let all = |test: &dyn Fn(&Labels) -> bool| !workers.is_empty() && workers.iter().all(|node| test(&node.labels));
     // Nothing tells whether an image runs on another architecture, or a workload bears interruption.
-    let all_arm = all(&|labels| label(labels, keys::ARCH).is_some_and(|arch| &**arch == "arm64"));
-    let all_spot = all(&|labels| capacity_type(labels) == SPOT);
+    let all_arm = all(&|labels| labels.well_known(keys::ARCH).is_some_and(|arch| &**arch == "arm64"));
+    let all_spot = all(&|labels| capacity_type_of(labels) == SPOT);
 
     let mut categories = BTreeSet::from(["c", "m", "r"]);
-    let types = workers.iter().filter_map(|node| catalog.types.get(label(&node.labels, keys::INSTANCE_TYPE)?));
+    let types = workers.iter().filter_map(|node| catalog.types.get(node.labels.well_known(keys::INSTANCE_TYPE)?));
     categories.extend(types.filter_map(|kind| kind.labels.get(CATEGORY)).map(|category| &**category));
     for (device, having) in ACCELERATED {
         if cluster.pods().any(|pod| pod.shape.requests.get(device) > 0) {

@@ -2,20 +2,51 @@
 
 mod default_pool;
 pub mod ec2;
+mod file;
 pub mod kwok;
 mod nodeless;
 mod observed;
 
 pub use default_pool::add_default_pool;
-pub use ec2::for_region;
+use ec2::Overhead;
+pub use file::{CatalogFile, FileError};
 pub use nodeless::unbind_nodeless_pods;
-use tenon_model::{Catalog, Cluster, Labels, Name, keys};
+use tenon_model::{Catalog, Cluster, keys};
+
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+/// Dollars per hour. It keeps the cost of a large fleet within `Money`.
+const MAX_PRICE: f64 = 100_000.0;
 
 /// The catalog for a cluster that comes without one, and a note that tells the reader where its prices are from.
 ///
-/// That is EC2's in the cluster's region, unless the nodes show that the cluster runs on kwok or on another cloud.
+/// That is EC2's in the region given. Without one it is EC2's in the cluster's region, unless the nodes show that the
+/// cluster runs on kwok or on another cloud. Fails, with the cause, if the region has no prices or the cluster is in
+/// another.
+pub fn for_cluster_with(
+    cluster: &Cluster,
+    region: Option<&str>,
+    overhead: &Overhead,
+) -> Result<(Catalog, String), String> {
+    match region {
+        Some(region) => ec2::check_region(cluster, region).map(|()| ec2::embedded(cluster, Some(region), overhead)),
+        None => Ok(inferred(cluster, overhead)),
+    }
+}
+
+/// [`for_cluster_with`] no region and the default overhead.
 pub fn for_cluster(cluster: &Cluster) -> (Catalog, String) {
-    let (catalog, note) = ec2::for_cluster(cluster);
+    inferred(cluster, &Overhead::default())
+}
+
+/// [`for_cluster_with`] this region and the default overhead.
+pub fn for_region(cluster: &Cluster, region: &str) -> Result<(Catalog, String), String> {
+    for_cluster_with(cluster, Some(region), &Overhead::default())
+}
+
+fn inferred(cluster: &Cluster, overhead: &Overhead) -> (Catalog, String) {
+    let (catalog, note) = ec2::embedded(cluster, None, overhead);
     if ec2::hosts(cluster, &catalog) {
         return (catalog, note);
     }
@@ -27,29 +58,6 @@ pub fn for_cluster(cluster: &Cluster) -> (Catalog, String) {
 }
 
 fn runs_a_type_of(cluster: &Cluster, catalog: &Catalog) -> bool {
-    let mut types = cluster.nodes().values().filter_map(|node| label(&node.labels, keys::INSTANCE_TYPE));
+    let mut types = cluster.nodes().values().filter_map(|node| node.labels.well_known(keys::INSTANCE_TYPE));
     types.any(|name| catalog.types.contains_key(name))
 }
-
-/// The value of a well-known label, which old nodes have only under an alias.
-fn label<'a>(labels: &'a Labels, key: &str) -> Option<&'a Name> {
-    let mut aliases = keys::ALIASES.iter().filter(|(_, standard)| *standard == key);
-    labels.get(key).or_else(|| aliases.find_map(|(alias, _)| labels.get(alias)))
-}
-
-/// The key that an alias stands for, or else the key itself.
-fn standard_key(key: &str) -> &str {
-    keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard)
-}
-
-/// How a node is paid for. EKS node groups say so in a label of their own.
-fn capacity_type(labels: &Labels) -> &str {
-    let eks = if labels.has("eks.amazonaws.com/capacityType", "SPOT") { SPOT } else { ON_DEMAND };
-    labels.get(keys::CAPACITY_TYPE).map_or(eks, |value| value)
-}
-
-const ON_DEMAND: &str = "on-demand";
-const SPOT: &str = "spot";
-const MIB: i64 = 1 << 20;
-const GIB: i64 = 1 << 30;
-const EPHEMERAL_STORAGE: &str = "ephemeral-storage";

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Cluster, Object, Phase, Placement, Pod, Requirement, keys};
-
-use crate::standard_key;
+use tenon_model::{Cluster, Object, Phase, Placement, Pod, Requirement, keys, standard_key};
 
 /// If the cluster has no node, makes its running pods pending, so that the plan shows the fleet that they need.
 /// Returns a note that says so.

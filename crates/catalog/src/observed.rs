@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Catalog, Cluster, InstanceType, Labels, Name, Node, Offering, Price, Resources, keys};
-
-use crate::{capacity_type, label};
+use tenon_model::{
+    Catalog, Cluster, InstanceType, Labels, Name, Node, Offering, Price, Resources, capacity_type_of, keys,
+};
 
 /// The nodes' own types, priced like the nearest shapes in `reference`, and a note that says so.
 /// `None` if the nodes name no type.
 pub(crate) fn catalog(cluster: &Cluster, reference: &Catalog) -> Option<(Catalog, String)> {
     let mut by_type: BTreeMap<&Name, Vec<&Node>> = BTreeMap::new();
     for node in cluster.nodes().values() {
-        if let Some(name) = label(&node.labels, keys::INSTANCE_TYPE) {
+        if let Some(name) = node.labels.well_known(keys::INSTANCE_TYPE) {
             by_type.entry(name).or_default().push(node);
         }
     }
-    let zones: BTreeSet<&Name> = cluster.nodes().values().filter_map(|node| label(&node.labels, keys::ZONE)).collect();
+    let zones: BTreeSet<&Name> =
+        cluster.nodes().values().filter_map(|node| node.labels.well_known(keys::ZONE)).collect();
     let own: Vec<_> = by_type.iter().filter_map(|(name, nodes)| describe(name, nodes, &zones, reference)).collect();
     if own.is_empty() {
         return None;
@@ -47,21 +48,22 @@ fn describe(name: &Name, nodes: &[&Node], zones: &BTreeSet<&Name>, reference: &C
     let of_provider = first.labels.iter().filter(|(key, _)| key.contains("/sku-") || key.contains("/instance-"));
     let mut labels: Labels = of_provider.map(|(key, value)| (key.clone(), value.clone())).collect();
     for key in [keys::INSTANCE_TYPE, keys::ARCH, keys::OS, keys::REGION] {
-        label(&first.labels, key).into_iter().for_each(|value| labels.insert(key, value.clone()));
+        first.labels.well_known(key).into_iter().for_each(|value| labels.insert(key, value.clone()));
     }
 
     let mut offerings = Vec::new();
-    for paid in nodes.iter().map(|node| capacity_type(&node.labels)).collect::<BTreeSet<_>>() {
+    for paid in nodes.iter().map(|node| capacity_type_of(&node.labels)).collect::<BTreeSet<_>>() {
         let hourly = reference.price_of(&Labels::from_iter([(keys::CAPACITY_TYPE, paid)]), &capacity).hourly;
         let offering = |zone: Name| Offering {
             zone,
             capacity_type: paid.into(),
             labels: Labels::default(),
             price: Price { hourly, estimated: true },
+            prepaid: None,
             available: true,
         };
         offerings.extend(zones.iter().map(|&zone| offering(zone.clone())));
         offerings.extend(zones.is_empty().then(|| offering(Name::default())));
     }
-    Some(InstanceType { name: name.clone(), labels, capacity, allocatable, offerings })
+    Some(InstanceType { name: name.clone(), labels, capacity, allocatable, burst: None, offerings })
 }

@@ -5,7 +5,6 @@ mod support;
 use std::sync::Arc;
 
 use support::{cluster, node};
-use tenon_catalog::ec2::{KubeletSettings, Shape, Threshold};
 use tenon_catalog::{for_cluster, for_region};
 use tenon_model::keys::{INSTANCE_TYPE, REGION, ZONE};
 use tenon_model::{Catalog, Cluster, Money, NodePool, Object, Price, Requirement, Resources};
@@ -37,7 +36,13 @@ fn pool_in(key: &str, value: &str) -> Object {
 fn allocatable_is_what_karpenter_expects() {
     let (catalog, _) = for_cluster(&Cluster::default());
     let m5 = &catalog.types["m5.large"];
-    let allocatable = [("cpu", 1930), ("memory", 6903 << 20), ("pods", 29), ("ephemeral-storage", 17 << 30)];
+    let allocatable = [
+        ("cpu", 1930),
+        ("memory", 6903 << 20),
+        ("pods", 29),
+        ("ephemeral-storage", 17 << 30),
+        ("vpc.amazonaws.com/pod-eni", 9),
+    ];
     assert_eq!((&m5.allocatable, m5.capacity.memory), (&Resources::from_iter(allocatable), 7577 << 20));
     assert_eq!(catalog.types["m6g.large"].capacity.memory, 7518 << 20);
     assert_eq!(catalog.types["m5.24xlarge"].allocatable.cpu, 95_690);
@@ -50,26 +55,6 @@ fn allocatable_is_what_karpenter_expects() {
     for (name, device, count) in devices {
         assert_eq!(catalog.types[name].allocatable.get(device), count, "{device} of {name}");
     }
-}
-
-#[test]
-fn kubelet_settings_replace_the_defaults_key_by_key() {
-    let m5 =
-        Shape { vcpus: 2, memory_mib: 8192, network_interfaces: 3, addresses_per_interface: 10, ..Shape::default() };
-    let allocatable = |change: fn(&mut KubeletSettings)| {
-        let mut settings = KubeletSettings::default();
-        change(&mut settings);
-        let left = m5.describe(&settings).allocatable;
-        (left.cpu, left.memory >> 20, left.pods)
-    };
-    assert_eq!(allocatable(|s| s.max_pods = Some(110)), (1930, 6903, 110));
-    assert_eq!(allocatable(|s| s.pods_per_core = Some(4)), (1930, 6903, 8));
-    assert_eq!(allocatable(|s| s.reserved_interfaces = 1), (1930, 6903, 20));
-    assert_eq!(allocatable(|s| s.reserved_interfaces = 3), (1930, 6903, 0));
-    assert_eq!(allocatable(|s| s.kube_reserved.extend([("cpu".into(), 0)])), (2000, 6903, 29));
-    assert_eq!(allocatable(|s| s.system_reserved.cpu = 5000), (0, 6903, 29));
-    assert_eq!(allocatable(|s| s.memory_threshold = Threshold::Percent(100.0)), (1930, 7003, 29));
-    assert_eq!(allocatable(|s| s.memory_threshold = Threshold::Percent(5.0)), (1930, 6624, 29));
 }
 
 #[test]

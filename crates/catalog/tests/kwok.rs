@@ -70,7 +70,7 @@ fn the_case_of_keys_and_the_encoding_make_no_difference() {
 }
 
 #[test]
-fn offerings_are_available_unless_refused_or_reserved() {
+fn offerings_are_available_unless_refused_or_reserved_without_a_count() {
     let (mut refused, mut silent) = (offering(&["a"], "spot"), offering(&["a", "b"], "on-demand"));
     refused["Available"] = json!(false);
     silent.as_object_mut().unwrap().remove("Available");
@@ -86,6 +86,22 @@ fn offerings_are_available_unless_refused_or_reserved() {
         ("a", "reserved", false, false),
     ];
     assert_eq!(seen, expected);
+}
+
+#[test]
+fn a_reservation_has_a_quota_which_its_id_shares() {
+    let (mut own, mut shared) = (offering(&["a"], "reserved"), offering(&["b", "c"], "reserved"));
+    (own["ReservationCapacity"], shared["ReservationCapacity"]) = (json!(2), json!(5));
+    let id = json!({"key": "example.com/reservation-id", "operator": "In", "values": ["r-1"]});
+    shared["Requirements"].as_array_mut().unwrap().push(id);
+    let catalog = with("/offerings", json!([own, shared])).unwrap();
+    let sold = catalog.types["g5.2xlarge"].offerings.iter().filter(|offering| offering.available);
+    let quotas: Vec<&str> = sold.filter_map(|offering| Some(&*offering.prepaid.as_ref()?.quota)).collect();
+    assert_eq!(quotas, ["g5.2xlarge in a", "r-1", "r-1"]);
+    assert_eq!(catalog.quotas, [("g5.2xlarge in a".into(), 2), ("r-1".into(), 5)].into());
+    own["ReservationCapacity"] = json!(-1);
+    let error = with("/offerings", json!([own])).unwrap_err().to_string();
+    assert!(error.ends_with("ReservationCapacity: expected a number of nodes, found -1"), "{error}");
 }
 
 #[test]

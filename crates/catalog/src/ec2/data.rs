@@ -1,4 +1,4 @@
-//! The embedded files, which `scripts/ec2_catalog.py` writes. Their rows are arrays, in the order of the fields.
+//! The embedded files, which `scripts/ec2_*.py` write. Their rows are arrays, in the order of the fields.
 
 use std::collections::BTreeMap;
 
@@ -62,6 +62,14 @@ impl Offer<'_> {
 pub(super) fn shapes() -> BTreeMap<String, Shape> {
     let shapes: Vec<Shape> = serde_json::from_str(include_str!("../../data/ec2-shapes.json")).expect(VALID);
     shapes.into_iter().map(|shape| (shape.name.clone(), shape)).collect()
+}
+
+/// By type, the branch interfaces that pods with security groups can have.
+pub(super) fn pod_interfaces() -> BTreeMap<String, i64> {
+    let families: BTreeMap<&str, BTreeMap<&str, i64>> =
+        serde_json::from_str(include_str!("../../data/ec2-pod-interfaces.json")).expect(VALID);
+    let sizes = families.iter().flat_map(|(family, sizes)| sizes.iter().map(move |size| (family, size)));
+    sizes.map(|(family, (size, count))| (format!("{family}.{size}"), *count)).collect()
 }
 
 #[cfg(test)]

@@ -2,59 +2,62 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Cluster, Name, NodeSelector, Operator, Requirement, keys};
+use tenon_model::{Cluster, Name, NodeSelector, Operator, Requirement, Zone, keys, standard_key};
 
 use super::ZONE_ID;
-use crate::{label, standard_key};
 
-pub(super) struct Zone {
-    pub name: Name,
-    pub id: Option<Name>,
-    /// Where the embedded region lists it. A zone that is not listed is assumed to sell every type.
-    pub position: Option<usize>,
-    /// Whether the cluster seems to have a subnet there.
-    pub in_use: bool,
-}
-
-/// The region of the nodes, or else the one that the NodePools name.
+/// The region of the nodes, or else that of the classes' subnets, or else the one that the NodePools name.
 pub(super) fn region(cluster: &Cluster) -> Option<&str> {
-    let on_nodes = |key| cluster.nodes().values().filter_map(move |node| label(&node.labels, key));
-    let named = on_nodes(keys::REGION).chain(on_nodes(keys::ZONE));
+    let on_nodes = |key| cluster.nodes().values().filter_map(move |node| node.labels.well_known(key));
+    let named = on_nodes(keys::REGION).chain(on_nodes(keys::ZONE)).chain(of_subnets(cluster).map(|zone| &zone.name));
     named.chain(in_pools(cluster, keys::ZONE)).chain(in_pools(cluster, keys::REGION)).find_map(|name| region_of(name))
 }
 
-/// The region's zones under the names that this account gives them. `listed` has IDs and another account's names.
-pub(super) fn zones(cluster: &Cluster, listed: &[(&str, &str)]) -> Vec<Zone> {
-    let known = ids_on_nodes(cluster);
-    let by_id = |id: &str| known.iter().find(|(_, known)| known.is_some_and(|known| **known == *id));
-    let is_free = |name: &str| !listed.iter().any(|(id, _)| by_id(id).is_some_and(|(taken, _)| ***taken == *name));
+/// The zones under the names that this account gives them. `listed` has IDs and another account's names.
+pub(super) fn named(listed: &[(&str, &str)], known: &[Zone]) -> Vec<Zone> {
+    let by_id = |id: &str| known.iter().find(|zone| zone.id.as_deref() == Some(id));
+    let is_free = |name: &str| !listed.iter().any(|(id, _)| by_id(id).is_some_and(|taken| *taken.name == *name));
     let mut displaced = listed.iter().filter(|(id, name)| by_id(id).is_some() && is_free(name)).map(|(_, name)| *name);
-    let wanted = zone_requirements(cluster);
-
-    let mut zones = Vec::new();
-    for (position, &(id, usual)) in listed.iter().enumerate() {
-        let name: Name = match by_id(id) {
-            Some((&name, _)) => name.clone(),
-            None if is_free(usual) => usual.into(),
-            None => displaced.next().unwrap_or(usual).into(),
-        };
-        let is_wanted = wanted.iter().any(|r| r.accepts(Some(if &*r.key == ZONE_ID { id } else { &name })));
-        let in_use = is_wanted || known.contains_key(&name);
-        zones.push(Zone { name, id: Some(id.into()), position: Some(position), in_use });
-    }
-    if !zones.iter().any(|zone| known.contains_key(&zone.name)) {
-        zones.iter_mut().for_each(|zone| zone.in_use = true);
-    }
-    zones.sort_by(|a, b| a.name.cmp(&b.name));
-    zones
+    let name = |&(id, usual): &(&str, &str)| match by_id(id) {
+        Some(zone) => zone.clone(),
+        None if is_free(usual) => Zone { name: usual.into(), id: Some(id.into()) },
+        None => Zone { name: displaced.next().unwrap_or(usual).into(), id: Some(id.into()) },
+    };
+    listed.iter().map(name).collect()
 }
 
-/// The zones of a region that the catalog lacks: those of the nodes and NodePools.
-pub(super) fn unlisted_zones(cluster: &Cluster) -> Vec<Zone> {
-    let known = ids_on_nodes(cluster);
-    let names: BTreeSet<&Name> = known.keys().copied().chain(in_pools(cluster, keys::ZONE)).collect();
-    let id_of = |name| known.get(name).copied().flatten().cloned();
-    names.into_iter().map(|name| Zone { name: name.clone(), id: id_of(name), position: None, in_use: true }).collect()
+/// Those of the zones in which the cluster seems to have a subnet.
+pub(super) fn in_use(cluster: &Cluster, zones: &[Zone]) -> Vec<Zone> {
+    let (known, wanted) = (known_zones(cluster), zone_requirements(cluster));
+    let is_known = |zone: &Zone| known.iter().any(|known| known.name == zone.name);
+    let is_wanted = |zone: &Zone| {
+        wanted.iter().any(|r| r.accepts(if &*r.key == ZONE_ID { zone.id.as_deref() } else { Some(&zone.name) }))
+    };
+    let has_clue = zones.iter().any(is_known);
+    zones.iter().filter(|zone| !has_clue || is_known(zone) || is_wanted(zone)).cloned().collect()
+}
+
+/// The zones of the nodes and of the classes' subnets, with their IDs where one is given.
+pub(super) fn known_zones(cluster: &Cluster) -> Vec<Zone> {
+    let labels = cluster.nodes().values().map(|node| &node.labels);
+    let of_nodes = labels.filter_map(|labels| Some((labels.well_known(keys::ZONE)?, labels.get(ZONE_ID))));
+    let mut ids: BTreeMap<&Name, Option<&Name>> = BTreeMap::new();
+    for (name, id) in of_nodes.chain(of_subnets(cluster).map(|zone| (&zone.name, zone.id.as_ref()))) {
+        let known = ids.entry(name).or_default();
+        *known = known.or(id);
+    }
+    ids.into_iter().map(|(name, id)| Zone { name: name.clone(), id: id.cloned() }).collect()
+}
+
+/// Those, and the zones that NodePools name.
+pub(super) fn named_zones(cluster: &Cluster) -> Vec<Zone> {
+    let mut zones = known_zones(cluster);
+    for name in in_pools(cluster, keys::ZONE) {
+        if !zones.iter().any(|zone| zone.name == *name) {
+            zones.push(Zone { name: name.clone(), id: None });
+        }
+    }
+    zones
 }
 
 /// `us-west-2` of itself, of `us-west-2a` and of `us-west-2-lax-1a`; nothing of a name in another style.
@@ -64,16 +67,8 @@ fn region_of(place: &str) -> Option<&str> {
     matches!(parts[..], [country, _, .., number] if country.len() == 2 && number.len() == 1).then_some(region)
 }
 
-/// The nodes' zones, with their IDs where a node has one.
-fn ids_on_nodes(cluster: &Cluster) -> BTreeMap<&Name, Option<&Name>> {
-    let mut zones = BTreeMap::new();
-    for node in cluster.nodes().values() {
-        if let Some(zone) = label(&node.labels, keys::ZONE) {
-            let id: &mut Option<&Name> = zones.entry(zone).or_default();
-            *id = id.or(node.labels.get(ZONE_ID));
-        }
-    }
-    zones
+fn of_subnets(cluster: &Cluster) -> impl Iterator<Item = &Zone> {
+    cluster.ec2_classes.values().flat_map(|class| &class.zones)
 }
 
 fn in_pools<'a>(cluster: &'a Cluster, key: &'a str) -> impl Iterator<Item = &'a Name> {

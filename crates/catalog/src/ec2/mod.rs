@@ -1,17 +1,22 @@
 //! Amazon EC2: Karpenter's view of an instance type, and the embedded catalog.
 
+mod burst;
 mod data;
-mod kubelet;
+mod embedded;
+mod listing;
 mod location;
+mod saved;
 mod shape;
+mod sizing;
 
-use data::{Offer, PriceList};
-pub use kubelet::{KubeletSettings, Threshold};
-use location::Zone;
+use data::PriceList;
+pub use listing::{Listed, Listing};
 pub use shape::{Gpus, NeuronDevices, Shape};
-use tenon_model::{Catalog, Cluster, InstanceType, Labels, Money, Offering, Price, keys};
+pub use sizing::{Overhead, parse_memory_share};
+use tenon_api::{Decoded, Decoder, InputError, RESOURCES};
+use tenon_model::{Catalog, Cluster, Ec2Class, Kind, Object};
 
-use crate::{ON_DEMAND, SPOT, runs_a_type_of};
+use crate::runs_a_type_of;
 
 pub(crate) const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
 pub(crate) const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
@@ -22,50 +27,64 @@ const DEFAULT_REGION: &str = "us-east-1";
 /// Spot prices change by the hour and have no offline source, so this share of the on-demand price stands in.
 const SPOT_SHARE: f64 = 0.4;
 
-/// The EC2 catalog of a region that the cluster does not name itself, and a note on where its prices are from.
+/// Reads an EC2NodeClass. Each value that it has to ignore gives a warning, as `object: field: cause`.
+pub fn class_from_json(json: &str) -> Result<(Ec2Class, Vec<String>), InputError> {
+    let resource = RESOURCES.iter().find(|resource| resource.kind == Kind::Ec2Class).expect("it is a known kind");
+    match Decoder::default().decode(resource, json)? {
+        Decoded { object: Object::Ec2Class(class), warnings } => Ok((Ec2Class::clone(&class), warnings)),
+        _ => unreachable!("a resource decodes to its own kind"),
+    }
+}
+
 /// Fails, with the cause, if the region has no prices or the cluster is in another.
-pub fn for_region(cluster: &Cluster, region: &str) -> Result<(Catalog, String), String> {
-    let list = PriceList::embedded();
-    let known: Vec<&str> = list.region_names().collect();
+pub(crate) fn check_region(cluster: &Cluster, region: &str) -> Result<(), String> {
+    let known: Vec<&str> = PriceList::embedded().region_names().collect();
     match location::region(cluster) {
-        Some(own) if own != region => Err(format!("the nodes or NodePools are in {own:?}, not {region:?}")),
         None if !known.contains(&region) => Err(format!("{region:?} is not one of {}", known.join(", "))),
-        _ => Ok(catalog(cluster, &list, region)),
+        _ => require_region(cluster, region),
     }
 }
 
-pub(crate) fn for_cluster(cluster: &Cluster) -> (Catalog, String) {
-    catalog(cluster, &PriceList::embedded(), location::region(cluster).unwrap_or(DEFAULT_REGION))
+fn require_region(cluster: &Cluster, region: &str) -> Result<(), String> {
+    let other = location::region(cluster).filter(|own| *own != region);
+    other.map_or(Ok(()), |own| Err(format!("the nodes or NodePools are in {own:?}, not {region:?}")))
 }
 
-fn catalog(cluster: &Cluster, list: &PriceList<'static>, region_name: &str) -> (Catalog, String) {
-    let listed = list.region(region_name);
-    let is_listed = listed.is_some();
-    let region = listed.or_else(|| list.region(DEFAULT_REGION)).expect("the default region is embedded");
-    let own_zones = if is_listed { Vec::new() } else { location::unlisted_zones(cluster) };
-    let zones = if own_zones.is_empty() { location::zones(cluster, &region.zones) } else { own_zones };
-
-    let (shapes, kubelet) = (data::shapes(), KubeletSettings::default());
-    let sold = region.offers.iter().filter_map(|offer| {
-        let shape = shapes.get(offer.instance_type)?;
-        let mut kind =
-            InstanceType { offerings: offerings(shape, offer, &zones, is_listed), ..shape.describe(&kubelet) };
-        kind.labels.insert(keys::REGION, region_name);
-        Some(kind)
-    });
-
-    let date = list.date;
+/// The embedded catalog of this region or else the cluster's, and a note on where its prices are from.
+pub(crate) fn embedded(cluster: &Cluster, region: Option<&str>, overhead: &Overhead) -> (Catalog, String) {
+    let region = region.or_else(|| location::region(cluster)).unwrap_or(DEFAULT_REGION);
+    let is_listed = PriceList::embedded().region_names().any(|name| name == region);
+    let known = if is_listed { location::known_zones(cluster) } else { location::named_zones(cluster) };
+    let listing = Listing::embedded(region, &known);
     let source = if is_listed {
-        format!("Prices are EC2's list prices for {region_name} of {date}")
+        format!("Prices are EC2's list prices for {region} of {}", listing.date)
     } else {
-        format!("There are no prices for {region_name}, so EC2's for {DEFAULT_REGION} of {date} stand in")
+        format!("There are no prices for {region}, so EC2's for {DEFAULT_REGION} of {} stand in", listing.date)
     };
-    let mut note = format!("{source}; spot is taken as {:.0}% of on-demand.", SPOT_SHARE * 100.0);
-    if zones.iter().any(|zone| !zone.in_use) {
-        let used: Vec<&str> = zones.iter().filter(|zone| zone.in_use).map(|zone| &*zone.name).collect();
-        note += &format!(" Launches stay in the zones that the cluster uses: {}.", used.join(", "));
+    in_cluster(listing, cluster, overhead, source)
+}
+
+/// The catalog of a saved listing, and a note on where its prices are from. Fails if it is of another region.
+pub(crate) fn saved(listing: &Listing, cluster: &Cluster, overhead: &Overhead) -> Result<(Catalog, String), String> {
+    require_region(cluster, &listing.region)?;
+    let mut listing = listing.clone();
+    listing.fill_prices();
+    let source = format!("Prices are EC2's for {}, as saved on {}", listing.region, listing.date);
+    Ok(in_cluster(listing, cluster, overhead, source))
+}
+
+fn in_cluster(mut listing: Listing, cluster: &Cluster, overhead: &Overhead, mut note: String) -> (Catalog, String) {
+    if listing.types.iter().all(|listed| listed.spot.is_empty()) {
+        note += &format!("; spot is taken as {:.0}% of on-demand", SPOT_SHARE * 100.0);
     }
-    (sold.collect(), note)
+    note += ".";
+    let used = location::in_use(cluster, &listing.zones);
+    if used.len() < listing.zones.len() {
+        let names: Vec<&str> = used.iter().map(|zone| &*zone.name).collect();
+        note += &format!(" Launches stay in the zones that the cluster uses: {}.", names.join(", "));
+    }
+    listing.zones = used;
+    (listing.catalog(cluster.ec2_classes.values().map(|class| &**class), overhead), note)
 }
 
 /// Whether the cluster is on AWS, or has a NodePool that is meant for it.
@@ -73,23 +92,4 @@ pub(crate) fn hosts(cluster: &Cluster, catalog: &Catalog) -> bool {
     cluster.pools.values().any(|pool| pool.node_class.group.ends_with("aws"))
         || cluster.nodes().values().any(|node| node.provider_id.as_ref().is_some_and(|id| id.starts_with("aws://")))
         || runs_a_type_of(cluster, catalog)
-}
-
-fn offerings(shape: &Shape, offer: &Offer, zones: &[Zone], is_listed: bool) -> Vec<Offering> {
-    let hourly = Money::from_dollars(offer.dollars);
-    let on_demand = (ON_DEMAND, Price { hourly, estimated: offer.is_repaired() || !is_listed });
-    let spot = shape.spot.then(|| (SPOT, Price { hourly: hourly.times(SPOT_SHARE), estimated: true }));
-    let mut offerings = Vec::new();
-    for zone in zones.iter().filter(|zone| zone.in_use) {
-        for (capacity_type, price) in [on_demand].into_iter().chain(spot) {
-            offerings.push(Offering {
-                zone: zone.name.clone(),
-                capacity_type: capacity_type.into(),
-                labels: Labels::from_iter(zone.id.clone().map(|id| (ZONE_ID, id))),
-                price,
-                available: zone.position.is_none_or(|position| offer.is_in(position)),
-            });
-        }
-    }
-    offerings
 }

@@ -1,18 +1,14 @@
 //! An instance type as EC2 describes it, and the labels and resources that Karpenter gives it.
 
-use serde::Deserialize;
-use tenon_model::{InstanceType, Labels, Resources, keys};
+use serde::{Deserialize, Serialize};
+use tenon_model::{AmiFamily, Ec2Class, InstanceType, Labels, keys};
 
-use super::{CATEGORY, HYPERVISOR, KubeletSettings, SIZE};
-use crate::{EPHEMERAL_STORAGE, MIB};
-
-/// Graviton keeps this much memory from the kernel.
-const ARM_RESERVED_MIB: i64 = 64;
-/// What the hypervisor and kernel are assumed to take, in thousandths of the memory.
-const VM_OVERHEAD_PER_MILLE: i64 = 75;
+use super::sizing::efa_only;
+use super::{CATEGORY, HYPERVISOR, Overhead, SIZE, burst};
 
 /// What `DescribeInstanceTypes` says of a type.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Shape {
     /// Such as `m7i-flex.large`.
     pub name: String,
@@ -48,10 +44,23 @@ pub struct Shape {
     pub gpus: Option<Gpus>,
     /// Its Inferentia or Trainium chips.
     pub neuron: Option<NeuronDevices>,
+    /// Size of all local disks, NVMe or not, in decimal gigabytes.
+    pub local_disk_gb: Option<u32>,
+    /// Interfaces on each network card.
+    pub network_cards: Vec<i64>,
+    /// Whether it supports the Elastic Network Adapter.
+    pub ena: bool,
+    /// Whether it supports Nitro Enclaves.
+    pub nitro_enclaves: bool,
+    /// Whether it can host virtual machines.
+    pub nested_virtualization: bool,
+    /// The kinds of placement group that it can join.
+    pub placement_strategies: Vec<String>,
 }
 
 /// The GPUs of a [`Shape`].
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Gpus {
     /// Such as `A10G`.
     pub name: String,
@@ -64,7 +73,8 @@ pub struct Gpus {
 }
 
 /// The AWS Neuron devices of a [`Shape`].
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NeuronDevices {
     /// Such as `Inferentia2`.
     pub name: String,
@@ -75,59 +85,55 @@ pub struct NeuronDevices {
 }
 
 impl Shape {
-    /// The Amazon Linux node that it becomes under these settings, without region or offerings.
-    pub fn describe(&self, kubelet: &KubeletSettings) -> InstanceType {
-        let capacity = self.capacity(kubelet);
-        let allocatable = kubelet.allocatable(self, &capacity);
+    /// The node that it becomes under a class, without region or offerings.
+    pub fn describe(&self, class: &Ec2Class, overhead: &Overhead) -> InstanceType {
+        let (capacity, (family, size)) = (self.capacity(class, overhead), self.family_and_size());
         InstanceType {
             name: self.name.as_str().into(),
-            labels: self.labels(),
+            labels: self.labels(class.family),
+            allocatable: self.allocatable(class, &capacity),
             capacity,
-            allocatable,
+            burst: burst::terms(family, size, class.family),
             offerings: vec![],
         }
     }
 
-    /// How many pods the VPC CNI has addresses for. Each interface keeps one, and two pods use the host's.
-    pub(super) fn addressable_pods(&self, reserved_interfaces: i64) -> i64 {
-        match self.network_interfaces - reserved_interfaces {
-            ..=0 => 0,
-            usable => usable * (self.addresses_per_interface - 1) + 2,
-        }
+    /// Whether it can be launched with the class's settings.
+    pub fn suits(&self, class: &Ec2Class) -> bool {
+        let boots = match class.family {
+            AmiFamily::Al2023 => self.family_and_size().0 != "a1",
+            family => family.windows_build().is_none() || self.arch == "amd64",
+        };
+        let has_slot = |card: u32, device: u32| self.network_cards.get(card as usize) > Some(&device.into());
+        let connects = self.ena
+            && class.interfaces.iter().all(|interface| has_slot(interface.card, interface.device))
+            && efa_only(class, None) <= self.efa_interfaces
+            && class.ip_prefixes < self.addresses_per_interface;
+        let joins = |strategy: &str| self.placement_strategies.iter().any(|own| own == strategy);
+        boots
+            && (class.interfaces.is_empty() || connects)
+            && (!class.tracks_connections || self.hypervisor == "nitro")
+            && (!class.nests_virtualization || self.nested_virtualization)
+            && class.placement_group.as_ref().is_none_or(|group| joins(&group.strategy))
     }
 
-    fn capacity(&self, kubelet: &KubeletSettings) -> Resources {
-        let mib = self.memory_mib - if self.arch == "arm64" { ARM_RESERVED_MIB } else { 0 };
-        let usable_mib = mib * (1000 - VM_OVERHEAD_PER_MILLE) / 1000;
-        let mut capacity = Resources::new(self.vcpus * 1000, usable_mib * MIB, kubelet.pods(self));
-        capacity.set(EPHEMERAL_STORAGE, kubelet.disk_bytes);
-        capacity.set("vpc.amazonaws.com/efa", self.efa_interfaces);
-        if let Some(gpus) = &self.gpus {
-            match gpus.manufacturer.as_str() {
-                "NVIDIA" => capacity.set("nvidia.com/gpu", gpus.count),
-                "AMD" => capacity.set("amd.com/gpu", gpus.count),
-                "Habana" => capacity.set("habana.ai/gaudi", gpus.count),
-                _ => {}
-            }
-        }
-        if let Some(devices) = &self.neuron {
-            capacity.set("aws.amazon.com/neuron", devices.count);
-            capacity.set("aws.amazon.com/neuroncore", devices.count * devices.cores);
-        }
-        capacity
+    fn family_and_size(&self) -> (&str, &str) {
+        self.name.split_once('.').unwrap_or((&self.name, ""))
     }
 
-    fn labels(&self) -> Labels {
-        let (family, size) = self.name.split_once('.').unwrap_or((&self.name, ""));
+    fn labels(&self, image: AmiFamily) -> Labels {
+        let (family, size) = self.family_and_size();
         let (category, generation) = category_and_generation(family);
         let mut labels = Labels::from_iter([
             (keys::INSTANCE_TYPE, self.name.as_str()),
             (keys::ARCH, &self.arch),
-            (keys::OS, "linux"),
+            (keys::OS, if image.windows_build().is_some() { "windows" } else { "linux" }),
+            ("karpenter.k8s.aws/nitro-sandbox", if self.nitro_enclaves { "true" } else { "false" }),
             (CATEGORY, category),
             (HYPERVISOR, &self.hypervisor),
             (SIZE, size),
         ]);
+        image.windows_build().into_iter().for_each(|build| labels.insert("node.kubernetes.io/windows-build", build));
         let mut set = |name: &str, value: &dyn ToString| {
             let value = value.to_string().to_lowercase().replace(' ', "-");
             labels.insert(format!("karpenter.k8s.aws/instance-{name}"), value);

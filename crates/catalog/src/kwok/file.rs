@@ -1,33 +1,24 @@
 //! The provider's instance-types file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use tenon_api::{decode_text, format_bytes, parse_millis, parse_units};
-use tenon_model::{Catalog, InstanceType, Labels, Money, Offering, Price, Resources, keys};
+use tenon_api::{format_bytes, parse_millis, parse_units};
+use tenon_model::{
+    Catalog, InstanceType, Labels, Money, Name, ON_DEMAND, Offering, Prepaid, Price, RESERVED, Resources, SPOT, keys,
+    standard_key,
+};
 
 use super::field::{Fault, Field};
-use crate::{ON_DEMAND, SPOT, standard_key};
+use crate::{FileError, MAX_PRICE};
 
 const DEFAULT_PODS: i64 = 110;
-/// Dollars per hour. It keeps the cost of a large fleet within `Money`.
-const MAX_PRICE: f64 = 100_000.0;
-const RESERVED: &str = "reserved";
 
-/// Why an instance-types file cannot be used. Its text names the file, the type, the field and the cause.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct FileError(String);
+type Quotas = BTreeMap<Name, i64>;
 
-/// Reads an instance-types file. `file` names it in errors.
-pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, FileError> {
-    let error = |parts: &[&str]| {
-        let parts: Vec<&str> = [file].iter().chain(parts).copied().filter(|part| !part.is_empty()).collect();
-        FileError(parts.join(": "))
-    };
-    let json: Value =
-        serde_json::from_str(&decode_text(bytes)).map_err(|cause| error(&["not JSON", &cause.to_string()]))?;
+pub(crate) fn from_json(file: &str, json: &Value) -> Result<Catalog, FileError> {
+    let error = |parts: &[&str]| FileError::new(&[&[file][..], parts].concat());
     let entries = json.as_array().filter(|entries| !entries.is_empty());
     let mut catalog = Catalog::default();
     for (at, entry) in entries.ok_or_else(|| error(&["expected a list of instance types"]))?.iter().enumerate() {
@@ -35,7 +26,8 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, FileError> {
         let refuse =
             |which: String, fault: Fault| error(&[&format!("instance type {which}"), &fault.path, &fault.cause]);
         let name = entry.get("name").and_then(|name| name.text()).map_err(|f| refuse(format!("#{}", at + 1), f))?;
-        let kind = instance_type(name, &entry).map_err(|fault| refuse(format!("{name:?}"), fault))?;
+        let kind =
+            instance_type(name, &entry, &mut catalog.quotas).map_err(|fault| refuse(format!("{name:?}"), fault))?;
         if catalog.types.insert(kind.name.clone(), Arc::new(kind)).is_some() {
             return Err(refuse(format!("{name:?}"), entry.fault("is listed twice")));
         }
@@ -43,7 +35,7 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, FileError> {
     Ok(catalog)
 }
 
-fn instance_type(name: &str, entry: &Field) -> Result<InstanceType, Fault> {
+fn instance_type(name: &str, entry: &Field, quotas: &mut Quotas) -> Result<InstanceType, Fault> {
     let mut platform = Labels::default();
     platform.insert(keys::ARCH, entry.get("architecture")?.text()?);
     let listed = entry.get("operatingSystems")?;
@@ -55,7 +47,10 @@ fn instance_type(name: &str, entry: &Field) -> Result<InstanceType, Fault> {
     let (capacity, memory) = capacity(&entry.get("resources")?)?;
     let (mut offerings, mut seen) = (Vec::new(), BTreeSet::new());
     for offer in entry.get("offerings")?.items()? {
-        for offering in expand(&offer)? {
+        for mut offering in expand(&offer)? {
+            if &*offering.capacity_type == RESERVED {
+                reserve(name, &offer, &mut offering, quotas)?;
+            }
             let Offering { zone, capacity_type, labels, .. } = &offering;
             if !seen.insert((zone.clone(), capacity_type.clone(), labels.clone())) {
                 return Err(offer.fault(format!("{capacity_type} in {zone:?} is listed twice")));
@@ -106,10 +101,26 @@ fn expand(offer: &Field) -> Result<Vec<Offering>, Fault> {
         capacity_type: capacity_type.into(),
         labels: labels.clone(),
         price: Price { hourly: Money::from_dollars(dollars), estimated: false },
-        // A reservation runs out, and a plan does not count its use.
-        available: available && capacity_type != RESERVED,
+        prepaid: None,
+        available,
     };
     Ok(pairs.map(offering).collect())
+}
+
+/// Gives a reserved offering its quota, which those with the same reservation ID share.
+fn reserve(instance_type: &str, offer: &Field, offering: &mut Offering, quotas: &mut Quotas) -> Result<(), Fault> {
+    let size = match offer.get("ReservationCapacity")?.optional() {
+        Some(size) => {
+            size.value.as_i64().filter(|size| *size >= 0).ok_or_else(|| size.expected("a number of nodes"))?
+        }
+        None => 0,
+    };
+    let id = offering.labels.iter().find(|(key, _)| key.ends_with("reservation-id")).map(|(_, id)| id.clone());
+    let quota = id.unwrap_or_else(|| format!("{instance_type} in {}", offering.zone).into());
+    quotas.entry(quota.clone()).and_modify(|known| *known = size.min(*known)).or_insert(size);
+    offering.available &= size > 0;
+    offering.prepaid = Some(Prepaid { quota, uses: 1 });
+    Ok(())
 }
 
 #[derive(Default)]

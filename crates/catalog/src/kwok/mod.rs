@@ -3,14 +3,20 @@
 mod field;
 mod file;
 
-pub use file::{FileError, parse};
+pub(crate) use file::from_json;
 use tenon_api::{format_bytes, format_millis};
-use tenon_model::{Catalog, InstanceType, Labels, Money, Offering, Price, Resources, keys};
+use tenon_model::{Catalog, InstanceType, Labels, Money, ON_DEMAND, Offering, Price, Resources, SPOT, keys};
 
-use crate::{EPHEMERAL_STORAGE, GIB, MIB, ON_DEMAND, SPOT};
+pub use crate::FileError;
+use crate::{EPHEMERAL_STORAGE, GIB, MIB};
 
 const RESERVED_MILLICORES: i64 = 100;
 const RESERVED_MEMORY: i64 = 10 * MIB;
+
+/// Reads an instance-types file. `file` names it in errors.
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, FileError> {
+    from_json(file, &crate::file::json(file, bytes)?)
+}
 
 /// The 144 types that the provider offers without a file. Their price is linear in CPU and memory.
 pub fn built_in() -> Catalog {
@@ -38,6 +44,7 @@ fn linear_offerings(capacity: &Resources) -> Vec<Offering> {
             capacity_type: capacity_type.into(),
             labels: Labels::default(),
             price: Price { hourly: Money::from_dollars(on_demand * share), estimated: false },
+            prepaid: None,
             available: true,
         })
     };
@@ -61,7 +68,7 @@ fn instance_type(
     let mut allocatable = capacity.clone();
     allocatable.cpu = (capacity.cpu - RESERVED_MILLICORES).max(0);
     allocatable.memory = (capacity.memory - RESERVED_MEMORY).max(0);
-    InstanceType { name: name.into(), labels, capacity, allocatable, offerings }
+    InstanceType { name: name.into(), labels, capacity, allocatable, burst: None, offerings }
 }
 
 /// The name up to its first `.` or `-`, or else its first letter.

@@ -1,0 +1,70 @@
+//! Listings and prices from the embedded data.
+
+use std::collections::BTreeMap;
+
+use tenon_model::{Catalog, Labels, Name, Price, Zone};
+
+use super::data::{self, PriceList, Region};
+use super::{DEFAULT_REGION, Listed, Listing, Overhead, location};
+
+/// The median by which the types released since the embedded prices cost more than older ones of their shape. Without
+/// it, a type would be launched because its price is not known.
+const NEW_TYPE_PREMIUM: f64 = 1.3;
+const NEW_DEVICE_PREMIUM: f64 = 2.0;
+
+impl Listing {
+    /// The embedded listing of a region, with the zones under the names that `known` gives them. A region that is not
+    /// embedded borrows the types and prices of the default one, and is taken to sell them all in each known zone.
+    pub fn embedded(region: &str, known: &[Zone]) -> Listing {
+        let list = PriceList::embedded();
+        let (source, is_own) = source(&list, region);
+        let is_borrowed = !is_own && !known.is_empty();
+        let mut zones = if is_borrowed { known.to_vec() } else { location::named(&source.zones, known) };
+        let mut shapes = data::shapes();
+        let listed = source.offers.iter().filter_map(|offer| {
+            let selling = zones.iter().enumerate().filter(|(at, _)| is_borrowed || offer.is_in(*at));
+            Some(Listed {
+                shape: shapes.remove(offer.instance_type)?,
+                zones: selling.map(|(_, zone)| zone.name.clone()).collect(),
+                on_demand: Some(offer.dollars),
+                estimated: offer.is_repaired() || !is_own,
+                spot: BTreeMap::new(),
+            })
+        });
+        let types = listed.collect();
+        zones.sort();
+        Listing { region: region.to_owned(), date: list.date.to_owned(), zones, types, reservations: BTreeMap::new() }
+    }
+
+    /// Gives each type without an on-demand price the embedded one or, failing that, an estimate from the types of the
+    /// nearest shape. Left without, it could not be launched, and its nodes would seem to have left the catalog.
+    pub fn fill_prices(&mut self) {
+        if self.types.iter().all(|listed| listed.on_demand.is_some()) {
+            return;
+        }
+        let mut reference = Listing::embedded(&self.region, &[]);
+        reference.zones.truncate(1);
+        reference.types.iter_mut().for_each(|listed| listed.shape.spot = false);
+        let overhead = Overhead::default();
+        let reference: Catalog = reference.catalog([], &overhead);
+        for listed in self.types.iter_mut().filter(|listed| listed.on_demand.is_none()) {
+            let own = reference.types.get(&Name::from(&*listed.shape.name)).and_then(|kind| kind.offerings.first());
+            let price = own.map(|offering| offering.price).unwrap_or_else(|| {
+                let shape = &listed.shape;
+                let alike = reference.price_of(&Labels::default(), &shape.capacity(&Default::default(), &overhead));
+                let premium =
+                    if shape.gpus.is_some() || shape.neuron.is_some() { NEW_DEVICE_PREMIUM } else { NEW_TYPE_PREMIUM };
+                Price { hourly: alike.hourly.times(premium), estimated: true }
+            });
+            (listed.on_demand, listed.estimated) = (Some(price.hourly.dollars()), price.estimated);
+        }
+    }
+}
+
+/// The region's data and true, or else the default region's and false.
+fn source(list: &PriceList<'static>, region: &str) -> (Region<'static>, bool) {
+    match list.region(region) {
+        Some(own) => (own, true),
+        None => (list.region(DEFAULT_REGION).expect("the default region is embedded"), false),
+    }
+}
