@@ -7,6 +7,7 @@ use tenon_model::{
     NodePool, Request, Resources, Step, Taint,
 };
 
+use crate::focus::Focus;
 use crate::{Fault, Replay};
 
 /// Checks one step against the cluster as it is now.
@@ -15,16 +16,18 @@ use crate::{Fault, Replay};
 /// them out and let the moves name the real machines. The pool's budget is checked until the source is tainted, from
 /// when on it counts against that budget itself.
 pub fn check_step(cluster: &Cluster, catalog: &Catalog, request: &Request, step: &Step) -> Result<(), Fault> {
-    let mut checker = Checker::new(cluster, catalog, request);
+    let cluster = request.scheduling.applied_to(cluster);
+    let mut checker = Checker::new(&cluster, catalog, request, Some(Focus::of(step, &cluster)));
     checker.run(step)?;
     step.launches.iter().try_for_each(|launch| checker.check_alternatives(launch))?;
-    let source = step.drain.as_ref().and_then(|drain| checker.machines.get(&drain.node));
+    let Some(drain) = &step.drain else { return Ok(()) };
+    let source = checker.machines.get(&drain.node);
     let Some((source, pool)) = source.filter(|source| !source.is_disrupted()).and_then(|s| Some((s, s.pool?))) else {
         return Ok(());
     };
     let mut nodes = BudgetUse::default();
     checker.machines_of(pool).for_each(|machine| nodes.count(machine));
-    match pool.allowed_disruptions(source.consolidation_reason(), nodes, request.now) {
+    match pool.allowed_disruptions(checker.reason(source, drain), nodes, request.now) {
         0 => Err(Fault::OverBudget { pool: pool.name.clone(), wave: step.wave, allowed: 0 }),
         _ => Ok(()),
     }
@@ -40,11 +43,14 @@ pub(crate) struct Checker<'a> {
     pub replay: Replay<'a>,
     /// What counts against each pool's limits.
     pub usage: BTreeMap<&'a Name, Resources>,
+    /// What is left of each reservation and commitment, with what the machines that must be replaced will leave.
+    pub quotas: BTreeMap<Name, i64>,
     pub moved: BTreeSet<&'a Key>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(cluster: &'a Cluster, catalog: &'a Catalog, request: &'a Request) -> Self {
+    /// With a focus, it is good for that one step only.
+    pub fn new(cluster: &'a Cluster, catalog: &'a Catalog, request: &'a Request, focus: Option<Focus>) -> Self {
         let machines = cluster.machines();
         let mut usage: BTreeMap<&Name, Resources> = BTreeMap::new();
         for machine in machines.iter().filter(|machine| !machine.is_deleting()) {
@@ -52,14 +58,21 @@ impl<'a> Checker<'a> {
                 *usage.entry(&pool.name).or_default() += &NodePool::usage_of(&machine.capacity);
             }
         }
+        let (rules, mut quotas) = (DisruptionRules::new(cluster, request.now), catalog.quotas.clone());
+        for machine in &machines {
+            if let Some(bequest) = catalog.bequest_of(machine).filter(|_| rules.retirement(machine).is_some()) {
+                quotas.entry(bequest.quota).and_modify(|left| *left += bequest.uses);
+            }
+        }
         Self {
             cluster,
             catalog,
             request,
-            rules: DisruptionRules::new(cluster, request.now),
-            replay: Replay::of_machines(cluster, &machines),
+            rules,
+            replay: Replay::of_machines(cluster, &machines, focus),
             machines: machines.into_iter().map(|machine| (machine.name, machine)).collect(),
             usage,
+            quotas,
             moved: BTreeSet::new(),
         }
     }
@@ -69,11 +82,22 @@ impl<'a> Checker<'a> {
         step.drain.iter().try_for_each(|drain| self.start_drain(drain))?;
         step.launches.iter().try_for_each(|launch| self.launch(launch))?;
         step.moves.iter().try_for_each(|planned| self.make_move(planned, source))?;
+        if let Some(node) = step.reserves.iter().find(|node| self.replay.host_named(node).is_none()) {
+            return Err(Fault::UnknownNode(node.clone()));
+        }
         source.map_or(Ok(()), |node| self.finish_drain(node))
     }
 
     pub fn machines_of(&self, pool: &NodePool) -> impl Iterator<Item = &Machine<'a>> {
         self.machines.values().filter(|machine| machine.pool.is_some_and(|own| own.name == pool.name))
+    }
+
+    /// The reason under which the drain counts against budgets. A machine that only holds room for a buffer is not empty.
+    pub fn reason(&self, machine: &Machine, drain: &Drain) -> DisruptionReason {
+        match self.rules.reason(machine) {
+            DisruptionReason::Empty if self.cluster.buffers.values().any(|buffer| buffer.count > 0) => drain.reason,
+            reason => reason,
+        }
     }
 
     fn start_drain(&mut self, drain: &Drain) -> Result<(), Fault> {
@@ -90,6 +114,11 @@ impl<'a> Checker<'a> {
         }
         if drain.reason == DisruptionReason::Empty && !machine.is_empty() {
             return Err(Fault::NotEmpty(node.clone()));
+        }
+        // A drain that has begun is finished, although the first evictions may have given a daemon its room.
+        let is_unfounded = || !machine.is_disrupted() && self.rules.retirement(machine).is_none();
+        if drain.reason == DisruptionReason::Drifted && is_unfounded() {
+            return Err(Fault::NotRetiring(node.clone()));
         }
         if let Some(usage) = machine.pool.and_then(|pool| self.usage.get_mut(&pool.name)) {
             *usage -= &NodePool::usage_of(&machine.capacity);

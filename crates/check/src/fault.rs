@@ -15,6 +15,8 @@ pub enum Fault {
     Held { node: Name, hold: Hold },
     #[error("node {0} is drained as empty, but is not")]
     NotEmpty(Name),
+    #[error("node {0} is drained to be replaced, but need not be")]
+    NotRetiring(Name),
     #[error("{pod} needs a home, and has no move off {node}")]
     LeftBehind { pod: Key, node: Name },
     #[error("{0} does not exist, or needs no node")]
@@ -39,6 +41,8 @@ pub enum Fault {
     WronglyListed(Key),
     #[error("node {node} is drained, leaving or kept {times} times")]
     NodeUnaccounted { node: Name, times: usize },
+    #[error("{node} does not have the room stated for CapacityBuffer {buffer}: {refusal}")]
+    NoBufferRoom { buffer: Key, node: Name, refusal: Refusal },
     #[error("the {field} stated for {subject} is wrong")]
     Misstated { subject: String, field: &'static str },
     #[error("the lower bound ${}/h is above the cost ${}/h", bound.dollars(), after.dollars())]
@@ -64,6 +68,8 @@ pub enum LaunchFault {
     MinValues(Name),
     #[error("{option} takes its pool over the limit on {resource}")]
     OverLimit { option: String, resource: Name },
+    #[error("{option} needs more than is left of {quota}")]
+    QuotaSpent { option: String, quota: Name },
     #[error("the alternative {option} does not take {pod}: {refusal}")]
     UnfitAlternative { option: String, pod: Key, refusal: Refusal },
     #[error("the alternative {option} lies in another {key}, which {pod} depends on")]

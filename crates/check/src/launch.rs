@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Launch, LaunchOption, Name, NodePool, NodeTemplate, Pod};
+use tenon_model::{Launch, LaunchOption, Name, NodePool, NodeTemplate, Pod, Prepaid};
 
 use crate::checker::Checker;
 use crate::replay::{Host, Resident};
@@ -16,6 +16,9 @@ impl<'a> Checker<'a> {
             return Err(blame(launch, LaunchFault::NameTaken));
         }
         *self.usage.entry(&choice.pool.name).or_default() += &NodePool::usage_of(&choice.instance_type.capacity);
+        if let Some(prepaid) = drawn(&launch.choice, &choice) {
+            self.quotas.entry(prepaid.quota.clone()).and_modify(|left| *left -= prepaid.uses);
+        }
         Ok(())
     }
 
@@ -31,7 +34,10 @@ impl<'a> Checker<'a> {
     fn vet(&self, launch: &Launch) -> Result<NodeTemplate<'a>, LaunchFault> {
         let pool = self.cluster.pools.get(&launch.pool).filter(|pool| self.can_launch(pool));
         let pool = pool.ok_or_else(|| LaunchFault::UnusablePool(launch.pool.clone()))?;
-        if let Some((key, _)) = launch.labels.iter().find(|(key, _)| !pool.open_labels(self.catalog).contains(key)) {
+        let choice = launch.template(&launch.choice, self.cluster, self.catalog);
+        let is_offerings = |key: &Name| choice.iter().flat_map(NodeTemplate::distinction).any(|(own, _)| own == key);
+        let is_closed = |key: &Name| !is_offerings(key) && !pool.open_labels(self.catalog).contains(key);
+        if let Some((key, _)) = launch.labels.iter().find(|(key, _)| is_closed(key)) {
             return Err(LaunchFault::ClosedLabel(key.clone()));
         }
         let mut templates = Vec::new();
@@ -45,17 +51,25 @@ impl<'a> Checker<'a> {
             if let Some(resource) = pool.exceeded_limit(&usage) {
                 return Err(LaunchFault::OverLimit { option: describe(option), resource: resource.clone() });
             }
+            let is_spent = |prepaid: &&Prepaid| self.quotas.get(&prepaid.quota).is_none_or(|left| *left < prepaid.uses);
+            if let Some(prepaid) = drawn(option, &template).filter(is_spent) {
+                return Err(LaunchFault::QuotaSpent { option: describe(option), quota: prepaid.quota.clone() });
+            }
             templates.push(template);
         }
-        match pool.unmet_min_values(templates.iter().map(|template| &template.labels)) {
-            Some(unmet) => Err(LaunchFault::MinValues(unmet.requirement.key.clone())),
+        let is_relaxed = |(key, values): &(Name, u32)| {
+            self.request.scheduling.relaxes_min_values && launch.relaxed_min_values.get(key) == Some(values)
+        };
+        let missed = pool.min_values_missed(templates.iter().map(|template| &template.labels));
+        match missed.into_iter().find(|missed| !is_relaxed(missed)) {
+            Some((key, _)) => Err(LaunchFault::MinValues(key)),
             None => Ok(templates.swap_remove(0)),
         }
     }
 
     fn can_launch(&self, pool: &NodePool) -> bool {
         let class = self.cluster.node_classes.get(&pool.node_class.name);
-        !pool.is_static && pool.deleted_at.is_none() && class.is_none_or(|class| class.ready)
+        !pool.is_static() && pool.deleted_at.is_none() && class.is_none_or(|class| class.ready)
     }
 
     fn template(&self, launch: &Launch, option: &LaunchOption) -> Result<NodeTemplate<'a>, LaunchFault> {
@@ -80,6 +94,11 @@ impl<'a> Checker<'a> {
         }
         Ok(())
     }
+}
+
+/// What the option takes of a quota: it counts on one, or cannot be launched without.
+fn drawn<'t>(option: &LaunchOption, template: &NodeTemplate<'t>) -> Option<&'t Prepaid> {
+    template.offering.prepaid.as_ref().filter(|_| option.prepaid.is_some() || template.offering.needs_quota())
 }
 
 fn topology_keys(pod: &Pod) -> impl Iterator<Item = &Name> {

@@ -9,13 +9,15 @@ use crate::checker::Checker;
 
 /// Checks a plan against the cluster, catalog and request that it was made for.
 pub fn check_plan(cluster: &Cluster, catalog: &Catalog, request: &Request, plan: &Plan) -> Result<(), Fault> {
-    let mut checker = Checker::new(cluster, catalog, request);
+    let cluster = request.scheduling.applied_to(cluster);
+    let mut checker = Checker::new(&cluster, catalog, request, None);
     let waiting = checker.waiting_pods();
     plan.steps.iter().try_for_each(|step| checker.run(step))?;
     plan.launches().try_for_each(|launch| checker.check_alternatives(launch))?;
     checker.check_waves(plan)?;
     checker.check_pods(plan, &waiting)?;
     checker.check_nodes(plan)?;
+    checker.check_buffers(plan)?;
     checker.check_costs(plan)
 }
 

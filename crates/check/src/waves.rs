@@ -27,11 +27,10 @@ impl Checker<'_> {
             let mut nodes = BudgetUse { total: launched, used: 0 };
             remaining.values().for_each(|machine| nodes.count(machine));
             let drains = steps.iter().flat_map(|step| &step.drain);
-            let sources = drains.filter_map(|drain| remaining.remove(&drain.node));
-            let allowance =
-                |source: &Machine| pool.allowed_disruptions(source.consolidation_reason(), nodes, self.request.now);
+            let reasons = drains.filter_map(|drain| Some(self.reason(remaining.remove(&drain.node)?, drain)));
+            let allowance = |reason| pool.allowed_disruptions(reason, nodes, self.request.now);
             // A disruption counts against the budgets of every reason, so the tightest must start first.
-            let mut allowances: Vec<u32> = sources.map(allowance).collect();
+            let mut allowances: Vec<u32> = reasons.map(allowance).collect();
             allowances.sort_unstable();
             if let Some((_, allowed)) = (0..).zip(allowances).find(|(running, allowed)| running >= allowed) {
                 return Err(Fault::OverBudget { pool: pool.name.clone(), wave, allowed });

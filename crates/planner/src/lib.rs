@@ -4,7 +4,11 @@
 //! also yields the lower bound, searches for a cheap end state, and replays the way there pod by pod. Its effort is
 //! counted in probes, never in time, so the same input gives the same plan on any machine.
 
+mod blocked;
 mod bound;
+mod buffers;
+mod consolidation;
+mod crowding;
 mod problem;
 mod reasons;
 mod search;
@@ -12,93 +16,89 @@ mod steps;
 mod summary;
 mod tally;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Catalog, Cluster, Name, Plan, Pod, Request};
+use tenon_model::{Catalog, Cluster, Key, Name, Plan, Pod, Request};
 
-use crate::bound::Pricing;
-use crate::problem::{Problem, SiteId};
-use crate::search::{Solution, Task, Verdict};
-use crate::steps::{Obstacle, Outline};
+use crate::problem::{Errand, Problem};
+use crate::search::{Solution, Task};
+use crate::steps::{Order, Outline};
 
-/// How often the search may rework a solution whose steps do not all run. After that they are only left out.
-const REVISIONS: usize = 3;
-
-/// Finds room for the pending pods, and the cheapest fleet that is worth its evictions.
+/// Finds room for pending pods and CapacityBuffers, replaces the nodes that must go, and finds the cheapest fleet that
+/// is worth its evictions.
 pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
+    let cluster = &*request.scheduling.applied_to(cluster);
+    let mut plan = match cluster.buffers.values().any(|buffer| buffer.count > 0) {
+        true => buffers::plan(cluster, catalog, request),
+        false => plan_pods(cluster, catalog, request),
+    };
+    if request.crowding {
+        plan.crowding = Some(crowding::crowding(cluster, catalog, request, &plan));
+    }
+    plan
+}
+
+/// The plan for the cluster's pods. Only those that find no other place are offered the nodes that must be replaced.
+fn plan_pods(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
+    let mut desperate = BTreeSet::new();
+    loop {
+        let is_last = !desperate.is_empty();
+        match with_problem(cluster, catalog, request, &Errand::Plan { desperate }, |problem| solve(problem, is_last)) {
+            Ok(plan) => return plan,
+            Err(pods) => desperate = pods,
+        }
+    }
+}
+
+fn with_problem<T>(
+    cluster: &Cluster,
+    catalog: &Catalog,
+    request: &Request,
+    errand: &Errand,
+    work: impl FnOnce(&Problem) -> T,
+) -> T {
     let sets = cluster.daemons();
     let daemons: Vec<Pod> = sets.iter().map(|set| set.pod(&Name::default())).collect();
-    let problem = Problem::new(cluster, catalog, request, &sets, &daemons);
-    let consolidates = problem.drainable().next().is_some();
+    work(&Problem::new(cluster, catalog, request, &sets, &daemons, errand))
+}
+
+/// The plan or, unless this try `is_last`, the pods that only a node that must be replaced has room for.
+fn solve(problem: &Problem, is_last: bool) -> Result<Plan, BTreeSet<Key>> {
+    let consolidates = problem.sites[..problem.machines].iter().any(|site| site.hold.is_none() || site.is_pinned);
 
     // Provisioning alone settles which pending pods get a node. No drain may then cost one of them its place.
-    let task = Task::provisioning(&problem);
-    let mut pricing = bound::price(&problem, &task.homeless, false);
+    let task = Task::provisioning(problem);
+    let mut pricing = bound::price(problem, &task.homeless, false);
     let baseline = search::solve(&task, &pricing, None, if consolidates { 0.25 } else { 1.0 });
     let (baseline, _) = search::finish(&task, &pricing.guides[0], &baseline);
-    let (baseline, provisioning) = runnable(&problem, baseline);
-    let housed = baseline.pods_by_class(&problem);
+    let (baseline, provisioning) = runnable(problem, baseline);
+    if !is_last {
+        let mut known = BTreeMap::new();
+        let left = provisioning.unhoused();
+        let left = left.filter(|mover| *known.entry(mover.class).or_insert_with(|| problem.fits_retiring(mover)));
+        let desperate: BTreeSet<Key> = left.map(|mover| mover.pod.key.clone()).collect();
+        if !desperate.is_empty() {
+            return Err(desperate);
+        }
+    }
+    let housed = baseline.pods_by_class(problem);
     if consolidates || housed != task.homeless {
-        pricing = bound::price(&problem, &housed, consolidates);
+        pricing = bound::price(problem, &housed, consolidates);
     }
     let (outline, verdicts) = match consolidates {
-        true => consolidate(Task::consolidation(&problem, housed), &pricing, &baseline, provisioning),
+        true => consolidation::consolidate(&pricing, &baseline, provisioning),
         false => (provisioning, BTreeMap::new()),
     };
-    summary::summarize(&outline, &verdicts, pricing.lower_bound)
+    Ok(summary::summarize(&outline, &verdicts, pricing.lower_bound))
 }
 
 /// A provisioning solution cut down to the pods that its step can place, and that step.
 fn runnable<'p>(problem: &'p Problem<'p>, mut solution: Solution) -> (Solution, Outline<'p>) {
     loop {
-        let outline = steps::sequence(problem, &solution, &BTreeMap::new());
+        let outline = steps::sequence(problem, &solution, &BTreeMap::new(), Order::Free);
         if outline.housed() == solution.bins.iter().map(|bin| bin.pods.len()).sum() {
             return (solution, outline);
         }
         solution.bins = outline.bins;
     }
-}
-
-/// The steps of the best solution that can be carried out, or `provisioning` if that is better.
-fn consolidate<'p>(
-    mut task: Task<'p>,
-    pricing: &Pricing,
-    baseline: &Solution,
-    mut provisioning: Outline<'p>,
-) -> (Outline<'p>, BTreeMap<SiteId, Verdict>) {
-    let (problem, values) = (task.problem, &pricing.guides[0]);
-    let (mut solution, mut verdicts) =
-        search::finish(&task, values, &search::solve(&task, pricing, Some(baseline), 1.0));
-    let mut skipped = BTreeMap::new();
-    for round in 0.. {
-        let mut outline = steps::sequence(problem, &solution, &skipped);
-        let mut setbacks = std::mem::take(&mut outline.obstacles);
-        if problem.request.steering {
-            setbacks.extend(outline.unprofitable().into_iter().map(|site| (site, Obstacle::NotWorthIt)));
-        }
-        let is_final = setbacks.is_empty() || !problem.request.steering;
-        skipped.append(&mut setbacks);
-        if is_final {
-            if outline.housed() == provisioning.housed() && outline.gain() >= provisioning.gain() {
-                provisioning = outline;
-            }
-            break;
-        }
-        if round >= REVISIONS {
-            continue;
-        }
-        let limits_bind = task.frees_limits && skipped.values().any(|obstacle| matches!(obstacle, Obstacle::Launch(_)));
-        let revised = if limits_bind && round == REVISIONS - 1 {
-            task.frees_limits = false;
-            Some(search::solve(&task, pricing, Some(baseline), 0.5))
-        } else {
-            skipped.keys().for_each(|&site| task.may_drain[site] = false);
-            search::revise(&task, values, &solution)
-        };
-        if let Some(revised) = revised {
-            (solution, verdicts) = search::finish(&task, values, &revised);
-        }
-    }
-    provisioning.obstacles = skipped;
-    (provisioning, verdicts.into_iter().collect())
 }

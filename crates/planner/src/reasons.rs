@@ -2,13 +2,20 @@
 
 use tenon_model::{Hold, KeptReason, Money, Pod, Requirement, Resources};
 
+use crate::buffers::is_virtual;
 use crate::problem::{ClassId, Pool, Problem, SiteId};
 use crate::search::Verdict;
-use crate::steps::Obstacle;
+use crate::steps::{Obstacle, SpotRule};
 
 impl Problem<'_> {
-    /// Why a machine that no rule holds stays all the same. `gains` is how many pods it takes.
-    pub fn why_kept(&self, site: SiteId, gains: usize, obstacle: Option<Obstacle>, verdict: Option<Verdict>) -> Hold {
+    /// Why a machine that no rule holds stays all the same. `gains` are the pods that it takes.
+    pub fn why_kept(
+        &self,
+        site: SiteId,
+        gains: &[ClassId],
+        obstacle: Option<Obstacle>,
+        verdict: Option<Verdict>,
+    ) -> Hold {
         let pod = |class: ClassId| {
             let own = self.sites[site].movers.iter().find(|mover| mover.class == class);
             own.map_or(self.classes[class].pod, |mover| mover.pod)
@@ -26,25 +33,45 @@ impl Problem<'_> {
                 let pool = self.sites[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
                 no_room(format!("its replacement would not fit the limits of NodePool {pool} while both run"))
             }
+            (Some(Obstacle::DearChoice(offer)), _) => {
+                let pool = self.sites[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
+                no_room(format!("minValues of NodePool {pool} leaves no replacement that is cheaper"))
+            }
             (Some(Obstacle::Budget), _) => {
                 Hold::new(KeptReason::Budget, "nodes that are leaving or not ready use up its pool's budget")
             }
             (Some(Obstacle::NotWorthIt), _) => {
                 Hold::new(KeptReason::NotWorthIt, "the nodes that its pods would need leave too little saving")
             }
-            _ if gains > 0 => Hold::new(KeptReason::Destination, format!("it takes {}", pods(gains))),
+            (Some(Obstacle::Spot(rule)), _) => Hold::new(KeptReason::SpotRules, rule.message()),
+            _ if !gains.is_empty() => {
+                let taken = match gains.iter().filter(|&&class| !is_virtual(self.classes[class].pod)).count() {
+                    0 => "on the room of a CapacityBuffer".to_owned(),
+                    count => pods(count),
+                };
+                Hold::new(KeptReason::Destination, format!("it takes {taken}"))
+            }
+            (Some(Obstacle::Later), _) => Hold::new(KeptReason::Busy, "other nodes must be replaced first"),
+            _ if self.has_barred_replacement(&self.sites[site]) => {
+                let rule = if self.request.spot_to_spot { SpotRule::Diversity } else { SpotRule::Gate };
+                Hold::new(KeptReason::SpotRules, rule.message())
+            }
             (_, Some(Verdict::Stranded(class))) => {
                 no_room(format!("{} has nowhere else to go: {}", pod(class).key, self.why_homeless(class)))
             }
             (_, Some(Verdict::Entangled)) => {
                 no_room("moving its pods would break a topology spread or pod affinity".to_owned())
             }
+            _ if self.sites[site].overdue > 0 => no_room("no way was found to move its pods".to_owned()),
             (_, Some(Verdict::Saves(saving))) if saving > Money::ZERO => {
                 let (saving, hurdle) = (saving.dollars(), self.sites[site].hurdle.dollars());
-                let restarts = pods(self.sites[site].movers.len());
+                let restarts = pods(self.sites[site].movers.iter().filter(|mover| !is_virtual(mover.pod)).count());
                 let message =
                     format!("draining it would save ${saving:.4}/h, and restarting {restarts} needs ${hurdle:.4}/h");
                 Hold::new(KeptReason::NotWorthIt, message)
+            }
+            _ if self.sites[site].paid > Money::ZERO => {
+                Hold::new(KeptReason::Cheapest, "a reservation or commitment pays for it whether or not it runs")
             }
             _ => Hold::new(KeptReason::Cheapest, "no cheaper place was found for its pods"),
         }
@@ -96,8 +123,12 @@ impl Problem<'_> {
             let name = daemons[0].owner.as_ref().map_or("", |owner| &owner.name);
             return format!("runs the DaemonSet {name}, which holds the pod's host port");
         }
-        if let Some(wanted) = pool.spec.unmet_min_values(suited.iter().map(|&offer| self.sites[offer].labels())) {
+        let unmet = pool.spec.unmet_min_values(suited.iter().map(|&offer| self.sites[offer].labels()));
+        if let Some(wanted) = unmet.filter(|_| !self.request.scheduling.relaxes_min_values) {
             return format!("would not keep minValues of {}", wanted.requirement.key);
+        }
+        if suited.iter().all(|&offer| self.sites[offer].draw.is_some()) {
+            return "has used up the reservations that suit the pod".to_owned();
         }
         let limits = pool.spec.limits.keys().map(|name| &**name).collect::<Vec<_>>().join(", ");
         match (limits.is_empty(), self.hard.links[class].is_empty()) {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenon_model::{Cost, Kept, Key, Leaving, Money, Plan, Unschedulable};
+use tenon_model::{Cost, Kept, Leaving, Money, Plan, Unschedulable};
 
+use crate::blocked::Appraiser;
 use crate::problem::SiteId;
 use crate::search::Verdict;
 use crate::steps::Outline;
@@ -16,11 +17,8 @@ pub fn summarize(outline: &Outline, verdicts: &BTreeMap<SiteId, Verdict>, lower_
     let mut plan = Plan { steps, changes, notes: problem.notes.clone(), ..Plan::default() };
     plan.pods = problem.cluster.pods().filter(|pod| pod.needs_home()).count();
 
-    let provisioning = outline.stages.iter().filter(|stage| stage.source.is_none());
-    let housed: FxHashSet<&Key> =
-        provisioning.flat_map(|stage| &stage.moves).map(|(mover, _)| &mover.pod.key).collect();
     let mut messages = FxHashMap::default();
-    for mover in problem.homeless.iter().filter(|mover| !housed.contains(&mover.pod.key)) {
+    for mover in outline.unhoused() {
         let message = messages.entry(mover.class).or_insert_with(|| problem.why_homeless(mover.class)).clone();
         plan.unschedulable.push(Unschedulable { pod: mover.pod.key.clone(), message });
     }
@@ -29,28 +27,54 @@ pub fn summarize(outline: &Outline, verdicts: &BTreeMap<SiteId, Verdict>, lower_
     plan.unschedulable.extend(refused);
     plan.unschedulable.sort_by(|a, b| a.pod.cmp(&b.pod));
 
-    let drained: FxHashSet<SiteId> = outline.stages.iter().filter_map(|stage| stage.source).collect();
+    let (drained, appraiser) = (outline.drained().collect::<FxHashSet<SiteId>>(), Appraiser::new(problem));
+    let mut fleet: Vec<usize> = outline.stages.iter().flat_map(|stage| &stage.launches).copied().collect();
     for (at, site) in problem.sites[..problem.machines].iter().enumerate().filter(|(at, _)| !drained.contains(at)) {
         let Some(machine) = site.machine() else { continue };
-        let (node, price) = (machine.name.clone(), site.price);
+        let (node, price, gains) = (machine.name.clone(), site.price, &outline.bins[at].pods);
         if machine.is_deleting() && !machine.pods.iter().any(|pod| pod.is_protected(problem.request.now)) {
             plan.leaving.push(Leaving { node, price });
             continue;
         }
         let (obstacle, verdict) = (outline.obstacles.get(&at).copied(), verdicts.get(&at).copied());
-        let hold =
-            site.hold.clone().unwrap_or_else(|| problem.why_kept(at, outline.bins[at].pods.len(), obstacle, verdict));
-        plan.kept.push(Kept { node, price, hold });
+        let mut hold = site.hold.clone().unwrap_or_else(|| problem.why_kept(at, gains, obstacle, verdict));
+        let retirement = site.retirement.clone().filter(|_| !machine.is_deleting());
+        if let Some(retirement) = &retirement {
+            hold.message += &format!("; it should go, since {}", retirement.message);
+        }
+        let would_go = matches!(verdict, Some(Verdict::Saves(saving)) if saving > site.hurdle || retirement.is_some());
+        let worth_removing = site.is_pinned && would_go && gains.is_empty();
+        let blocked_saving = appraiser.blocked(at, hold.reason, verdict, gains);
+        plan.kept.push(Kept { node, price, hold, worth_removing, blocked_saving, retirement });
+        fleet.push(at);
     }
-
-    let before = problem.sites[..problem.machines].iter().map(|site| site.price);
-    let after = plan.kept.iter().map(|kept| kept.price).chain(plan.launches().map(|launch| launch.choice.price));
-    let after: Vec<_> = after.collect();
-    plan.cost = Cost {
-        before: before.clone().map(|price| price.hourly).sum(),
-        after: after.iter().map(|price| price.hourly).sum(),
-        lower_bound,
-        estimated: before.chain(after).any(|price| price.estimated),
-    };
+    add_up(outline, &fleet, lower_bound, &mut plan);
     plan
+}
+
+/// `fleet` is the bins that run after the last step.
+fn add_up(outline: &Outline, fleet: &[usize], lower_bound: Money, plan: &mut Plan) {
+    let sites = &outline.problem.sites;
+    let before = || sites[..outline.problem.machines].iter();
+    let after = || fleet.iter().map(|&bin| &sites[outline.bins[bin].site]);
+    let surcharges: Money = fleet.iter().map(|&bin| outline.billed_surcharge(bin)).sum();
+    plan.cost = Cost {
+        before: before().map(|site| site.billed()).sum(),
+        after: after().map(|site| site.billed()).sum::<Money>() + surcharges,
+        lower_bound,
+        estimated: before().chain(after()).any(|site| site.price.estimated),
+    };
+
+    let paid: [Money; 2] = [before().map(|site| site.paid).sum(), after().map(|site| site.paid).sum()];
+    let listed: [Money; 2] = [before().map(|it| it.price.hourly).sum(), after().map(|it| it.price.hourly).sum()];
+    let credits = [plan.cost.before + paid[0] - listed[0], plan.cost.after + paid[1] - listed[1]];
+    for (amounts, what) in [
+        (paid, "leave out what reservations and commitments already pay for"),
+        (credits, "include the CPU credits that requests above the baseline of burstable nodes would burn"),
+    ] {
+        if amounts != [Money::ZERO; 2] {
+            let [before, after] = amounts.map(Money::dollars);
+            plan.notes.push(format!("Costs {what}: ${before:.4}/h now, and ${after:.4}/h after the plan"));
+        }
+    }
 }

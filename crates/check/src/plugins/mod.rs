@@ -10,19 +10,21 @@ mod taint_toleration;
 mod volume_binding;
 mod volume_restrictions;
 
+use rand::Rng;
+use rand::seq::IndexedRandom;
 use tenon_model::score::{self, Candidate};
-use tenon_model::{Pod, VolumeNeeds};
+use tenon_model::{Name, Pod, VolumeNeeds};
 
 use self::inter_pod_affinity::Neighbours;
 use self::pod_topology_spread::Skew;
-use crate::replay::Host;
+use crate::replay::{Host, Snapshot};
 use crate::{Refusal, Replay};
 
 type Verdict = Result<(), Refusal>;
 
 /// What the filters know of one pod before they look at a node.
 pub(crate) struct Filters<'r> {
-    replay: &'r Replay<'r>,
+    snapshot: &'r Snapshot<'r>,
     pod: &'r Pod,
     volumes: Result<VolumeNeeds, String>,
     skews: Vec<Skew<'r>>,
@@ -31,33 +33,49 @@ pub(crate) struct Filters<'r> {
 
 impl<'r> Filters<'r> {
     pub fn new(replay: &'r Replay<'r>, pod: &'r Pod) -> Self {
+        Self::on(&replay.snapshot, pod)
+    }
+
+    pub fn on(snapshot: &'r Snapshot<'r>, pod: &'r Pod) -> Self {
         Self {
-            replay,
+            snapshot,
             pod,
-            volumes: replay.cluster.volume_needs(pod),
-            skews: pod.shape.spreads.iter().map(|spread| Skew::new(replay, pod, spread)).collect(),
-            neighbours: Neighbours::new(replay, pod),
+            volumes: snapshot.cluster.volume_needs(pod),
+            skews: pod.shape.spreads.iter().map(|spread| Skew::new(snapshot, pod, spread)).collect(),
+            neighbours: Neighbours::new(snapshot, pod),
         }
     }
 
     pub fn refusals(&self, host: &Host) -> impl Iterator<Item = Refusal> {
-        let Self { replay, pod, .. } = *self;
-        let volumes = self.volumes.as_ref().ok();
-        let verdicts = [
-            if host.takes_pods { Ok(()) } else { Err(Refusal::Closed) },
-            is_modelled(pod),
-            taint_toleration::filter(pod, host),
-            node_affinity::filter(pod, host),
-            node_ports::filter(pod, host),
-            node_resources::filter(pod, host),
-            volume_restrictions::filter_disks(pod, host),
-            volumes.map_or(Ok(()), |needs| volume_restrictions::filter_claims(replay, pod, needs)),
-            volumes.map_or(Ok(()), |needs| node_volume_limits::filter(replay.cluster, needs, host)),
-            volume_binding::filter(&self.volumes, host),
-            self.skews.iter().try_for_each(|skew| skew.filter(host)),
-            self.neighbours.filter(host),
+        let own = [if host.takes_pods { Ok(()) } else { Err(Refusal::Closed) }, is_modelled(self.pod)];
+        own.into_iter().filter_map(Result::err).chain(self.plugin_refusals(host))
+    }
+
+    /// Whether kube-scheduler would let the pod on, whatever Tenon cannot tell about either.
+    pub fn pass(&self, host: &Host) -> bool {
+        // Most nodes are full, which is the quickest to see.
+        self.pod.shape.requests.fits(&host.room) && self.plugin_refusals(host).next().is_none()
+    }
+
+    /// Each plugin runs only when its verdict is asked for.
+    fn plugin_refusals(&self, host: &Host) -> impl Iterator<Item = Refusal> {
+        let plugins: [fn(&Self, &Host) -> Verdict; 10] = [
+            |own, host| taint_toleration::filter(own.pod, host),
+            |own, host| node_affinity::filter(own.pod, host),
+            |own, host| node_ports::filter(own.pod, host),
+            |own, host| node_resources::filter(own.pod, host),
+            |own, host| volume_restrictions::filter_disks(own.pod, host),
+            |own, _| own.with_volumes(|needs| volume_restrictions::filter_claims(own.snapshot, own.pod, needs)),
+            |own, host| own.with_volumes(|needs| node_volume_limits::filter(&own.snapshot.cluster, needs, host)),
+            |own, host| volume_binding::filter(&own.volumes, host),
+            |own, host| own.skews.iter().try_for_each(|skew| skew.filter(host)),
+            |own, host| own.neighbours.filter(host),
         ];
-        verdicts.into_iter().filter_map(Result::err)
+        plugins.into_iter().filter_map(move |plugin| plugin(self, host).err())
+    }
+
+    fn with_volumes(&self, filter: impl FnOnce(&VolumeNeeds) -> Verdict) -> Verdict {
+        self.volumes.as_ref().map_or(Ok(()), filter)
     }
 }
 
@@ -70,10 +88,22 @@ pub(crate) fn filter_locally(replay: &Replay, pod: &Pod, host: &Host) -> Verdict
     volume_binding::filter(&replay.cluster.volume_needs(pod), host)
 }
 
+/// The feasible node with the highest score. Ties are broken at random.
+pub(crate) fn best(snapshot: &Snapshot, pod: &Pod, feasible: &[&Host], rng: &mut impl Rng) -> Option<Name> {
+    let scores = scores_on(snapshot, pod, feasible);
+    let highest = scores.iter().max()?;
+    let best: Vec<_> = feasible.iter().zip(&scores).filter(|(_, score)| *score == highest).collect();
+    best.choose(rng).map(|(host, _)| host.name.clone())
+}
+
 /// Each feasible node's total score.
 pub(crate) fn scores(replay: &Replay, pod: &Pod, feasible: &[&Host]) -> Vec<i64> {
-    let pod_preferences = inter_pod_affinity::preferences(replay, pod, feasible);
-    let crowding = pod_topology_spread::crowding(replay, pod, feasible);
+    scores_on(&replay.snapshot, pod, feasible)
+}
+
+fn scores_on(snapshot: &Snapshot, pod: &Pod, feasible: &[&Host]) -> Vec<i64> {
+    let pod_preferences = inter_pod_affinity::preferences(snapshot, pod, feasible);
+    let crowding = pod_topology_spread::crowding(snapshot, pod, feasible);
     let candidate = |(at, host): (usize, &&Host)| Candidate {
         allocatable: [host.allocatable.cpu, host.allocatable.memory],
         requested: node_resources::requested_with(pod, host),

@@ -5,11 +5,11 @@ use std::cell::OnceCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::{Name, Pod, Spread, score};
 
-use super::{Host, Refusal, Replay, Verdict};
+use super::{Host, Refusal, Snapshot, Verdict};
 
 /// One constraint of one pod, with the pods that it counts.
 pub struct Skew<'r> {
-    replay: &'r Replay<'r>,
+    snapshot: &'r Snapshot<'r>,
     pod: &'r Pod,
     spread: &'r Spread,
     /// The constraints whose keys a node must all have to count.
@@ -20,8 +20,8 @@ pub struct Skew<'r> {
 }
 
 impl<'r> Skew<'r> {
-    pub fn new(replay: &'r Replay<'r>, pod: &'r Pod, spread: &'r Spread) -> Self {
-        Self::among(replay, pod, spread, &pod.shape.spreads)
+    pub fn new(snapshot: &'r Snapshot<'r>, pod: &'r Pod, spread: &'r Spread) -> Self {
+        Self::among(snapshot, pod, spread, &pod.shape.spreads)
     }
 
     pub fn filter(&self, host: &Host) -> Verdict {
@@ -34,11 +34,11 @@ impl<'r> Skew<'r> {
         }
     }
 
-    fn among(replay: &'r Replay<'r>, pod: &'r Pod, spread: &'r Spread, siblings: &'r [Spread]) -> Self {
-        let mut skew = Self { replay, pod, spread, siblings, counts: FxHashMap::default(), least: OnceCell::new() };
-        let cohorts = spread.counted().into_iter().flat_map(|selector| replay.population.selected_by(selector));
+    fn among(snapshot: &'r Snapshot<'r>, pod: &'r Pod, spread: &'r Spread, siblings: &'r [Spread]) -> Self {
+        let mut skew = Self { snapshot, pod, spread, siblings, counts: FxHashMap::default(), least: OnceCell::new() };
+        let cohorts = spread.counted().into_iter().flat_map(|selector| snapshot.population.selected_by(selector));
         for (id, count) in cohorts.filter(|cohort| cohort.namespace == pod.key.namespace).flat_map(|c| c.active()) {
-            let host = replay.host(id);
+            let host = snapshot.host(id);
             if let Some(domain) = host.labels.get(&spread.topology_key).filter(|_| skew.covers(host)) {
                 *skew.counts.entry(domain).or_default() += count;
             }
@@ -55,8 +55,8 @@ impl<'r> Skew<'r> {
     }
 
     fn least_count(&self) -> u32 {
-        let mut unused = self.replay.domains(&self.spread.topology_key).filter(|(d, _)| !self.counts.contains_key(d));
-        let has_empty_domain = unused.any(|(_, hosts)| hosts.iter().any(|id| self.covers(self.replay.host(*id))));
+        let mut unused = self.snapshot.domains(&self.spread.topology_key).filter(|(d, _)| !self.counts.contains_key(d));
+        let has_empty_domain = unused.any(|(_, hosts)| hosts.iter().any(|id| self.covers(self.snapshot.host(*id))));
         if has_empty_domain || self.counts.len() < self.spread.min_domains as usize {
             return 0;
         }
@@ -65,12 +65,12 @@ impl<'r> Skew<'r> {
 }
 
 /// The raw score of each feasible node under the pod's soft constraints, or else the default ones.
-pub fn crowding(replay: &Replay, pod: &Pod, feasible: &[&Host]) -> Vec<Option<f64>> {
+pub fn crowding(snapshot: &Snapshot, pod: &Pod, feasible: &[&Host]) -> Vec<Option<f64>> {
     let (own, defaults) = (&pod.shape.preferences.spreads, score::default_spreads(pod));
     let is_scored = |host: &&Host| own.iter().all(|spread| host.labels.get(&spread.topology_key).is_some());
     let mut crowding: Vec<Option<f64>> = feasible.iter().map(|host| is_scored(host).then_some(0.0)).collect();
     for spread in own.iter().chain(&defaults) {
-        let skew = Skew::among(replay, pod, spread, own);
+        let skew = Skew::among(snapshot, pod, spread, own);
         let scored = feasible.iter().copied().filter(is_scored);
         let domains: FxHashSet<_> = scored.map(|host| host.labels.get(&spread.topology_key)).collect();
         for (host, sum) in feasible.iter().zip(&mut crowding) {

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use tenon_model::{Key, Labels, Machine, Name, Node, Pod, Resources, Taint, keys};
+use tenon_model::{Effect, Key, Labels, Machine, Name, Node, Pod, Resources, Taint, keys};
+
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 pub(crate) type HostId = usize;
 
@@ -44,6 +46,15 @@ impl<'a> Host<'a> {
 
     pub fn launched(node: Node) -> Self {
         Self::ready(node.name, Cow::Owned(node.labels), node.taints, node.allocatable)
+    }
+
+    /// The node as it is now, with the taints that a cordon and a lack of readiness stand for.
+    pub fn current(node: &Node) -> Self {
+        let implied = [(node.cordoned, keys::UNSCHEDULABLE), (!node.ready, NOT_READY)];
+        let implied =
+            implied.into_iter().filter(|(holds, _)| *holds).map(|(_, key)| Taint::new(key, Effect::NoSchedule));
+        let taints = node.taints.iter().cloned().chain(implied).collect();
+        Self::ready(node.name.clone(), Cow::Owned(node.labels.clone()), taints, node.allocatable.clone())
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {

@@ -1,26 +1,34 @@
 //! Where the pods are, by their labels, affinity terms and claims, so that no filter reads them all.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{AffinityTerm, Cluster, Key, LabelSelector, Labels, Name, Operator, Pod, PodShape, SelectorIndex};
+use tenon_model::{AffinityTerm, Key, LabelSelector, Labels, Name, Operator, Pod, PodShape};
 
 use super::{HostId, Resident};
 
 #[derive(Debug, Default)]
-pub(crate) struct Population<'a> {
+pub(crate) struct Population {
     cohorts: Vec<Cohort>,
     cohort_ids: FxHashMap<(Name, Arc<Labels>), usize>,
+    /// Replicas share their labels and shape, so most are recognised by address. Each entry keeps its address in use.
+    known_labels: FxHashMap<usize, (Arc<Labels>, usize)>,
+    known_shapes: FxHashMap<usize, (Arc<PodShape>, Stances)>,
     cohorts_by_label: FxHashMap<(Name, Name), Vec<usize>>,
-    terms: Vec<(&'a AffinityTerm, Holders)>,
-    term_ids: FxHashMap<&'a AffinityTerm, usize>,
-    term_selectors: SelectorIndex<'a>,
+    terms: Vec<(AffinityTerm, Holders)>,
+    term_ids: FxHashMap<AffinityTerm, usize>,
+    /// Each term is filed under the values of one label that it demands, or under `None`.
+    terms_by_label: FxHashMap<Option<(Name, Name)>, Vec<usize>>,
     claim_users: FxHashMap<Key, i32>,
 }
 
 /// How many pods hold a term, by node and stance.
-type Holders = BTreeMap<(HostId, Stance), i32>;
+type Holders = Counts<(HostId, Stance)>;
+/// The terms that a pod holds, by their position, and how.
+type Stances = Vec<(usize, Stance)>;
+/// In key order, and without zeros.
+type Counts<K> = Vec<(K, i32)>;
 
 /// Pods that no selector can tell apart.
 #[derive(Debug)]
@@ -28,7 +36,7 @@ pub(crate) struct Cohort {
     pub namespace: Name,
     pub labels: Arc<Labels>,
     /// How many there are, by node and by whether they are terminating.
-    counts: BTreeMap<(HostId, bool), i32>,
+    counts: Counts<(HostId, bool)>,
 }
 
 /// What a pod wants of the pods that one of its terms means.
@@ -63,29 +71,21 @@ impl Cohort {
     }
 }
 
-impl<'a> Population<'a> {
-    /// Knows every term of the cluster's pods and daemons, and counts no pod yet.
-    pub fn new(cluster: &'a Cluster) -> Self {
-        let mut population = Self::default();
-        let shapes = cluster.pods().map(|pod| &pod.shape).chain(cluster.daemon_sets.values().map(|set| &set.shape));
-        for (term, _) in shapes.flat_map(|shape| Stance::all_of(shape)) {
-            let Some(selector) = &term.selector else { continue };
-            population.term_ids.entry(term).or_insert_with(|| {
-                population.term_selectors.push(selector);
-                population.terms.push((term, Holders::new()));
-                population.terms.len() - 1
-            });
-        }
-        population
-    }
-
+impl Population {
     /// Counts a pod in (1) or out (-1).
     pub fn count(&mut self, host: HostId, resident: &Resident, change: i32) {
         let pod = &resident.pod;
         let cohort = self.cohort_of(pod);
-        tally(&mut self.cohorts[cohort].counts, (host, resident.is_terminating), change);
-        for (term, stance) in Stance::all_of(&pod.shape) {
-            if let Some(&id) = self.term_ids.get(term) {
+        // The spread of a released pod's replacement leaves it out.
+        let is_leaving = resident.is_terminating || pod.released_from().is_some();
+        tally(&mut self.cohorts[cohort].counts, (host, is_leaving), change);
+        if Stance::all_of(&pod.shape).next().is_some() {
+            let address = Arc::as_ptr(&pod.shape).addr();
+            if !self.known_shapes.contains_key(&address) {
+                let held = Stance::all_of(&pod.shape).map(|(term, stance)| (self.term_id(term), stance)).collect();
+                self.known_shapes.insert(address, (pod.shape.clone(), held));
+            }
+            for &(id, stance) in &self.known_shapes[&address].1 {
                 tally(&mut self.terms[id].1, (host, stance), change);
             }
         }
@@ -115,34 +115,73 @@ impl<'a> Population<'a> {
         &self,
         pod: &Pod,
         namespace_labels: &Labels,
-    ) -> impl Iterator<Item = (&'a AffinityTerm, HostId, Stance, i32)> {
-        let terms = self.term_selectors.matching(&pod.labels).into_iter().map(|id| &self.terms[id]);
-        terms
-            .filter(|(term, _)| term.reaches(&pod.key.namespace, namespace_labels))
-            .flat_map(|(term, holders)| holders.iter().map(|((host, stance), count)| (*term, *host, *stance, *count)))
+    ) -> impl Iterator<Item = (&AffinityTerm, HostId, Stance, i32)> {
+        let labels = pod.labels.iter().map(|(key, value)| Some((key.clone(), value.clone())));
+        let filed = labels.chain([None]).filter_map(|label| self.terms_by_label.get(&label)).flatten();
+        filed
+            .map(|id| &self.terms[*id])
+            .filter(|(term, _)| term.matches(&pod.key, &pod.labels, namespace_labels))
+            .flat_map(|(term, holders)| {
+                holders.iter().map(move |((host, stance), count)| (term, *host, *stance, *count))
+            })
     }
 
     pub fn is_claim_used(&self, claim: &Key) -> bool {
         self.claim_users.get(claim).is_some_and(|users| *users > 0)
     }
 
+    /// How many cohorts, terms and claims it has ever met.
+    pub fn entries(&self) -> usize {
+        self.known_labels.len().max(self.cohorts.len())
+            + self.known_shapes.len().max(self.terms.len())
+            + self.claim_users.len()
+    }
+
+    fn term_id(&mut self, term: &AffinityTerm) -> usize {
+        if let Some(id) = self.term_ids.get(term) {
+            return *id;
+        }
+        let id = self.terms.len();
+        let demands = term.selector.iter().flat_map(|selector| &selector.0).filter(|r| r.operator == Operator::In);
+        let places = demands.map(|r| r.values.iter().map(|value| Some((r.key.clone(), value.clone()))).collect());
+        let crowd = |labels: &BTreeSet<_>| labels.iter().filter_map(|l| self.terms_by_label.get(l)).map(Vec::len).sum();
+        for label in places.min_by_key::<usize, _>(crowd).unwrap_or_else(|| BTreeSet::from([None])) {
+            self.terms_by_label.entry(label).or_default().push(id);
+        }
+        self.term_ids.insert(term.clone(), id);
+        self.terms.push((term.clone(), Holders::new()));
+        id
+    }
+
     fn cohort_of(&mut self, pod: &Pod) -> usize {
         let (namespace, labels) = (&pod.key.namespace, &pod.labels);
-        *self.cohort_ids.entry((namespace.clone(), labels.clone())).or_insert_with(|| {
+        let address = Arc::as_ptr(labels).addr();
+        if let Some(&(_, id)) =
+            self.known_labels.get(&address).filter(|(_, id)| self.cohorts[*id].namespace == *namespace)
+        {
+            return id;
+        }
+        let id = *self.cohort_ids.entry((namespace.clone(), labels.clone())).or_insert_with(|| {
             let id = self.cohorts.len();
             for (key, value) in labels.iter() {
                 self.cohorts_by_label.entry((key.clone(), value.clone())).or_default().push(id);
             }
-            self.cohorts.push(Cohort { namespace: namespace.clone(), labels: labels.clone(), counts: BTreeMap::new() });
+            self.cohorts.push(Cohort { namespace: namespace.clone(), labels: labels.clone(), counts: Counts::new() });
             id
-        })
+        });
+        self.known_labels.insert(address, (labels.clone(), id));
+        id
     }
 }
 
-fn tally<K: Ord + Copy>(counts: &mut BTreeMap<K, i32>, key: K, change: i32) {
-    let count = counts.entry(key).or_default();
-    *count += change;
-    if *count == 0 {
-        counts.remove(&key);
+fn tally<K: Ord + Copy>(counts: &mut Counts<K>, key: K, change: i32) {
+    // A snapshot is built node by node, so most keys come last.
+    if counts.last().is_none_or(|(last, _)| *last < key) {
+        return counts.push((key, change));
+    }
+    match counts.binary_search_by_key(&key, |(known, _)| *known) {
+        Ok(at) if counts[at].1 + change == 0 => drop(counts.remove(at)),
+        Ok(at) => counts[at].1 += change,
+        Err(at) => counts.insert(at, (key, change)),
     }
 }

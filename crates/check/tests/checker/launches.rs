@@ -27,7 +27,7 @@ fn under(pool: PoolBuilder) -> Cluster {
 fn the_pool_must_be_able_to_launch() {
     let unusable = Some(LaunchFault::UnusablePool("default".into()));
     assert_eq!(launch_fault(&under(pool("other")), medium_or(&[])), unusable);
-    assert_eq!(launch_fault(&under(pool("default").with(|pool| pool.is_static = true)), medium_or(&[])), unusable);
+    assert_eq!(launch_fault(&under(pool("default").with(|pool| pool.replicas = Some(1))), medium_or(&[])), unusable);
     let mut cluster = under(pool("default"));
     assert_eq!(launch_fault(&cluster, medium_or(&[])), None);
     assert_eq!(launch_fault(&cluster, Launch { name: "n1".into(), ..medium_or(&[]) }), Some(LaunchFault::NameTaken));

@@ -1,5 +1,6 @@
 //! Every refusal and fault is caught, and its nearest harmless neighbour passes.
 
+mod duties;
 mod filters;
 mod launches;
 mod plans;

@@ -29,7 +29,14 @@ fn sound() -> (Cluster, Plan) {
             Change { launched: smalls(1), ..Change::default() },
             Change { removed: smalls(2), evictions: 1, ..Change::default() },
         ],
-        kept: vec![Kept { node: "n3".into(), price: small_price(), hold: Hold::new(KeptReason::Cheapest, "") }],
+        kept: vec![Kept {
+            node: "n3".into(),
+            price: small_price(),
+            hold: Hold::new(KeptReason::Cheapest, ""),
+            worth_removing: false,
+            blocked_saving: Money::ZERO,
+            retirement: None,
+        }],
         unschedulable: vec![Unschedulable { pod: key("huge-1"), message: String::new() }],
         cost: Cost { before: smalls(3), after: smalls(2), lower_bound: smalls(2), estimated: false },
         ..Plan::default()
@@ -157,7 +164,7 @@ fn every_figure_is_checked() {
     assert_eq!(misstated(|plan| plan.steps[0].launches[0].requests = Resources::default()), "fresh: sum of requests");
     assert_eq!(misstated(|plan| plan.steps[2].drain.as_mut().unwrap().pool = "other".into()), "n2: pool");
     assert_eq!(
-        misstated(|plan| plan.steps[2].drain.as_mut().unwrap().reason = DisruptionReason::Drifted),
+        misstated(|plan| plan.steps[2].drain.as_mut().unwrap().reason = DisruptionReason::Underutilized),
         "n2: reason"
     );
     assert_eq!(misstated(|plan| plan.changes[1].evictions = 0), "change 1: sum of its steps");

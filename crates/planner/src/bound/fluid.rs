@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::simplex::Simplex;
 use super::{Demand, Values};
-use crate::problem::{Problem, SiteId};
+use crate::problem::{Problem, Site, SiteId};
 
 /// The cheapest mix of sites that holds a total demand.
 struct Mix {
@@ -29,7 +29,7 @@ pub fn values(problem: &Problem, demand: &Demand, evenness: f64) -> [Values; 2] 
         }
     }
     let machines: Vec<SiteId> = (0..problem.machines).collect();
-    let supply = if problem.useful_offers.is_empty() { &machines } else { &problem.useful_offers };
+    let supply = [&demand.priced, &problem.useful_offers].into_iter().find(|it| !it.is_empty()).unwrap_or(&machines);
     let mix = cheapest_mix(problem, supply, &total);
 
     let pressure: Vec<f64> = mix.usage.iter().map(|usage| (0..6).map(|_| usage).product()).collect();
@@ -41,7 +41,7 @@ pub fn values(problem: &Problem, demand: &Demand, evenness: f64) -> [Values; 2] 
 
     let mut premiums = vec![1.0; problem.reaches.len()];
     for (reach, own) in by_reach {
-        let offers = problem.useful_offers.iter().copied();
+        let offers = demand.priced.iter().copied();
         let within: Vec<SiteId> = offers.filter(|&site| problem.reaches[reach].contains(site)).collect();
         if !within.is_empty() && within.len() < supply.len() {
             let premium = cheapest_mix(problem, &within, &own).cost / cheapest_mix(problem, supply, &own).cost;
@@ -62,16 +62,21 @@ fn cheapest_mix(problem: &Problem, supply: &[SiteId], total: &[f64]) -> Mix {
     let demand: Vec<f64> = rows.iter().map(|&(at, unit)| total[at] / unit).collect();
     let mut simplex = Simplex::covering(demand.clone(), vec![2.0 * dearest; rows.len()]);
     let first = 2 * rows.len();
-    for site in sites() {
-        let entries = rows.iter().enumerate().map(|(row, &(at, unit))| (row, site.room[at] as f64 / unit));
-        simplex.add(site.price.hourly.dollars(), entries.collect());
+    // A burstable site can run at its baseline or flat out, or, as a fluid, anywhere between.
+    let full = sites().map(|site| (site, site.room[0]));
+    let at_baseline = sites().filter(|site| site.burst.is_some()).map(|site| (site, site.millicores_included()));
+    let columns: Vec<(&Site, i64)> = full.chain(at_baseline).collect();
+    let room = |(site, millicores): (&Site, i64), at: usize| (if at == 0 { millicores } else { site.room[at] }) as f64;
+    for column @ (site, millicores) in columns.iter().copied() {
+        let entries = rows.iter().enumerate().map(|(row, &(at, unit))| (row, room(column, at) / unit));
+        simplex.add((site.billed() + site.paid + site.surcharge(millicores)).dollars(), entries.collect());
     }
     simplex.solve(50 * rows.len());
 
     let mut mix = Mix { cost: simplex.cost(), prices: vec![0.0; total.len()], usage: vec![0.0; total.len()] };
     for (row, &(at, unit)) in rows.iter().enumerate() {
         let used = simplex.solution().filter(|(column, _)| *column >= first);
-        let held: f64 = used.map(|(column, nodes)| nodes * problem.sites[supply[column - first]].room[at] as f64).sum();
+        let held: f64 = used.map(|(column, nodes)| nodes * room(columns[column - first], at)).sum();
         mix.prices[at] = simplex.duals()[row].max(0.0) / unit;
         mix.usage[at] = (total[at] / held).min(1.0);
     }

@@ -2,7 +2,8 @@
 //!
 //! Give pods any values such that no offer can carry more value than it costs. Then launches cost at least the value
 //! that they carry. A machine is either kept, and absorbs at most the value that fits its spare room, or drained, and
-//! sheds the value of its pods. The sum over machines of the cheaper case is a cost that no plan can beat.
+//! sheds the value of its pods. The sum over machines of the cheaper case is a cost that no plan can beat. Prepaid
+//! launches carry value for nothing, so the most that their quotas allow is taken off.
 
 mod fluid;
 mod knapsack;
@@ -14,7 +15,7 @@ use tenon_model::Money;
 use self::knapsack::{Item, Load, how_many_fit};
 pub use self::patterns::Pattern;
 use crate::problem::topology::Rule;
-use crate::problem::{GoodId, Problem, SiteId};
+use crate::problem::{Draw, GoodId, Problem, SiteId};
 
 /// With fewer pods than this on a typical node, how they fit together matters more than their sum.
 const COARSE_PODS_PER_NODE: f64 = 24.0;
@@ -22,6 +23,8 @@ const COARSE_PODS_PER_NODE: f64 = 24.0;
 const PROOF_EFFORT: u64 = 200_000;
 /// Work for all offers, and again for all machines.
 const PROOF_WORK: u64 = 10_000_000;
+/// A burstable offer's range of loads is halved at most so often, and only while that could gain this much.
+const HALVINGS: (u32, f64) = (10, 1.005);
 
 /// Dollars per hour that pods and room are worth.
 #[derive(Clone)]
@@ -52,6 +55,10 @@ pub struct Demand {
     /// Those that must be placed whatever is drained, by good.
     homeless: Vec<i64>,
     drains: bool,
+    /// The useful offers that are not prepaid,
+    priced: Vec<SiteId>,
+    /// and those of them whose cost does not depend on their load.
+    flat: Vec<SiteId>,
 }
 
 /// Prices `homeless` pods of each class and, if a plan `drains`, those of the machines that nothing holds.
@@ -78,22 +85,37 @@ pub fn price(problem: &Problem, homeless: &[u32], drains: bool) -> Pricing {
         pricing.patterns = patterns;
     }
     // Rounding must never lift the bound above an optimal plan.
-    pricing.lower_bound = Money::from_dollars(bound * (1.0 - 1e-9));
+    pricing.lower_bound = Money::from_dollars(bound * (1.0 - 1e-9) - unburnt_credits(problem)).max(Money::ZERO);
     pricing
+}
+
+/// The most that the pods of buffers are surcharged in the bound, as they never are on the bill.
+fn unburnt_credits(problem: &Problem) -> f64 {
+    let per_core = problem.sites.iter().filter_map(|site| site.burst).map(|(burst, _)| burst.per_core).max();
+    let buffers = problem.cluster.buffers.values();
+    let millicores: f64 = buffers.map(|buffer| f64::from(buffer.count) * buffer.shape.requests.cpu as f64).sum();
+    per_core.unwrap_or_default().dollars() * millicores / 1e3
 }
 
 /// The bound that these values prove, and the most value that each machine's spare room can take.
 fn certify(problem: &Problem, demand: &Demand, values: &Values) -> (f64, Vec<f64>) {
     let goods = demand.goods().count().max(1) as u64;
+    let most_work = if problem.request.is_routine { 0 } else { PROOF_WORK };
     let effort = |sites: usize| (PROOF_WORK / sites.max(1) as u64).min(PROOF_EFFORT);
     let (mut overvalued, mut work): (f64, u64) = (1e-9, 0);
-    for &offer in &problem.useful_offers {
+    for &offer in &demand.flat {
         let price = problem.sites[offer].price.hourly.dollars();
-        let effort = if work < PROOF_WORK && demand.is_coarse_for(problem, offer) { PROOF_EFFORT } else { 0 };
+        let effort = if work < most_work && demand.is_coarse_for(problem, offer) { PROOF_EFFORT } else { 0 };
         let load = demand.best_load(problem, values, offer, price * overvalued.max(1.0), effort);
         work += load.work;
         overvalued = overvalued.max(load.ceiling / price);
     }
+    for &offer in demand.priced.iter().filter(|&&offer| problem.sites[offer].burst.is_some()) {
+        overvalued = demand.burst_rate(problem, values, offer, overvalued);
+    }
+    let rates = demand.prepaid_rates(problem, values);
+    let prepaid: f64 = rates.iter().zip(&problem.quotas).map(|(rate, (_, left))| rate * (*left as f64).max(1e-9)).sum();
+    let bequest = |site: SiteId| problem.sites[site].bequest.map_or(0.0, |draw| rates[draw.quota] * draw.uses as f64);
 
     // No good is worth more than this many times the price of its resources.
     let priced = |amounts: &[i64]| amounts.iter().zip(&values.prices).map(|(&n, price)| n as f64 * price).sum::<f64>();
@@ -102,7 +124,7 @@ fn certify(problem: &Problem, demand: &Demand, values: &Values) -> (f64, Vec<f64
     let spare = |site: SiteId| match effort(problem.machines) {
         effort if effort < 8 * goods => (markup * priced(&problem.sites[site].room)).min(f64::MAX),
         effort => {
-            let effort = if demand.is_coarse_for(problem, site) { effort / 20 } else { 0 };
+            let effort = if most_work > 0 && demand.is_coarse_for(problem, site) { effort / 20 } else { 0 };
             demand.best_load(problem, values, site, 0.0, effort).ceiling
         }
     };
@@ -113,8 +135,8 @@ fn certify(problem: &Problem, demand: &Demand, values: &Values) -> (f64, Vec<f64
     let staying = (0..problem.machines).filter(|&site| !problem.sites[site].is_deleting());
     let terms: Vec<(f64, f64, Option<f64>)> = staying
         .map(|site| {
-            let drained = (demand.drains && problem.sites[site].hold.is_none()).then(|| shed(site));
-            (problem.sites[site].price.hourly.dollars(), spare[site], drained)
+            let drained = (demand.drains && problem.sites[site].hold.is_none()).then(|| shed(site) - bequest(site));
+            (problem.sites[site].billed().dollars(), spare[site], drained)
         })
         .collect();
     let homeless: f64 = demand.homeless.iter().zip(&values.goods).map(|(&count, value)| count as f64 * value).sum();
@@ -122,7 +144,7 @@ fn certify(problem: &Problem, demand: &Demand, values: &Values) -> (f64, Vec<f64
         let cheaper = |&(price, spare, shed): &(f64, f64, Option<f64>)| {
             (price - scale * spare).min(shed.map_or(f64::INFINITY, |shed| scale * shed))
         };
-        scale * homeless + terms.iter().map(cheaper).sum::<f64>()
+        scale * (homeless - prepaid) + terms.iter().map(cheaper).sum::<f64>()
     };
     (highest(bound_at, (1.0 / overvalued).min(16.0)), spare)
 }
@@ -146,7 +168,11 @@ impl Demand {
             .flat_map(|site| &problem.sites[site].movers)
             .for_each(|mover| pods[mover.class] += 1);
         let zeros = vec![0; problem.goods.len()];
-        let mut demand = Demand { counts: zeros.clone(), most_per_node: zeros.clone(), homeless: zeros, drains };
+        let priced: Vec<SiteId> =
+            problem.useful_offers.iter().copied().filter(|&offer| problem.sites[offer].draw.is_none()).collect();
+        let flat = priced.iter().copied().filter(|&offer| problem.sites[offer].burst.is_none()).collect();
+        let mut demand =
+            Demand { counts: zeros.clone(), most_per_node: zeros.clone(), homeless: zeros, drains, priced, flat };
         for (class, &count) in pods.iter().enumerate() {
             let repels_itself = problem.hard.links[class].iter().any(|link| {
                 let group = &problem.hard.groups[link.group];
@@ -167,17 +193,57 @@ impl Demand {
         (0..self.counts.len()).filter(|&good| self.counts[good] > 0)
     }
 
+    /// The most value that a burstable offer can carry for each dollar, or `known` if that is more.
+    fn burst_rate(&self, problem: &Problem, values: &Values, offer: SiteId, mut known: f64) -> f64 {
+        let site = &problem.sites[offer];
+        let value = |millicores: i64| {
+            let room = [&[millicores], &site.room[1..problem.dimensions.resources.len()]].concat();
+            knapsack::best_load(&room, self.items(problem, values, offer, &room), 0.0, 0).ceiling
+        };
+        let cost = |millicores: i64| (site.billed() + site.surcharge(millicores)).dollars();
+        let (included, all) = (site.millicores_included(), site.room[0]);
+        known = known.max(value(included) / cost(included));
+        // A load within a range is worth no more than at its top, and costs no less than at its bottom.
+        let mut ranges = vec![(included, all, value(all), 0)];
+        while let Some((low, high, top, depth)) = ranges.pop() {
+            if depth == HALVINGS.0 || top / cost(low) <= known * HALVINGS.1 {
+                known = known.max(top / cost(low));
+            } else {
+                let middle = low.midpoint(high);
+                ranges.extend([(low, middle, value(middle), depth + 1), (middle, high, top, depth + 1)]);
+            }
+        }
+        known
+    }
+
+    /// The most value that prepaid launches can carry for each unit of each quota.
+    fn prepaid_rates(&self, problem: &Problem, values: &Values) -> Vec<f64> {
+        let mut rates = vec![0.0_f64; problem.quotas.len()];
+        for &offer in &problem.useful_offers {
+            if let Some(Draw { quota, uses }) = problem.sites[offer].draw {
+                let ceiling = self.best_load(problem, values, offer, 0.0, 0).ceiling;
+                rates[quota] = rates[quota].max(ceiling / (uses as f64).max(1e-9));
+            }
+        }
+        rates
+    }
+
     /// Attach limits stay out: pods may share a volume, and a bound may only drop constraints.
     fn best_load(&self, problem: &Problem, values: &Values, site: SiteId, enough: f64, effort: u64) -> Load {
+        let room = &problem.sites[site].room[..problem.dimensions.resources.len()];
+        knapsack::best_load(room, self.items(problem, values, site, room), enough, effort)
+    }
+
+    /// The pods that could be in this room of a site. A plan avoids a retiring machine, but the bound may not.
+    fn items<'p>(&self, problem: &'p Problem, values: &Values, site: SiteId, room: &[i64]) -> Vec<Item<'p>> {
         let resources = problem.dimensions.resources.len();
-        let room = &problem.sites[site].room[..resources];
         let item = |good: GoodId| {
             let request = &problem.goods[good].request[..resources];
             let most = self.most_per_node[good].min(how_many_fit(request, room));
             (most > 0).then_some(Item { good, request, value: values.goods[good], most })
         };
-        let allowed = self.goods().filter(|&good| values.goods[good] > 1e-12 && problem.reaches(good, site));
-        knapsack::best_load(room, allowed.filter_map(item).collect(), enough, effort)
+        let may_go = |good: GoodId| problem.reaches(good, site) || problem.sites[site].retirement.is_some();
+        self.goods().filter(|&good| values.goods[good] > 1e-12 && may_go(good)).filter_map(item).collect()
     }
 
     fn mean_request(&self, problem: &Problem) -> Vec<i64> {
@@ -198,7 +264,7 @@ impl Demand {
     fn is_coarse(&self, problem: &Problem, values: &Values) -> bool {
         let (mut bill, mut weighted) = (0.0, 0.0);
         for good in self.goods() {
-            let offers = problem.useful_offers.iter().filter(|&&offer| problem.suits(good, offer));
+            let offers = self.flat.iter().filter(|&&offer| problem.suits(good, offer));
             let most =
                 offers.map(|&offer| how_many_fit(&problem.goods[good].request, &problem.sites[offer].room)).max();
             let share = values.goods[good] * self.counts[good] as f64;

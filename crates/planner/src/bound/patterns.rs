@@ -12,6 +12,8 @@ const MOST_ROWS: usize = 200;
 /// Effort in all, and at most so much for each pod.
 const WORK: u64 = 60_000_000;
 const WORK_PER_POD: u64 = 20_000;
+/// A routine plan's branches for each offer, and its work for each pod.
+const ROUTINE: (u64, u64) = (2_000, 2_000);
 /// Branches spent on an offer that has once had too many loads to search.
 const HASTY_EFFORT: u64 = 20_000;
 /// It stops when the bound is this close to the cost of the loads.
@@ -33,10 +35,11 @@ pub fn generate(problem: &Problem, demand: &Demand, start: &Values) -> (Values, 
     let patterns: Vec<Pattern> = demand.goods().filter_map(|good| alone(problem, demand, good)).collect();
     let goods: Vec<GoodId> = patterns.iter().map(|pattern| pattern.pods[0].0).collect();
     let mut master = Master::new(problem, demand, rows(problem, &goods, start), patterns);
-    let efforts = vec![PROOF_EFFORT; problem.useful_offers.len()];
+    let (effort, per_pod) = if problem.request.is_routine { ROUTINE } else { (PROOF_EFFORT, WORK_PER_POD) };
+    let efforts = vec![effort; demand.flat.len()];
     let mut pricer = Pricer { problem, demand, goods, values: start.clone(), efforts, relaxes: false, work: 0 };
     let mut best = (0.0, start.clone());
-    let work = WORK.min(WORK_PER_POD * demand.counts.iter().sum::<i64>() as u64);
+    let work = WORK.min(per_pod * demand.counts.iter().sum::<i64>() as u64);
 
     master.improve(&mut pricer, &mut best, work / 2);
     let whole = master.in_use().map(|(pattern, nodes)| Pattern { nodes, ..pattern.clone() }).collect();
@@ -104,7 +107,7 @@ impl Master {
 
 /// The cheapest way to run a good by itself.
 fn alone(problem: &Problem, demand: &Demand, good: GoodId) -> Option<Pattern> {
-    let offers = problem.useful_offers.iter().filter(|&&offer| problem.suits(good, offer));
+    let offers = demand.flat.iter().filter(|&&offer| problem.suits(good, offer));
     let load = |&offer: &SiteId| {
         let count = how_many_fit(&problem.goods[good].request, &problem.sites[offer].room);
         (offer, count.min(demand.most_per_node[good]) as f64)
@@ -121,7 +124,7 @@ struct Pricer<'p> {
     /// Those that suit some offer.
     goods: Vec<GoodId>,
     values: Values,
-    /// By useful offer.
+    /// By offer of a flat price.
     efforts: Vec<u64>,
     /// Whether loads of divisible pods may stand in where a search does not finish.
     relaxes: bool,
@@ -169,19 +172,19 @@ impl Pricer<'_> {
     /// Searches every offer, and returns the most that any could carry for each dollar.
     fn search(&mut self, found: &mut Vec<Pattern>) -> f64 {
         let mut overvalued: f64 = 1.0;
-        for (&offer, effort) in self.problem.useful_offers.iter().zip(&mut self.efforts) {
+        for (&offer, effort) in self.demand.flat.iter().zip(&mut self.efforts) {
             let price = self.problem.sites[offer].price.hourly.dollars();
             let load = self.demand.best_load(
                 self.problem,
                 &self.values,
                 offer,
                 price * MARGIN,
-                if self.relaxes && *effort == HASTY_EFFORT { 0 } else { *effort },
+                if self.relaxes && *effort <= HASTY_EFFORT { 0 } else { *effort },
             );
             self.work += load.work;
             overvalued = overvalued.max(load.ceiling / price);
             if load.work >= *effort {
-                *effort = HASTY_EFFORT;
+                *effort = HASTY_EFFORT.min(*effort);
             }
             if load.value > price * MARGIN {
                 let pods = load.pods.into_iter().map(|(good, count)| (good, count as f64)).collect();

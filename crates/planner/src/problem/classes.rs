@@ -12,7 +12,8 @@ use tenon_model::{
 
 use super::dimensions::{Dimensions, UNLIMITED};
 use super::topology::{Link, TopologyBuilder};
-use super::{Class, ClassId, Good, Mover, Problem, Site};
+use super::{Class, ClassId, Errand, Good, Mover, Problem, Site};
+use crate::buffers::is_virtual;
 
 /// How a pod is met.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,15 +24,21 @@ enum Role {
     Running,
     /// It has no node to lose, so one that is still starting will do.
     Homeless,
+    /// Even a node that must be replaced will do.
+    Desperate,
 }
 
 impl<'a> Problem<'a> {
-    pub(super) fn add_pods(&mut self, sets: &[DaemonSet], daemons: &'a [Pod]) {
+    pub(super) fn add_pods(&mut self, sets: &[DaemonSet], daemons: &'a [Pod], errand: &Errand) {
         let cluster = self.cluster;
         let pods = cluster.pods().map(|pod| &**pod).filter(|pod| pod.phase != Phase::Finished);
         let (hard, soft) = TopologyBuilder::of(pods.chain(daemons));
         let mut sorter = Sorter::new(cluster, &self.dimensions, &self.sites, hard, soft);
         let (mut homeless, mut refused) = (Vec::new(), Vec::new());
+        let homeless_role = |pod: &Pod| match errand {
+            Errand::Plan { desperate } if !desperate.contains(&pod.key) => Role::Homeless,
+            _ => Role::Desperate,
+        };
 
         let mut nominees: BTreeMap<usize, Vec<&Pod>> = BTreeMap::new();
         let mut claimed = self.claims_in_use();
@@ -40,7 +47,7 @@ impl<'a> Problem<'a> {
             nominated.iter().for_each(|&site| nominees.entry(site).or_default().push(pod));
             match refusal(cluster, pod, nominated.map(|site| self.sites[site].name()), &mut claimed) {
                 Some(reason) => refused.push((&**pod, reason)),
-                None => homeless.push(Mover { pod, class: sorter.class(pod, Role::Homeless), from: None }),
+                None => homeless.push(Mover { pod, class: sorter.class(pod, homeless_role(pod)), from: None }),
             }
         }
 
@@ -61,12 +68,18 @@ impl<'a> Problem<'a> {
             let (mut free, mut residents, mut movers) = (site.allocatable().clone(), Vec::new(), Vec::new());
             let mut attached: BTreeSet<(Name, Name)> =
                 lingering.get(site.name()).into_iter().flatten().map(|&held| held.clone()).collect();
+            let (may_drain, is_deleting) = (site.hold.is_none() || site.is_pinned, site.is_deleting());
             for pod in bound.chain(due).chain(nominees.remove(&at).unwrap_or_default()) {
                 free -= &pod.shape.requests;
                 attached.extend(cluster.attachments_of(pod));
-                let role = match pod.node.is_some() && pod.needs_home() {
-                    true if site.is_deleting() && self.is_drained(pod) => Some(Role::Homeless),
-                    true if site.hold.is_none() => Some(Role::Running),
+                let role = match (may_drain || is_deleting) && pod.node.is_some() && pod.needs_home() {
+                    true if is_deleting && self.is_drained(pod) => {
+                        let reason = unmodelled(pod);
+                        let role = reason.is_none().then(|| homeless_role(pod));
+                        refused.extend(reason.map(|reason| (pod, reason)));
+                        role
+                    }
+                    true if may_drain => Some(Role::Running),
                     _ => None,
                 };
                 let moving = role.map(|role| sorter.class(pod, role));
@@ -76,18 +89,22 @@ impl<'a> Problem<'a> {
                 residents.push(resident);
                 movers.extend(moving.map(|class| Mover { pod, class, from: Some((at, resident)) }));
             }
+            free -= &self.missing_headroom(site);
             let room = self.dimensions.vector(&free, |driver| {
                 let own = cluster.csi_nodes.get(site.name()).map(|node| &node.limits);
                 let limit = own.or_else(|| limits.get(site.label(keys::INSTANCE_TYPE)?)).and_then(|l| l.get(driver));
                 let used = attached.iter().filter(|(known, _)| known == driver).count() as i64;
                 limit.map_or(UNLIMITED, |limit| i64::from(*limit) - used)
             });
-            if site.is_deleting() {
+            if is_deleting {
                 homeless.extend(&movers);
             }
             seated.push((room, residents, movers));
         }
 
+        if matches!(errand, Errand::SeatBuffers) {
+            homeless.retain(|mover| is_virtual(mover.pod));
+        }
         let Sorter { hard, soft, classes, goods, reaches, links, .. } = sorter;
         let (hard_links, soft_links) = links.into_iter().unzip();
         (self.hard, self.soft) = (hard.finish(&self.sites, hard_links), soft.finish(&self.sites, soft_links));
@@ -103,8 +120,11 @@ impl<'a> Problem<'a> {
         pod.owner.is_some() && pod.defect.is_none() && !pod.is_protected(self.request.now)
     }
 
-    /// The volume claims that bound pods use, by namespace and name.
+    /// The volume claims that bound pods use, by namespace and name, if a pending pod could want one.
     fn claims_in_use(&self) -> FxHashMap<(&'a Name, Name), &'a Pod> {
+        if self.cluster.unbound_pods().all(|pod| pod.volume_claims.is_empty()) {
+            return FxHashMap::default();
+        }
         let holders = self.cluster.pods().filter(|pod| pod.node.is_some() && pod.phase != Phase::Finished);
         let claims =
             |pod: &'a Arc<Pod>| pod.volume_claims.iter().map(move |c| ((&pod.key.namespace, c.clone()), &**pod));
@@ -142,8 +162,8 @@ fn refusal<'a>(
     if let Some(gate) = pod.gates.iter().find(|gate| ***gate != *keys::STEERING_GATE) {
         return Some(format!("the pod waits for its scheduling gate {gate}"));
     }
-    if let Some(unmodelled) = &pod.shape.unmodelled {
-        return Some(format!("the pod {unmodelled}, which Tenon does not model"));
+    if let Some(reason) = unmodelled(pod) {
+        return Some(reason);
     }
     let exclusive = match cluster.volume_needs(pod) {
         Ok(needs) => needs.exclusive,
@@ -156,6 +176,10 @@ fn refusal<'a>(
     }
     claimed.extend(exclusive.into_iter().map(|claim| ((&pod.key.namespace, claim), pod)));
     None
+}
+
+fn unmodelled(pod: &Pod) -> Option<String> {
+    pod.shape.unmodelled.as_ref().map(|constraint| format!("the pod {constraint}, which Tenon does not model"))
 }
 
 type Sighting<'a> = (*const PodShape, *const Labels, &'a Name, Option<&'a Owner>, Role);
@@ -208,8 +232,9 @@ impl<'p, 'a> Sorter<'p, 'a> {
         if !pod.volume_claims.is_empty() {
             return self.identify(pod, role);
         }
-        let sighting =
-            (Arc::as_ptr(&pod.shape), Arc::as_ptr(&pod.labels), &pod.key.namespace, pod.owner.as_ref(), role);
+        // Who owns a pod that never moves makes no difference.
+        let owner = pod.owner.as_ref().filter(|_| !matches!(role, Role::Fixed { .. }));
+        let sighting = (Arc::as_ptr(&pod.shape), Arc::as_ptr(&pod.labels), &pod.key.namespace, owner, role);
         if let Some(&class) = self.sightings.get(&sighting) {
             return class;
         }
@@ -242,7 +267,8 @@ impl<'p, 'a> Sorter<'p, 'a> {
             let allows = |&at: &usize| {
                 let site = &self.sites[at];
                 self.takes_pods[at]
-                    && (role == Role::Homeless || site.machine().is_none_or(|machine| machine.is_initialized()))
+                    && (role == Role::Desperate || site.retirement.is_none())
+                    && (role != Role::Running || site.machine().is_none_or(|machine| machine.is_initialized()))
                     && placement.admits(site.name(), site.labels(), site.taints())
                     && volumes.iter().all(|selector| selector.matches(site.name(), site.labels()))
             };

@@ -1,11 +1,12 @@
-//! What NodePools allow a launch: limits and `minValues`.
+//! What allows a launch: the limits and `minValues` of its pool, and the quota that it draws on.
 
 use super::{ClassId, Problem, SiteId, fits};
 
 impl Problem<'_> {
-    /// What each pool's machines count against its limits.
+    /// What each pool's machines count against its limits. A last row holds how far each quota is overdrawn.
     pub fn usage_today(&self) -> Vec<Vec<i64>> {
         let mut usage: Vec<Vec<i64>> = self.pools.iter().map(|pool| vec![0; pool.spec.limits.len()]).collect();
+        usage.push(self.quotas_without(self.overdue()).into_iter().map(|left| -left).collect());
         (0..self.machines)
             .filter(|&site| !self.sites[site].is_deleting())
             .for_each(|site| self.charge(&mut usage, site, 1));
@@ -17,11 +18,20 @@ impl Problem<'_> {
         if let Some(pool) = self.sites[site].pool {
             usage[pool].iter_mut().zip(&self.sites[site].usage).for_each(|(sum, amount)| *sum += sign * amount);
         }
+        if let Some(draw) = self.sites[site].draw {
+            usage[self.pools.len()][draw.quota] += sign * draw.uses;
+        }
     }
 
     /// Whether the offer's pool stays within its limits if the offer is launched, perhaps `instead_of` another node.
     pub fn is_within_limits(&self, usage: &[Vec<i64>], offer: SiteId, instead_of: Option<SiteId>) -> bool {
         let Some(pool) = self.sites[offer].pool else { return true };
+        if let Some(draw) = self.sites[offer].draw {
+            let freed = instead_of.and_then(|site| self.sites[site].draw).filter(|freed| freed.quota == draw.quota);
+            if usage[self.pools.len()][draw.quota] + draw.uses > freed.map_or(0, |freed| freed.uses) {
+                return false;
+            }
+        }
         let freed = instead_of.map(|site| &self.sites[site]).filter(|site| site.pool == Some(pool));
         self.pools[pool].spec.limits.values().enumerate().all(|(at, &limit)| {
             usage[pool][at] + self.sites[offer].usage[at] - freed.map_or(0, |site| site.usage[at]) <= limit
@@ -49,7 +59,14 @@ impl Problem<'_> {
     }
 
     /// Whether a launch of `offer`, already counted in `usage`, would meet its pool's `minValues` with these pods.
+    /// Where those may be relaxed, they are for a pod that could not meet them even alone.
     pub fn has_choice(&self, usage: &[Vec<i64>], offer: SiteId, pods: &[ClassId]) -> bool {
+        let is_hard_to_please = |alike: &[ClassId]| !self.meets_min_values(usage, offer, &alike[..1]);
+        self.meets_min_values(usage, offer, pods)
+            || (self.request.scheduling.relaxes_min_values && pods.chunk_by(|a, b| a == b).any(is_hard_to_please))
+    }
+
+    fn meets_min_values(&self, usage: &[Vec<i64>], offer: SiteId, pods: &[ClassId]) -> bool {
         let Some(pool) = self.sites[offer].pool else { return true };
         let stands_in = self.stand_in_test(offer, pods);
         let possible = |&other: &SiteId| {

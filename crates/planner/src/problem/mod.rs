@@ -2,19 +2,26 @@
 
 mod classes;
 mod dimensions;
+mod headroom;
 mod limits;
 mod offers;
+mod prepaid;
+mod retirement;
 mod sites;
+pub mod spot;
 pub mod topology;
+
+use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{
-    Catalog, Cluster, Hold, Labels, Machine, Money, Name, NodePool, NodeTemplate, Pod, PodShape, Price, Request,
-    Settings, Taint,
+    Burst, Catalog, Cluster, Hold, Key, Labels, Machine, Money, Name, NodePool, NodeTemplate, Pod, PodShape, Price,
+    Request, Retirement, Settings, Taint,
 };
 
 use self::dimensions::Dimensions;
 pub use self::dimensions::fits;
+pub use self::prepaid::Draw;
 use self::topology::Topology;
 
 /// Position in [`Problem::classes`].
@@ -30,12 +37,18 @@ pub struct Problem<'a> {
     pub request: &'a Request,
     pub dimensions: Dimensions,
     pub pools: Vec<Pool<'a>>,
+    /// Each reservation and commitment, and what is left of it, in name order.
+    pub quotas: Vec<(&'a Name, i64)>,
     /// The machines, then the offers from the cheapest up.
     pub sites: Vec<Site<'a>>,
     /// How many of the sites are machines.
     pub machines: usize,
     /// The offers worth searching: no cheaper one is as good in every way.
     pub useful_offers: Vec<SiteId>,
+    /// The spot offers that the gate or diversity keeps out of the search.
+    pub barred: Vec<Site<'a>>,
+    /// Whether any site is burstable.
+    pub has_burst: bool,
     /// By site: equal where hard topology constraints see no difference.
     pub footprints: Vec<usize>,
     pub classes: Vec<Class<'a>>,
@@ -48,9 +61,17 @@ pub struct Problem<'a> {
     pub soft: Topology,
     /// Pods that want a node now: pending ones, and those of deleting nodes.
     pub homeless: Vec<Mover<'a>>,
-    /// Pending pods that no node could help, with the reason.
+    /// Homeless pods that no node could help, with the reason.
     pub refused: Vec<(&'a Pod, String)>,
     pub notes: Vec<String>,
+}
+
+/// Which homeless pods to find room for, and where.
+pub enum Errand {
+    /// All of them. Only these may go to a machine that must be replaced.
+    Plan { desperate: BTreeSet<Key> },
+    /// Those of CapacityBuffers, on any machine and no launch.
+    SeatBuffers,
 }
 
 /// A NodePool and the settings in force for it.
@@ -68,7 +89,15 @@ pub struct Site<'a> {
     pub origin: Origin<'a>,
     pub pool: Option<usize>,
     pub price: Price,
-    /// What having it adds to the objective, per hour.
+    /// The part of its price that is spent anyway.
+    pub paid: Money,
+    /// What an offer takes of a quota.
+    pub draw: Option<Draw>,
+    /// What a machine that must be replaced leaves of a commitment. Launches may count on it before the machine is gone.
+    pub bequest: Option<Draw>,
+    /// Its terms if it is burstable, and the millicores that its residents request.
+    pub burst: Option<(Burst, i64)>,
+    /// What having it with its residents adds to the objective, per hour.
     pub cost: Money,
     /// What is free with its residents on it.
     pub room: Vec<i64>,
@@ -80,10 +109,18 @@ pub struct Site<'a> {
     pub movers: Vec<Mover<'a>>,
     /// Why a machine must stay.
     pub hold: Option<Hold>,
+    /// Whether only protected pods or PodDisruptionBudgets hold it, so that it is worth asking what it would save.
+    pub is_pinned: bool,
     /// Dollars that draining or launching it costs, once.
     pub one_off: Money,
     /// The hourly saving below which draining it is not worth it.
     pub hurdle: Money,
+    /// Whether its hurdle was lowered because it stands in for a node of a heavier pool that can launch again.
+    pub is_recalled: bool,
+    /// Why a machine must be replaced.
+    pub retirement: Option<Retirement>,
+    /// Above 0 if it must be replaced and nothing holds it: 1, or more the sooner it expires.
+    pub overdue: i64,
 }
 
 /// What a site stands for.
@@ -125,6 +162,7 @@ impl<'a> Problem<'a> {
         request: &'a Request,
         sets: &[tenon_model::DaemonSet],
         daemons: &'a [Pod],
+        errand: &Errand,
     ) -> Self {
         let pools = cluster.pools.values().map(|spec| Pool {
             spec,
@@ -137,9 +175,12 @@ impl<'a> Problem<'a> {
             request,
             dimensions: Dimensions::of(cluster),
             pools: pools.collect(),
+            quotas: catalog.quotas.iter().map(|(name, left)| (name, *left)).collect(),
             sites: Vec::new(),
             machines: 0,
             useful_offers: Vec::new(),
+            barred: Vec::new(),
+            has_burst: false,
             footprints: Vec::new(),
             classes: Vec::new(),
             goods: Vec::new(),
@@ -151,11 +192,32 @@ impl<'a> Problem<'a> {
             notes: Vec::new(),
         };
         problem.add_machines(catalog);
-        problem.add_offers(catalog);
-        problem.add_pods(sets, daemons);
+        problem.rank_retirements(catalog);
+        if matches!(errand, Errand::Plan { .. }) {
+            problem.add_offers(catalog, sets);
+        }
+        problem.has_burst = problem.sites.iter().any(|site| site.burst.is_some());
+        problem.add_pods(sets, daemons, errand);
+        problem.waive_headroom();
+        problem.recall_stand_ins();
         problem.footprints = problem.number_footprints();
         problem.useful_offers = problem.undominated_offers();
+        problem.forget_idle_groups();
         problem
+    }
+
+    /// Saves counting the groups that no pod takes part in which could come or go: in provisioning, nearly all.
+    fn forget_idle_groups(&mut self) {
+        let mut is_mobile = vec![false; self.classes.len()];
+        let unsettled = self.sites.iter().filter(|site| site.hold.is_none() || site.is_pinned || site.is_deleting());
+        unsettled.clone().flat_map(|site| &site.residents).for_each(|&class| is_mobile[class] = true);
+        unsettled.flat_map(|site| &site.movers).chain(&self.homeless).for_each(|mover| is_mobile[mover.class] = true);
+        for topology in [&mut self.hard, &mut self.soft] {
+            let mut is_busy = vec![false; topology.groups.len()];
+            let mobile = topology.links.iter().zip(&is_mobile).filter(|(_, is_mobile)| **is_mobile);
+            mobile.flat_map(|(links, _)| links).for_each(|link| is_busy[link.group] = true);
+            topology.links.iter_mut().for_each(|links| links.retain(|link| is_busy[link.group]));
+        }
     }
 
     /// Whether labels, taints and volumes let the good onto the site.

@@ -1,8 +1,11 @@
 //! The nodes that could be launched.
 
+use std::cell::LazyCell;
+use std::sync::Arc;
+
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenon_model::{Catalog, Labels, Name, NodePool, Operator, Pod, Requirement};
+use tenon_model::{Catalog, Cluster, DaemonSet, Labels, Name, NodePool, NodeTemplate, Operator, PodShape, Requirement};
 
 use super::{Origin, Problem, Site, SiteId, fits};
 
@@ -10,10 +13,12 @@ use super::{Origin, Problem, Site, SiteId, fits};
 const MOST_OFFERS_PER_POOL: usize = 120_000;
 
 impl<'a> Problem<'a> {
-    pub(super) fn add_offers(&mut self, catalog: &'a Catalog) {
-        let mut offers = Vec::new();
+    pub(super) fn add_offers(&mut self, catalog: &'a Catalog, sets: &[DaemonSet]) {
+        let (cluster, mut offers) = (self.cluster, Vec::new());
+        let asked = LazyCell::new(|| keys_asked_for(cluster, sets));
+        let most = self.quotas_without(self.overdue());
         for at in 0..self.pools.len() {
-            let (spec, settings) = (self.pools[at].spec, self.pools[at].settings.clone());
+            let spec = self.pools[at].spec;
             if self.cluster.node_classes.get(&spec.node_class.name).is_some_and(|class| !class.ready) {
                 self.notes.push(format!("NodePool {} launches nothing: its node class is not ready", spec.name));
                 continue;
@@ -25,25 +30,44 @@ impl<'a> Problem<'a> {
                     break;
                 }
                 for template in spec.templates(catalog, &chosen) {
-                    let (price, usage) =
-                        (template.offering.price, self.usage(Some(at), &template.instance_type.capacity));
-                    let mut site = Site::new(Origin::Offer(template, chosen.clone()), Some(at), price, usage);
-                    site.one_off = settings.launch_cost;
-                    site.cost += settings.node_cost + settings.hourly(settings.launch_cost);
-                    offers.push(site);
+                    // The provider may choose among offerings that no pod tells apart, such as partitions.
+                    let mut chosen = chosen.clone();
+                    let pinned = template.distinction().filter(|(key, _)| asked.contains(key));
+                    pinned.for_each(|(key, value)| chosen.insert(key.clone(), value.clone()));
+                    let draw = template.offering.prepaid.as_ref().and_then(|prepaid| self.draw(prepaid));
+                    if let Some(draw) = draw.filter(|draw| draw.uses <= most[draw.quota]) {
+                        let mut prepaid = self.offer(at, template.clone(), chosen.clone(), sets);
+                        prepaid.prepay(draw);
+                        offers.push(prepaid);
+                    }
+                    if !template.offering.needs_quota() {
+                        offers.push(self.offer(at, template, chosen, sets));
+                    }
                 }
             }
-            if offers.len() == first && !spec.is_static && spec.deleted_at.is_none() {
+            if offers.len() == first && !spec.is_static() && spec.deleted_at.is_none() {
                 let name = &spec.name;
                 self.notes
                     .push(format!("NodePool {name} launches nothing: no available offering meets its requirements"));
             }
         }
+        self.weigh_outlooks(&mut offers);
         offers.sort_by_key(|site| site.cost);
         for site in offers {
             site.pool.iter().for_each(|&pool| self.pools[pool].offers.push(self.sites.len()));
             self.sites.push(site);
         }
+    }
+
+    fn offer(&self, pool: usize, template: NodeTemplate<'a>, chosen: Labels, sets: &[DaemonSet]) -> Site<'a> {
+        let (kind, price, settings) = (template.instance_type, template.offering.price, &self.pools[pool].settings);
+        let daemons = sets.iter().filter(|set| set.runs_on(template.name(), &template.labels, &template.pool.taints));
+        let burst = kind.burst.map(|burst| (burst, daemons.map(|set| set.shape.requests.cpu).sum()));
+        let usage = self.usage(Some(pool), &kind.capacity);
+        let mut site = Site { burst, ..Site::new(Origin::Offer(template, chosen), Some(pool), price, usage) };
+        site.one_off = settings.launch_cost;
+        site.cost = site.billed() + settings.node_cost + settings.hourly(settings.launch_cost);
+        site
     }
 
     /// The offers that no cheaper one equals in reach, topology and pool, and beats in room.
@@ -53,9 +77,14 @@ impl<'a> Problem<'a> {
         for at in self.machines..self.sites.len() {
             let site = &self.sites[at];
             let reach: Vec<bool> = self.reaches.iter().map(|reach| reach.contains(at)).collect();
-            let rivals = rivals.entry((site.pool, reach, self.footprints[at])).or_default();
+            let rivals =
+                rivals.entry((site.pool, reach, self.footprints[at], site.draw.map(|draw| draw.quota))).or_default();
             let beats = |rival: &SiteId| {
-                fits(&site.room, &self.sites[*rival].room) && fits(&self.sites[*rival].usage, &site.usage)
+                let rival = &self.sites[*rival];
+                // Surcharges bend only at a baseline, so the rival is never dearer if it is not at these loads.
+                let costs_less = |load: i64| rival.cost + rival.surcharge(load) <= site.cost + site.surcharge(load);
+                (fits(&site.room, &rival.room) && fits(&rival.usage, &site.usage) && rival.draws_within(site))
+                    && (rival.burst.is_none() || [site.millicores_included(), site.room[0]].into_iter().all(costs_less))
             };
             if !rivals.iter().any(beats) {
                 rivals.push(at);
@@ -97,16 +126,10 @@ impl<'a> Problem<'a> {
     fn values_worth_trying(&self, pool: &NodePool, key: &Name) -> Vec<Option<Name>> {
         let own: Vec<&Requirement> =
             pool.requirements.iter().map(|wanted| &wanted.requirement).filter(|r| r.key == *key).collect();
-        let mut seen = FxHashSet::default();
-        let pods = self.cluster.unbound_pods().chain(self.cluster.pods());
-        let pods: Vec<&Pod> =
-            pods.filter(|pod| seen.insert(std::sync::Arc::as_ptr(&pod.shape))).map(|p| &**p).collect();
+        let shapes = shapes_of(self.cluster);
         let asked: Vec<&Requirement> =
-            pods.iter().flat_map(|pod| node_requirements(pod)).filter(|r| r.key == *key).collect();
-        let is_topology = pods.iter().any(|pod| {
-            let terms = pod.shape.affinity.iter().chain(&pod.shape.anti_affinity).map(|term| &term.topology_key);
-            pod.shape.spreads.iter().map(|spread| &spread.topology_key).chain(terms).any(|known| known == key)
-        });
+            shapes.iter().flat_map(|shape| node_requirements(shape)).filter(|r| r.key == *key).collect();
+        let is_topology = shapes.iter().flat_map(|shape| topology_keys(shape)).any(|known| known == key);
 
         let named = asked.iter().chain(&own).flat_map(|requirement| values_meeting(requirement)).map(Some);
         let candidates: IndexSet<Option<Name>> = [None].into_iter().chain(named).collect();
@@ -119,9 +142,26 @@ impl<'a> Problem<'a> {
     }
 }
 
+/// Those of pending pods first.
+fn shapes_of(cluster: &Cluster) -> Vec<&PodShape> {
+    let (mut seen, pods) = (FxHashSet::default(), cluster.unbound_pods().chain(cluster.pods()));
+    pods.filter(|pod| seen.insert(Arc::as_ptr(&pod.shape))).map(|pod| &*pod.shape).collect()
+}
+
+/// The node labels on which it depends where some pod may run.
+fn keys_asked_for<'a>(cluster: &'a Cluster, sets: &'a [DaemonSet]) -> FxHashSet<&'a Name> {
+    let shapes = shapes_of(cluster).into_iter().chain(sets.iter().map(|set| &*set.shape));
+    shapes.flat_map(|shape| node_requirements(shape).map(|wanted| &wanted.key).chain(topology_keys(shape))).collect()
+}
+
+fn topology_keys(shape: &PodShape) -> impl Iterator<Item = &Name> {
+    let terms = shape.affinity.iter().chain(&shape.anti_affinity).map(|term| &term.topology_key);
+    shape.spreads.iter().map(|spread| &spread.topology_key).chain(terms)
+}
+
 /// Every requirement in a pod's node selector and required node affinity.
-fn node_requirements(pod: &Pod) -> impl Iterator<Item = &Requirement> {
-    let placement = &pod.shape.placement;
+fn node_requirements(shape: &PodShape) -> impl Iterator<Item = &Requirement> {
+    let placement = &shape.placement;
     let terms = placement.node_affinity.iter().flat_map(|affinity| &affinity.0);
     placement.node_selector.0.iter().chain(terms.flat_map(|term| &term.labels))
 }

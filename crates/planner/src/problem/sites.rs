@@ -1,15 +1,22 @@
 //! The machines that exist: what holds them, and what draining them costs.
 
 use tenon_model::{
-    BudgetUse, Catalog, ConsolidationPolicy, DisruptionRules, Hold, KeptReason, Machine, Money, NodePool, Resources,
+    BudgetUse, Catalog, ConsolidationPolicy, DisruptionReason, DisruptionRules, Hold, KeptReason, Machine, Money,
+    NodePool, Resources, keys,
 };
 
-use super::{Origin, Problem, Site};
+use super::{Origin, Pool, Problem, Site, spot};
+use crate::buffers::is_virtual;
 
 /// A drained node and its replacement are both paid for during boot and drain.
 const OVERLAP_HOURS: f64 = 3.0 / 60.0;
 /// Under `Balanced`, the share of a pool's price saved must reach this much of the share of its pods disrupted.
 const BALANCED_RATIO: f64 = 0.5;
+
+/// Haste raises `minSaving` too, by this share of what it adds, and up to where only removals pay.
+const HASTY_SAVING: (f64, f64) = (0.2, 0.6);
+/// A stand-in gives way to nodes of its heavier pool that cost up to this many times its price more.
+const RETURN_PREMIUM: f64 = 2.0;
 
 /// What the rules need to know of a pool's machines as a whole.
 #[derive(Clone, Default)]
@@ -22,20 +29,24 @@ struct Totals {
 impl<'a> Problem<'a> {
     pub(super) fn add_machines(&mut self, catalog: &Catalog) {
         let mut totals = vec![Totals::default(); self.pools.len()];
+        let rules = DisruptionRules::new(self.cluster, self.request.now);
         for machine in self.cluster.machines() {
             let pool = machine.pool.and_then(|own| self.pools.iter().position(|pool| pool.spec.name == own.name));
             let price = catalog.price_of(&machine.labels, &machine.capacity);
-            if let Some(total) = pool.map(|pool| &mut totals[pool]) {
+            if let Some(total) = pool.filter(|_| self.request.consolidate).map(|pool| &mut totals[pool]) {
                 total.budget.count(&machine);
                 total.price += price.hourly;
                 total.disruption += disruption(&machine);
             }
             let usage = self.usage(pool, &machine.capacity);
-            self.sites.push(Site::new(Origin::Machine(machine), pool, price, usage));
+            let (paid, retirement) = (catalog.paid_part(&machine, price.hourly), rules.retirement(&machine));
+            let burst = catalog.burst_of(&machine).map(|burst| (burst, real_millicores(&machine)));
+            let mut site = Site { paid, burst, retirement, ..Site::new(Origin::Machine(machine), pool, price, usage) };
+            site.cost = site.billed();
+            self.sites.push(site);
         }
         self.machines = self.sites.len();
 
-        let rules = DisruptionRules::new(self.cluster, self.request.now);
         for at in 0..self.machines {
             let site = &self.sites[at];
             let Some(machine) = site.machine() else { continue };
@@ -44,40 +55,79 @@ impl<'a> Problem<'a> {
                 continue;
             };
             let (spec, settings, total) = (self.pools[pool].spec, &self.pools[pool].settings, &totals[pool]);
-            let hold = self
-                .busy_hold(machine, &rules, pool)
-                .or_else(|| self.volume_hold(machine))
-                .or_else(|| self.budget_hold(machine, spec, total.budget));
+            let other_hold = || {
+                let busy = || Hold::new(KeptReason::Busy, "work in progress depends on it");
+                (self.request.busy.contains(machine.name).then(busy))
+                    .or_else(|| self.volume_hold(machine))
+                    .or_else(|| self.budget_hold(site.reason(), spec, total.budget))
+            };
+            let hold = match self.request.consolidate || machine.is_deleting() {
+                true => rules.hold(machine, settings).or_else(other_hold),
+                false => Some(Hold::new(KeptReason::Busy, "this plan only provisions")),
+            };
+            let is_pinned = self.request.consolidate
+                && hold.is_some()
+                && rules.is_only_pinned(machine, settings)
+                && other_hold().is_none();
+            // Without drains, what they cost matters only to the risk of spot nodes.
+            if !self.request.consolidate && self.request.outlooks.is_empty() {
+                (self.sites[at].hold, self.sites[at].cost) = (hold, site.cost + settings.node_cost);
+                continue;
+            }
             let restarts = machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| settings.cost_of_evicting(pod));
-            let overlap = if machine.is_empty() { Money::ZERO } else { site.price.hourly.times(OVERLAP_HOURS) };
+            let overlap = if machine.is_empty() { Money::ZERO } else { site.billed().times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
             // Each node clears the highest bar on its own, so any set of them clears every bar together.
-            let mut hurdle = settings.hourly(one_off).max(site.price.hourly.times(settings.min_saving));
-            if spec.consolidation == ConsolidationPolicy::Balanced && !machine.is_empty() {
+            let haste = self.haste(spec);
+            let hasty_share = (settings.min_saving * (1.0 + HASTY_SAVING.0 * (haste - 1.0))).min(HASTY_SAVING.1);
+            let margin = if self.request.spot_rules { spot::swap_margin(machine, settings) } else { 0.0 };
+            let least_share = settings.min_saving.max(hasty_share).max(margin);
+            // With the same bar, removing an empty node would tie with moving another's pods onto it.
+            let least_share = if machine.pods.iter().any(|pod| pod.needs_home()) { least_share } else { 0.0 };
+            let mut hurdle = settings.hourly(one_off).times(haste).max(site.billed().times(least_share));
+            if self.request.consolidate && spec.consolidation == ConsolidationPolicy::Balanced && !machine.is_empty() {
                 hurdle = hurdle.max(total.price.times(BALANCED_RATIO * disruption(machine) / total.disruption));
             }
             // A saving that just reaches the bar clears it.
-            let hurdle = (hurdle - Money(1)).max(Money::ZERO);
-            let cost = site.price.hourly + settings.node_cost;
+            let hurdle = if site.retirement.is_some() { Money::ZERO } else { (hurdle - Money(1)).max(Money::ZERO) };
+            let cost = site.cost + settings.node_cost;
             let site = &mut self.sites[at];
             (site.hold, site.one_off, site.hurdle, site.cost) = (hold, one_off, hurdle, cost);
+            site.is_pinned = is_pinned;
         }
         self.hold_nominated();
+    }
+
+    /// How many times faster than its `payback` a drain in the pool must repay its one-off costs.
+    pub fn haste(&self, pool: &NodePool) -> f64 {
+        self.request.haste.get(&pool.name).map_or(1.0, |haste| haste.max(1.0))
+    }
+
+    /// A pool's weight is the user's wish, so going back to it after a stock-out need not save money.
+    pub(super) fn recall_stand_ins(&mut self) {
+        let usage = self.usage_today();
+        for at in 0..self.machines {
+            let claim =
+                self.sites[at].machine().filter(|_| self.sites[at].retirement.is_none()).and_then(|it| it.claim);
+            let Some(wanted) = claim.and_then(|claim| claim.annotations.get(keys::STAND_IN_FOR)) else { continue };
+            let takes_all = |pool: &Pool| {
+                let offers = || pool.offers.iter().filter(|&&offer| self.is_within_limits(&usage, offer, None));
+                let mut goods = self.sites[at].movers.iter().map(|mover| self.classes[mover.class].good);
+                goods.all(|good| offers().any(|&offer| self.suits(good, offer)))
+            };
+            let mut heavier = self.pools.iter().filter(|pool| pool.spec.weight > self.weight_of(at));
+            if heavier.any(|pool| pool.spec.name == *wanted && takes_all(pool)) {
+                let site = &mut self.sites[at];
+                site.is_recalled = true;
+                site.hurdle -= site.price.hourly.times(RETURN_PREMIUM);
+            }
+        }
     }
 
     /// What a node of this capacity counts against each limit of its pool.
     pub(super) fn usage(&self, pool: Option<usize>, capacity: &Resources) -> Vec<i64> {
         let limits = pool.iter().flat_map(|&pool| self.pools[pool].spec.limits.keys());
         limits.map(|name| NodePool::usage_of(capacity).get(name)).collect()
-    }
-
-    fn busy_hold(&self, machine: &Machine, rules: &DisruptionRules, pool: usize) -> Option<Hold> {
-        if !self.request.consolidate && !machine.is_deleting() {
-            return Some(Hold::new(KeptReason::Busy, "this plan only provisions"));
-        }
-        let busy = || Hold::new(KeptReason::Busy, "work in progress depends on it");
-        let settings = &self.pools[pool].settings;
-        rules.hold(machine, settings).or_else(|| self.request.busy.contains(machine.name).then(busy))
     }
 
     fn volume_hold(&self, machine: &Machine) -> Option<Hold> {
@@ -87,8 +137,8 @@ impl<'a> Problem<'a> {
         })
     }
 
-    fn budget_hold(&self, machine: &Machine, pool: &NodePool, nodes: BudgetUse) -> Option<Hold> {
-        let (reason, now) = (machine.consolidation_reason(), self.request.now);
+    fn budget_hold(&self, reason: DisruptionReason, pool: &NodePool, nodes: BudgetUse) -> Option<Hold> {
+        let now = self.request.now;
         if pool.allowed_disruptions(reason, nodes, now) > 0 {
             return None;
         }
@@ -125,19 +175,33 @@ impl<'a> Site<'a> {
             origin,
             pool,
             price,
+            paid: Money::ZERO,
+            draw: None,
+            bequest: None,
+            burst: None,
             cost: price.hourly,
             room: Vec::new(),
             usage,
             residents: Vec::new(),
             movers: Vec::new(),
             hold: None,
+            is_pinned: false,
             one_off: Money::ZERO,
             hurdle: Money::ZERO,
+            is_recalled: false,
+            retirement: None,
+            overdue: 0,
         }
     }
 }
 
 /// Karpenter's measure of how much draining a node disturbs.
 fn disruption(machine: &Machine) -> f64 {
-    1.0 + machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| pod.disruption_weight()).sum::<f64>()
+    let evicted = machine.pods.iter().filter(|pod| pod.needs_home() && !is_virtual(pod));
+    1.0 + evicted.map(|pod| pod.disruption_weight()).sum::<f64>()
+}
+
+fn real_millicores(machine: &Machine) -> i64 {
+    let reserved = machine.pods.iter().filter(|pod| is_virtual(pod)).map(|pod| pod.shape.requests.cpu);
+    machine.busy_millicores() - reserved.sum::<i64>()
 }

@@ -159,18 +159,19 @@ impl<'a> TopologyBuilder<'a> {
         let scopes = self.divisions.iter().zip(&self.samples).map(|(division, sample)| {
             let per_node = division.key.is_none_or(|key| key == keys::HOSTNAME);
             let mut values: IndexSet<&Name, FxBuildHasher> = IndexSet::default();
+            let shuns_drained = sample.is_some_and(|(spread, _, placement)| {
+                spread.honors_taints && !placement.tolerates(&Taint::disrupted())
+            });
             let domain = sites.iter().map(|site| {
                 let Some(key) = division.key else { return 0 };
                 let covered = sample.is_none_or(|(spread, siblings, placement)| {
                     spread.covers(placement, siblings, site.name(), site.labels(), site.taints())
                 });
-                let value = site.label(key).filter(|_| covered);
+                // A deleting node is tainted as soon as its termination starts.
+                let value = site.label(key).filter(|_| covered && !(shuns_drained && site.is_deleting()));
                 value.map_or(u32::MAX, |value| if per_node { 0 } else { values.insert_full(value).0 as u32 })
             });
             let domain: Vec<u32> = domain.collect();
-            let shuns_drained = sample.is_some_and(|(spread, _, placement)| {
-                spread.honors_taints && !placement.tolerates(&Taint::disrupted())
-            });
             Scope {
                 per_node,
                 domains: values.len(),

@@ -1,6 +1,9 @@
 //! Builds a whole solution in one sweep.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
+
+use tenon_model::Money;
 
 use super::Status;
 use super::fill::Style;
@@ -87,7 +90,7 @@ impl State<'_> {
     }
 
     /// Launches until nothing waits, nothing more can be placed, or the cost passes `limit`.
-    pub fn launch_for_all(&mut self, style: Style, limit: tenon_model::Money) {
+    pub fn launch_for_all(&mut self, style: Style, limit: Money) {
         let mut stuck = Vec::new();
         loop {
             let before = self.score.unplaced;
@@ -103,9 +106,14 @@ impl State<'_> {
     /// Goes through the machines from the best to the worst, and returns those that are yet to be drained.
     fn fill_machines(&mut self, recipe: Recipe) -> VecDeque<SiteId> {
         let problem = self.problem;
-        let (mut open, fixed): (Vec<SiteId>, Vec<SiteId>) = (0..problem.machines)
+        let (open, mut fixed): (Vec<SiteId>, Vec<SiteId>) = (0..problem.machines)
             .filter(|&site| self.bins[site].status == Status::Kept)
             .partition(|&site| self.task.may_drain[site] && self.task.could_empty(site));
+        let (mut overdue, mut open): (Vec<SiteId>, Vec<SiteId>) =
+            open.into_iter().partition(|&site| problem.sites[site].overdue > 0);
+        overdue.sort_by_key(|&site| Reverse(problem.sites[site].overdue));
+        // Room that is paid for anyway is used first, so that the other machines can empty.
+        fixed.sort_by_key(|&site| problem.sites[site].paid == Money::ZERO);
         let saving = |site: SiteId| (problem.sites[site].cost - problem.sites[site].hurdle).dollars();
         let spare = |site: SiteId| recipe.spare.get(site).map_or(self.slack(site), |spare| spare.min(self.slack(site)));
         let spare: Vec<f64> = (0..problem.machines).map(spare).collect();
@@ -116,6 +124,7 @@ impl State<'_> {
         open.sort_by(|&a, &b| rank(a).total_cmp(&rank(b)));
         let (mut doomed, open): (VecDeque<SiteId>, VecDeque<SiteId>) =
             open.into_iter().partition(|&site| rates[site] > recipe.launch_rate);
+        doomed.extend(overdue.into_iter().rev());
         doomed.make_contiguous().reverse();
         let mut open: VecDeque<SiteId> = fixed.iter().copied().chain(open).collect();
         let mut room_left: f64 = open.iter().map(|&site| spare[site]).sum();
@@ -223,7 +232,7 @@ impl State<'_> {
                 break;
             }
         }
-        self.launch_for_all(style, tenon_model::Money(i64::MAX));
+        self.launch_for_all(style, Money(i64::MAX));
     }
 
     /// Takes back the drains whose pods found no place. True if there were any.
@@ -239,7 +248,7 @@ impl State<'_> {
 
     fn keep_a_source_of(&mut self, class: ClassId) -> bool {
         let drained = self.task.sources[class].iter().filter(|&&site| self.bins[site].status == Status::Drained);
-        let latest = drained.max_by_key(|&&site| self.bins[site].since);
+        let latest = drained.max_by_key(|&&site| (Reverse(self.problem.sites[site].overdue), self.bins[site].since));
         latest.map(|&site| self.undrain(site)).is_some()
     }
 }

@@ -21,14 +21,17 @@ impl State<'_> {
         let trials = TRIALS_PER_NODE * (0..self.bins.len()).filter(in_play).count();
         let end = self.work + work;
         for _ in 0..trials {
-            if self.work >= end || (self.waiting.is_empty() && self.score.cost <= good_enough) {
+            if self.work >= end
+                || (self.waiting.is_empty() && self.score.overdue == 0 && self.score.cost <= good_enough)
+            {
                 return;
             }
             self.work += 100;
             let (before, concentration) = (self.score, self.concentration);
             let style = self.random_style();
             let vacated = self.ruin(&machines);
-            let limit = if before.unplaced > 0 { Money(i64::MAX) } else { before.cost };
+            let is_pressing = before.unplaced > 0 || self.score.overdue < before.overdue;
+            let limit = if is_pressing { Money(i64::MAX) } else { before.cost };
             self.recreate(&vacated, style, limit);
             let is_better =
                 self.score < before || (self.score == before && self.concentration >= concentration - 1e-12);
@@ -68,7 +71,8 @@ impl State<'_> {
             let regret =
                 |state: &Self, bin: usize| (state.carried[bin] + state.slack(bin)) / (state.cost_of(bin) + 1e-9);
             if let Some(bin) = self.tournament(machines, 4, |state, bin| {
-                (state.bins[bin].status == Status::Drained).then(|| regret(state, bin))
+                (state.bins[bin].status == Status::Drained && state.problem.sites[bin].overdue == 0)
+                    .then(|| regret(state, bin))
             }) {
                 vacated.extend(self.undrain(bin));
                 vacated.push(bin);

@@ -1,6 +1,7 @@
 //! Chooses what to launch for the pods that wait.
 
 use rand::RngExt;
+use tenon_model::Money;
 
 use super::Status;
 use super::fill::Style;
@@ -41,8 +42,9 @@ impl State<'_> {
         let offers = &self.task.offers[problem.classes[*pods.first()?].good];
         self.work += (2 * pods.len() + offers.len() / 2) as u64;
         let stands_in = problem.stand_in_test(current, pods);
+        let cost = problem.cost_with(current, pods);
         let is_better = |&offer: &SiteId| {
-            problem.sites[offer].cost < problem.sites[current].cost
+            problem.sites[offer].cost < cost
                 && problem.footprints[offer] == problem.footprints[current]
                 && stands_in(offer)
                 && problem.weight_of(offer) == problem.weight_of(current)
@@ -51,7 +53,18 @@ impl State<'_> {
                     .pool
                     .is_none_or(|pool| Some(pool) == problem.sites[current].pool || !problem.pools[pool].wants_choice)
         };
-        offers.iter().copied().find(is_better)
+        let mut better = offers.iter().copied().filter(is_better);
+        if !problem.has_burst {
+            return better.next();
+        }
+        let mut best = (cost, None);
+        for offer in better {
+            if problem.sites[offer].cost >= best.0 {
+                break;
+            }
+            best = best.min((problem.cost_with(offer, pods), Some(offer)));
+        }
+        best.1
     }
 
     /// The most urgent class; then the one with the most value for the number of offers that suit it.
@@ -72,7 +85,7 @@ impl State<'_> {
     }
 
     /// Tries the pools from the heaviest down.
-    fn launch_for(&mut self, seed: ClassId, style: Style) -> bool {
+    pub fn launch_for(&mut self, seed: ClassId, style: Style) -> bool {
         let (problem, task) = (self.problem, self.task);
         let offers = &task.offers[problem.classes[seed].good];
         let style = Style { heaviest: offers.first().map_or(0, |&offer| problem.weight_of(offer)), ..style };
@@ -97,7 +110,9 @@ impl State<'_> {
         let mut ranked = Vec::with_capacity(offers.len());
         for &offer in offers.iter().filter(|&&offer| problem.is_within_limits(&self.usage, offer, None)) {
             let (at_best, as_mixed) = self.promise(offer, good);
-            let price = if style.thrifty { problem.sites[offer].cost.dollars() + 1e-9 } else { 1.0 };
+            let site = &problem.sites[offer];
+            let surcharge = if problem.has_burst { self.likely_surcharge(offer) } else { Money::ZERO };
+            let price = if style.thrifty { (site.cost + surcharge).dollars() + 1e-9 } else { 1.0 };
             let chance = 1.0 + style.noise * self.random.random::<f64>();
             ranked.push(((0.7 * at_best + 0.3 * as_mixed) / price * chance, as_mixed / price, offer));
         }
@@ -107,7 +122,7 @@ impl State<'_> {
         for (_, likeness, offer) in ranked {
             let is_twin = |&other: &SiteId| {
                 let (a, b) = (&problem.sites[offer], &problem.sites[other]);
-                a.room == b.room && a.cost >= b.cost
+                a.room == b.room && a.cost >= b.cost && (b.burst.is_none() || a.burst == b.burst)
             };
             if tried.iter().any(is_twin) {
                 continue;
@@ -118,7 +133,8 @@ impl State<'_> {
                 self.place(bin, seed);
                 self.top_up(bin, style);
                 let offer_needed = self.cheaper_offer(bin).unwrap_or(offer);
-                let price = if style.thrifty { problem.sites[offer_needed].cost.dollars() + 1e-9 } else { 1.0 };
+                let cost = problem.cost_with(offer_needed, &self.bins[bin].pods);
+                let price = if style.thrifty { cost.dollars() + 1e-9 } else { 1.0 };
                 let merit = (1.0 - LIKENESS) * self.carried[bin] / price + LIKENESS * likeness;
                 let merit = merit * (1.0 + 0.25 * style.noise * self.random.random::<f64>());
                 if merit > best.0 {
@@ -132,6 +148,13 @@ impl State<'_> {
             }
         }
         best.1
+    }
+
+    /// What the offer would cost on top with an even mix of the waiting pods.
+    fn likely_surcharge(&self, offer: SiteId) -> Money {
+        let (site, demand) = (&self.problem.sites[offer], &self.waiting.demand);
+        let shares = site.room.iter().zip(demand).filter(|(room, demand)| **room > 0 && **demand > 0.0);
+        site.surcharge((demand[0] * shares.map(|(&room, demand)| room as f64 / demand).fold(1.0, f64::min)) as i64)
     }
 
     /// The price of the resources that waiting pods could use on an offer: with a free choice of pods, and with the

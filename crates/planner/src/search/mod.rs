@@ -8,6 +8,7 @@ mod launch;
 mod prefer;
 mod state;
 mod task;
+mod turns;
 mod verdicts;
 mod waiting;
 
@@ -28,6 +29,16 @@ const LANES: u64 = 2;
 const WORK_PER_POD: f64 = 200.0;
 const BASE_WORK_PER_POD: f64 = 40_000.0;
 const BASE_WORK: f64 = 6_500_000.0;
+/// A routine plan reaches the base amount only with more pods.
+const ROUTINE_WORK_PER_POD: f64 = 3_000.0;
+const LEAST_ROUTINE_WORK: f64 = 1_500_000.0;
+/// High hurdles leave only changes of several nodes at once, and a search may settle before it meets the best of them.
+/// So before a hasty plan moves pods, so many more searches start from today's fleet, each with this share of the work,
+const FRESH_STARTS: (u64, f64) = (6, 0.25);
+/// if there are no more pods than these. With more, one search has many changes to choose from.
+const FEW_PODS: f64 = 1_000.0;
+/// A lane's best start is chosen among so many constructions, each with its own seed.
+const CONSTRUCTIONS: u64 = 8;
 /// Hurdles below this share of the nodes' cost hardly count.
 const NEGLIGIBLE_HURDLE: f64 = 0.005;
 /// The search stops this close to the lower bound.
@@ -75,9 +86,31 @@ pub enum Status {
 
 /// The best solution found. `fallback` is a valid one, unless the task may leave pods without a place.
 pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort: f64) -> Solution {
-    let work = work_for(task, effort);
+    solve_within(task, pricing, fallback, work_for(task, effort), 0)
+}
+
+/// Like [`solve`], but a brief search that would restart pods is followed by a full one. A poor packing is paid for in
+/// restarts twice: now, and when a later plan mends it.
+pub fn solve_before_moving(task: &Task, pricing: &Pricing, baseline: &Solution, effort: f64) -> Solution {
+    let (solution, full) = (solve(task, pricing, Some(baseline), effort), work_from(task, BASE_WORK) as u64);
+    let restarts = |bin: &Bin| bin.status == Status::Drained && !task.problem.sites[bin.site].movers.is_empty();
+    if work_for(task, effort) > full / 2 || !solution.bins.iter().any(restarts) {
+        return solution;
+    }
+    let starts = if effort < 1.0 && pods_of(task) <= FEW_PODS { FRESH_STARTS.0 } else { 0 };
+    let afresh = |start| solve_within(task, pricing, Some(baseline), (FRESH_STARTS.1 * full as f64) as u64, start);
+    let continued = solve_within(task, pricing, Some(&solution), full, 0);
+    (1..=starts).map(afresh).fold(continued, |best, other| std::cmp::min_by_key(best, other, |it| it.score))
+}
+
+/// Searches with different `start` numbers share no seed.
+fn solve_within(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, work: u64, start: u64) -> Solution {
+    let unchanged = || State::new(task, &pricing.guides[0], 0).solution();
+    if task.homeless.iter().all(|&pods| pods == 0) && !task.may_drain.contains(&true) {
+        return unchanged();
+    }
     let lane = |seed: u64| {
-        let mut state = best_start(task, pricing, fallback, seed, work / 2);
+        let mut state = best_start(task, pricing, fallback, start * CONSTRUCTIONS * LANES + seed, work / 2);
         state.improve(work.saturating_sub(state.work), pricing.lower_bound.times(GOOD_ENOUGH));
         state.solution()
     };
@@ -91,8 +124,18 @@ pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort
         };
         [lane(0)].into_iter().chain(helpers.into_iter().map(finish)).collect()
     });
-    let unchanged = || State::new(task, &pricing.guides[0], 0).solution();
     solutions.into_iter().min_by_key(|solution| solution.score).unwrap_or_else(unchanged)
+}
+
+/// Places the task's pods on the machines, the first in `order` first, and searches only if some are left over.
+pub fn seat(task: &Task, values: &Values, order: &[SiteId]) -> Solution {
+    let mut state = State::new(task, values, 0);
+    state.recreate(order, Style::STEADY, Money(i64::MAX));
+    if !state.repair(Style::STEADY) {
+        state = State::new(task, values, 0);
+    }
+    state.improve(work_for(task, 1.0), Money(i64::MAX));
+    state.solution()
 }
 
 /// Takes back the drains that the task no longer allows, and mends the rest.
@@ -110,6 +153,19 @@ pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solut
     })
 }
 
+/// Drains these machines in turns, each within the limits that those before it leave, and says why any stay.
+pub fn drain_in_turn(
+    task: &Task,
+    values: &Values,
+    start: &Solution,
+    sites: &[SiteId],
+) -> (Solution, Vec<(SiteId, Verdict)>) {
+    let mut state = State::new(task, values, 0);
+    state.restore(start);
+    let verdicts = state.drain_in_turns(sites);
+    (state.solution(), verdicts)
+}
+
 /// Honours soft constraints, and says why the machines that could go stay.
 pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, Vec<(SiteId, Verdict)>) {
     let mut state = State::new(task, values, 0);
@@ -123,8 +179,16 @@ pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, V
 }
 
 fn work_for(task: &Task, effort: f64) -> u64 {
-    let pods = 1.0 + task.supply.iter().sum::<f64>();
-    (effort * (BASE_WORK.min(BASE_WORK_PER_POD * pods).max(WORK_PER_POD * pods))) as u64
+    let routine = (ROUTINE_WORK_PER_POD * pods_of(task)).clamp(LEAST_ROUTINE_WORK, BASE_WORK);
+    (effort * work_from(task, if task.problem.request.is_routine { routine } else { BASE_WORK })) as u64
+}
+
+fn work_from(task: &Task, base: f64) -> f64 {
+    base.min(BASE_WORK_PER_POD * pods_of(task)).max(WORK_PER_POD * pods_of(task))
+}
+
+fn pods_of(task: &Task) -> f64 {
+    1.0 + task.supply.iter().sum::<f64>()
 }
 
 /// What launches are first expected to cost per dollar of value. Where drains cost next to nothing, the guess errs
@@ -134,7 +198,7 @@ fn first_launch_rate(task: &Task, seed: u64) -> f64 {
         || (0..task.problem.machines).filter(|&site| task.may_drain[site]).map(|at| &task.problem.sites[at]);
     let hurdles: Money = drainable().map(|site| site.hurdle).sum();
     let costs: Money = drainable().map(|site| site.cost).sum();
-    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * seed as f64 } else { 1.005 }
+    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * (seed % LANES) as f64 } else { 1.005 }
 }
 
 /// The best of several constructions. It has done the work of them all.
@@ -148,7 +212,7 @@ fn best_start<'t>(
     let mut best = State::new(task, &pricing.guides[0], seed);
     fallback.iter().for_each(|solution| best.restore(solution));
     let (mut spent, mut launch_rate) = (0, first_launch_rate(task, seed));
-    for round in 0..8 {
+    for round in 0..CONSTRUCTIONS {
         let turn = round * LANES + seed;
         let values = &pricing.guides[pricing.guides.len() - 1 - (turn / 2) as usize % pricing.guides.len()];
         let style = Style {

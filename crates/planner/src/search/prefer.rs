@@ -23,7 +23,7 @@ const PER_REPLICA_ON_NODE: i64 = 10;
 struct Wishes<'s, 't> {
     state: &'s mut State<'t>,
     tally: Tally<'t>,
-    /// Pods by class and bin.
+    /// Pods by class and bin, of the classes that the plan places.
     replicas: FxHashMap<(ClassId, usize), i64>,
 }
 
@@ -68,6 +68,7 @@ impl Wishes<'_, '_> {
                 stands_in(offer)
                     && problem.footprints[offer] == problem.footprints[current]
                     && problem.has_same_labels(offer, current)
+                    && problem.surcharge(offer, &pods) <= problem.surcharge(current, &pods)
                     && problem.is_within_limits(&self.state.usage, offer, Some(current))
             });
             let options: Vec<SiteId> = options.collect();
@@ -136,11 +137,12 @@ impl Wishes<'_, '_> {
 
     fn exchange(&mut self, from: usize, to: usize, class: ClassId, partner: Option<ClassId>) -> bool {
         let state = &mut *self.state;
+        let cost = state.score.cost;
         state.lift(from, class);
         partner.iter().for_each(|&partner| state.lift(to, partner));
         let mut arrivals = [(to, class)].into_iter().chain(partner.map(|partner| (from, partner)));
         let placed = arrivals.all(|(bin, class)| state.admits(bin, class).then(|| state.place(bin, class)).is_some());
-        let is_valid = placed && state.broken_groups().is_empty();
+        let is_valid = placed && state.score.cost <= cost && state.broken_groups().is_empty();
         if is_valid {
             state.commit()
         } else {
@@ -153,6 +155,11 @@ impl Wishes<'_, '_> {
     fn penalty(&self, bin: usize, class: ClassId) -> i64 {
         let (problem, spot) = (self.state.problem, self.state.spot(bin));
         let (site, shape) = (&problem.sites[spot.site], &problem.classes[class].pod.shape);
+        let unasked = AVOIDED_TAINT * i64::from(site.avoided_taints(shape))
+            + PER_REPLICA_ON_NODE * self.replicas.get(&(class, bin)).copied().unwrap_or(0);
+        if problem.request.scheduling.ignores_preferences {
+            return unasked;
+        }
         let per_link = problem.soft.links[class].iter().filter(|link| link.owns).map(|link| {
             let count =
                 self.tally.domain(link.group, spot).map_or(0, |domain| self.tally.at(link.group, domain).matches);
@@ -162,9 +169,7 @@ impl Wishes<'_, '_> {
                 Rule::Together { weight } => -PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count > 0),
             }
         });
-        per_link.sum::<i64>() + AVOIDED_TAINT * i64::from(site.avoided_taints(shape))
-            - PER_PREFERENCE_WEIGHT * site.preference(shape)
-            + PER_REPLICA_ON_NODE * self.replicas.get(&(class, bin)).copied().unwrap_or(0)
+        unasked + per_link.sum::<i64>() - PER_PREFERENCE_WEIGHT * site.preference(shape)
     }
 
     fn count_bin(&mut self, bin: usize, sign: i32) {
@@ -175,6 +180,8 @@ impl Wishes<'_, '_> {
 
     fn count_pod(&mut self, bin: usize, class: ClassId, sign: i32) {
         self.tally.count_resident(class, self.state.spot(bin), sign);
-        *self.replicas.entry((class, bin)).or_default() += i64::from(sign);
+        if !self.state.hosts[class].is_empty() {
+            *self.replicas.entry((class, bin)).or_default() += i64::from(sign);
+        }
     }
 }

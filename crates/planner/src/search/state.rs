@@ -17,6 +17,8 @@ use crate::tally::{Spot, Tally};
 pub struct Score {
     /// Urgency of the pods without a place.
     pub unplaced: i64,
+    /// Urgency of the machines that must be replaced and stay.
+    pub overdue: i64,
     /// Cost of the nodes that run, and the hurdle of each that is drained.
     pub cost: Money,
 }
@@ -85,6 +87,7 @@ impl<'t> State<'t> {
             usage: task.usage.clone(),
             score: Score {
                 unplaced: 0,
+                overdue: machines.iter().map(|site| site.overdue).sum(),
                 cost: machines.iter().filter(|s| !s.is_deleting()).map(|site| site.cost).sum(),
             },
             concentration: 0.0,
@@ -122,9 +125,10 @@ impl<'t> State<'t> {
         matches!(self.bins[bin].status, Status::Kept | Status::Launched)
     }
 
-    /// Dollars per hour that having the bin costs.
+    /// Dollars per hour that having the bin would cost if nothing were prepaid: the measure of its size.
     pub fn cost_of(&self, bin: usize) -> f64 {
-        self.problem.sites[self.bins[bin].site].cost.dollars()
+        let site = &self.problem.sites[self.bins[bin].site];
+        Money(site.cost.0 + site.paid.0).dollars()
     }
 
     /// The price of the resources that the bin has left.
@@ -245,6 +249,11 @@ impl<'t> State<'t> {
         self.count_pod(class, bin, sign, true);
         let request = self.problem.request_of(class);
         self.free[bin].iter_mut().zip(request).for_each(|(free, size)| *free -= i64::from(sign) * size);
+        if self.problem.has_burst {
+            let site = &self.problem.sites[self.bins[bin].site];
+            let load = site.room[0] - self.free[bin][0];
+            self.score.cost += site.surcharge(load) - site.surcharge(load - i64::from(sign) * request[0]);
+        }
         self.concentration -= self.concentration_of(bin);
         self.carried[bin] += f64::from(sign) * self.values.goods[self.problem.classes[class].good];
         self.concentration += self.concentration_of(bin);
@@ -264,6 +273,7 @@ impl<'t> State<'t> {
         site.residents.iter().for_each(|&class| self.count_pod(class, bin, -sign, false));
         site.movers.iter().for_each(|mover| self.count_waiting(mover.class, sign));
         self.score.cost += Money(i64::from(sign) * (site.hurdle - site.cost).0);
+        self.score.overdue -= i64::from(sign) * site.overdue;
         self.concentration -= f64::from(sign) * self.concentration_of(bin);
         if self.task.frees_limits {
             self.problem.charge(&mut self.usage, bin, i64::from(-sign));
@@ -289,12 +299,21 @@ impl<'t> State<'t> {
     }
 
     fn change_offer(&mut self, bin: usize, offer: SiteId) {
+        self.count_surcharge(bin, -1);
         for (site, sign) in [(self.bins[bin].site, -1), (offer, 1)] {
             self.bins[bin].site = site;
             self.free[bin].iter_mut().zip(&self.problem.sites[site].room).for_each(|(free, room)| *free += sign * room);
             self.score.cost += Money(sign * self.problem.sites[site].cost.0);
             self.concentration += sign as f64 * self.concentration_of(bin);
             self.problem.charge(&mut self.usage, site, sign);
+        }
+        self.count_surcharge(bin, 1);
+    }
+
+    fn count_surcharge(&mut self, bin: usize, sign: i64) {
+        if self.problem.has_burst {
+            let site = &self.problem.sites[self.bins[bin].site];
+            self.score.cost += Money(sign * site.surcharge(site.room[0] - self.free[bin][0]).0);
         }
     }
 

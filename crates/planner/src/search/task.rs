@@ -111,7 +111,9 @@ impl<'p> Task<'p> {
         }
         let mut ranked = problem.useful_offers.clone();
         ranked.sort_by_key(|&offer| std::cmp::Reverse(problem.weight_of(offer)));
-        for good in (0..problem.goods.len()).filter(|&good| self.supply[good] > 0.0) {
+        let pinned = problem.sites[..problem.machines].iter().filter(|site| site.is_pinned);
+        let tried: BTreeSet<_> = pinned.flat_map(|site| &site.movers).map(|m| problem.classes[m.class].good).collect();
+        for good in (0..problem.goods.len()).filter(|good| self.supply[*good] > 0.0 || tried.contains(good)) {
             self.offers[good] = ranked.iter().copied().filter(|&offer| problem.suits(good, offer)).collect();
         }
     }

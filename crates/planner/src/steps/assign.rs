@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Order;
 use crate::problem::{Mover, Problem};
 use crate::search::{Solution, Status};
 use crate::tally::{Spot, Tally};
@@ -16,7 +17,7 @@ pub struct Trip<'p> {
 
 /// Homeless pods come first. A pod stays in its topology domains where it can, so that steps do not depend on each
 /// other, and early drains get machines and early launches, so that later launches can wait.
-pub fn assign<'p>(problem: &'p Problem<'p>, solution: &Solution, tally: &Tally) -> Vec<Trip<'p>> {
+pub fn assign<'p>(problem: &'p Problem<'p>, solution: &Solution, tally: &Tally, freedom: Order) -> Vec<Trip<'p>> {
     let mut order: Vec<usize> = (0..solution.bins.len()).collect();
     order.sort_by_key(|&bin| (solution.bins[bin].status == Status::Launched, solution.bins[bin].since));
     let mut slots = vec![Vec::new(); problem.classes.len()];
@@ -34,7 +35,8 @@ pub fn assign<'p>(problem: &'p Problem<'p>, solution: &Solution, tally: &Tally) 
     for (class, slots) in slots.into_iter().enumerate() {
         let placed_homeless = homeless[class].iter().take(slots.len().saturating_sub(running[class].len()));
         let movers: Vec<Mover> = placed_homeless.chain(&running[class]).copied().collect();
-        let shared = problem.hard.links[class].iter().filter(|link| !tally.is_per_node(link.group));
+        let shared =
+            problem.hard.links[class].iter().filter(|link| freedom == Order::Free && !tally.is_per_node(link.group));
         let domains = |bin: usize| -> Vec<Option<usize>> {
             let spot = Spot { site: solution.bins[bin].site, bin };
             shared.clone().map(|link| tally.domain(link.group, spot)).collect()

@@ -6,32 +6,33 @@ use tenon_model::{Launch, LaunchOption, Money, Name, Resources};
 
 use super::Stage;
 use super::changes::Outline;
-use crate::problem::{Origin, SiteId, fits};
+use crate::problem::{SiteId, fits};
 
 /// EC2 Fleet is given no more types than this.
 const MOST_TYPES: usize = 60;
 
 impl Outline<'_> {
-    /// The offers that could stand in for a bin's own, its own first: all up to `ceiling`, and as many beyond as the
-    /// pool's `minValues` need.
-    pub(super) fn options(&self, bin: usize, stage: &Stage, ceiling: Money) -> Vec<SiteId> {
+    /// The offers that could stand in for a bin's own, its own first: all that cost at most `leeway` more, and as many
+    /// beyond as the pool's `minValues` need.
+    pub(super) fn options(&self, bin: usize, stage: &Stage, leeway: Option<f64>) -> Vec<SiteId> {
         let (problem, choice) = (self.problem, self.bins[bin].site);
         let (own, mut options) = (&problem.sites[choice], vec![choice]);
         let Some(pool) = own.pool else { return options };
         let stands_in = problem.stand_in_test(choice, &self.bins[bin].pods);
+        let cost = |offer: SiteId| problem.cost_with(offer, &self.bins[bin].pods);
+        let ceiling = leeway.map_or(Money::ZERO, |leeway| cost(choice) + own.price.hourly.times(leeway));
         let mut types = BTreeSet::new();
         let mut has_choice = problem.leave_choice(pool, options.iter().copied());
         let usage = if has_choice { Vec::new() } else { stage.usage_at(problem, &self.bins, bin) };
         for &offer in problem.pools[pool].offers.iter().filter(|&&offer| offer != choice) {
             let other = &problem.sites[offer];
-            if has_choice && (other.price.hourly > ceiling || types.len() == MOST_TYPES) {
+            if has_choice && (other.cost > ceiling || types.len() == MOST_TYPES) {
                 break;
             }
-            // Launches that each took a larger type, or one in a new domain, could upset what the others rely on.
-            let is_harmless = other.cost >= own.cost
-                && fits(&other.usage, &own.usage)
-                && problem.footprints[offer] == problem.footprints[choice];
-            let is_needed = !has_choice && problem.is_within_limits(&usage, offer, Some(choice));
+            let is_harmless = self.is_harmless_instead(offer, choice) && (!has_choice || cost(offer) <= ceiling);
+            let is_needed = !has_choice
+                && problem.is_within_limits(&usage, offer, Some(choice))
+                && !self.is_repeated(offer, choice);
             if (is_harmless || is_needed) && problem.has_same_labels(choice, offer) && stands_in(offer) {
                 options.push(offer);
                 types.insert(other.label(tenon_model::keys::INSTANCE_TYPE));
@@ -41,27 +42,50 @@ impl Outline<'_> {
         options
     }
 
+    /// An offering under a commitment is two offers, of which a list needs one: the choice, or else the one at full price.
+    fn is_repeated(&self, offer: SiteId, choice: SiteId) -> bool {
+        let [other, own] = [offer, choice].map(|site| self.problem.sites[site].template().map(|it| it.offering));
+        other.zip(own).is_some_and(|(other, own)| {
+            std::ptr::eq(other, own) || (self.problem.sites[offer].draw.is_some() && !other.needs_quota())
+        })
+    }
+
+    /// Launches that each took a larger type, or one in a new domain, could upset what the others rely on.
+    pub(super) fn is_harmless_instead(&self, offer: SiteId, choice: SiteId) -> bool {
+        let (problem, other, own) = (self.problem, &self.problem.sites[offer], &self.problem.sites[choice]);
+        other.cost >= own.cost
+            && fits(&other.usage, &own.usage)
+            && other.draws_within(own)
+            && problem.footprints[offer] == problem.footprints[choice]
+    }
+
     pub(super) fn launch(&self, bin: usize, name: Name, options: &[SiteId]) -> Option<Launch> {
         let problem = self.problem;
-        let option = |offer: SiteId| match &problem.sites[offer].origin {
-            Origin::Offer(template, _) => Some(LaunchOption {
+        let option = |offer: SiteId| {
+            problem.sites[offer].template().map(|template| LaunchOption {
                 instance_type: template.instance_type.name.clone(),
                 zone: template.offering.zone.clone(),
                 capacity_type: template.offering.capacity_type.clone(),
                 price: template.offering.price,
-            }),
-            Origin::Machine(_) => None,
+                prepaid: problem.quota_of(offer),
+            })
         };
         let site = &problem.sites[self.bins[bin].site];
         let pods = site.residents.iter().chain(&self.bins[bin].pods);
+        let pool = problem.pools[site.pool?].spec;
+        let choice = option(*options.first()?)?;
+        let mut alternatives: Vec<LaunchOption> =
+            options[1..].iter().filter_map(|&offer| option(offer)).filter(|other| *other != choice).collect();
+        alternatives.dedup();
         Some(Launch {
             name,
-            pool: problem.pools[site.pool?].spec.name.clone(),
+            pool: pool.name.clone(),
             labels: site.chosen_labels()?.clone(),
-            choice: option(*options.first()?)?,
-            alternatives: options[1..].iter().filter_map(|&offer| option(offer)).collect(),
+            choice,
+            alternatives,
             price_ceiling: options.iter().map(|&offer| problem.sites[offer].price.hourly).max()?,
             requests: pods.map(|&class| &problem.classes[class].pod.shape.requests).sum::<Resources>(),
+            relaxed_min_values: pool.min_values_missed(options.iter().map(|&offer| problem.sites[offer].labels())),
         })
     }
 }

@@ -1,10 +1,12 @@
 //! Turns an end state into steps that are legal one after another, and fit the budgets.
 
+mod accounts;
 mod assign;
 mod changes;
 mod dependencies;
 mod launches;
 mod replay;
+mod spot;
 mod unsteered;
 mod waves;
 
@@ -16,9 +18,10 @@ use tenon_model::Money;
 pub use self::changes::Outline;
 pub use self::replay::Obstacle;
 use self::replay::{Deed, Replay};
+pub use self::spot::SpotRule;
 use self::unsteered::Scheduler;
 use self::waves::Waves;
-use crate::problem::{Mover, Problem, SiteId};
+use crate::problem::{Mover, Problem, Site, SiteId};
 use crate::search::{Bin, Solution, Status};
 
 /// How often a step is tried. Other steps may clear its way in between.
@@ -34,6 +37,8 @@ pub struct Stage<'p> {
     pub moves: Vec<(Mover<'p>, usize)>,
     /// The pools' usage with the launches up and the source gone.
     pub usage: Vec<Vec<i64>>,
+    /// What its moves add to the cost of burstable nodes.
+    pub surcharge: Money,
 }
 
 impl Stage<'_> {
@@ -46,14 +51,24 @@ impl Stage<'_> {
     }
 }
 
+/// How far the steps may depart from the order in which a solution came about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// So that the bill falls early, and pods stay in their topology domains.
+    Free,
+    /// Not at all, since each drain's launches fit the limits only after the drains before it.
+    AsFound,
+}
+
 /// The steps that lead towards a solution, leaving out the drains in `skipped`.
 pub fn sequence<'p>(
     problem: &'p Problem<'p>,
     solution: &Solution,
     skipped: &BTreeMap<SiteId, Obstacle>,
+    order: Order,
 ) -> Outline<'p> {
     let tally = problem.tally_today(&problem.hard);
-    let trips = assign::assign(problem, solution, &tally);
+    let trips = assign::assign(problem, solution, &tally, order);
     let mut by_source: BTreeMap<Option<SiteId>, Vec<usize>> = BTreeMap::new();
     for (at, trip) in trips.iter().enumerate() {
         let source = trip.mover.from.map(|(site, _)| site).filter(|&site| !problem.sites[site].is_deleting());
@@ -76,17 +91,23 @@ pub fn sequence<'p>(
     sequencer.close_stage(None);
     let drained = (0..problem.machines)
         .filter(|site| solution.bins[*site].status == Status::Drained && !skipped.contains_key(site));
-    let mut sources: Vec<Source> = drained
-        .map(|site| Source { site, trips: by_source.remove(&Some(site)).unwrap_or_default(), tries: 0 })
-        .collect();
-    sources.sort_by_key(|source| solution.bins[source.site].since);
-    sequencer.drain_all(sources);
+    // Replacements go before what only saves money, but an empty node need not wait for those that have no deadline.
+    let has_overdue = problem.overdue().next().is_some();
+    let rank = |site: &Site| Reverse(site.overdue.max(i64::from(has_overdue && site.movers.is_empty())));
+    let source = |site: SiteId| {
+        let trips = by_source.remove(&Some(site)).unwrap_or_default();
+        Source { site, rank: rank(&problem.sites[site]), trips, tries: 0 }
+    };
+    let mut sources: Vec<Source> = drained.map(source).collect();
+    sources.sort_by_key(|source| (source.rank, solution.bins[source.site].since));
+    sequencer.drain_all(sources, order);
     Outline::new(problem, sequencer.replay.bins, sequencer.stages, sequencer.obstacles)
 }
 
 /// A machine that is yet to be drained.
 struct Source {
     site: SiteId,
+    rank: Reverse<i64>,
     trips: Vec<usize>,
     tries: u8,
 }
@@ -99,11 +120,11 @@ struct Sequencer<'p> {
 }
 
 impl<'p> Sequencer<'p> {
-    fn drain_all(&mut self, mut sources: Vec<Source>) {
+    fn drain_all(&mut self, mut sources: Vec<Source>, order: Order) {
         let problem = self.replay.problem;
         let mut scheduler = (!problem.request.steering).then(|| Scheduler::new(&self.replay, &self.stages, &sources));
-        while let Some(at) = self.next_source(&sources, scheduler.is_none()) {
-            let Source { site, trips, tries } = &mut sources[at];
+        while let Some(at) = self.next_source(&sources, scheduler.is_none() && order == Order::Free) {
+            let Source { site, trips, tries, .. } = &mut sources[at];
             self.replay.tally.set_tainted(problem, *site, true);
             let outcome = match &mut scheduler {
                 _ if !self.waves.admits(*site) => Err(Obstacle::Budget),
@@ -141,14 +162,16 @@ impl<'p> Sequencer<'p> {
             let cost = |bin: usize| replay.problem.sites[replay.bins[bin].site].cost;
             launches.into_iter().map(cost).sum::<Money>() - cost(source.site)
         };
-        let due = || sources.iter().enumerate().filter(|(_, source)| source.tries == fewest);
+        // Unsteered steps are cut off where the saving peaks, so none that merely saves may come before a replacement.
+        let may_pass = |source: &Source| by_saving || source.rank.0 > 0 || sources[0].rank.0 == 0;
+        let due = || sources.iter().enumerate().filter(|(_, source)| source.tries == fewest && may_pass(source));
         // Neighbours in the search's order share launches, so the best next step is among the first few.
         let admitted = due().filter(|(_, source)| self.waves.admits(source.site)).take(if by_saving {
             (LOOKAHEAD_WORK / sources.len()).max(8)
         } else {
             1
         });
-        if let Some((at, _)) = admitted.min_by_key(|(_, source)| net_cost(source)) {
+        if let Some((at, _)) = admitted.min_by_key(|(_, source)| (source.rank, net_cost(source))) {
             return Some(at);
         }
         if due().any(|(_, source)| self.waves.is_busy(source.site)) {
@@ -160,8 +183,8 @@ impl<'p> Sequencer<'p> {
 
     fn close_stage(&mut self, source: Option<SiteId>) {
         let wave = if source.is_some() { self.waves.current } else { 0 };
-        let mut stage =
-            Stage { source, wave, launches: Vec::new(), moves: Vec::new(), usage: self.replay.usage.clone() };
+        let (usage, surcharge) = (self.replay.usage.clone(), Money::ZERO);
+        let mut stage = Stage { source, wave, launches: Vec::new(), moves: Vec::new(), usage, surcharge };
         for deed in self.replay.deeds.drain(..) {
             match deed {
                 Deed::Launch(bin) => stage.launches.push(bin),

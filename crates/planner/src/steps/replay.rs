@@ -1,6 +1,7 @@
 //! The cluster as steps are carried out one by one, pod by pod.
 
 use super::assign::Trip;
+use super::spot::SpotRule;
 use crate::problem::{ClassId, Mover, Problem, SiteId};
 use crate::search::{Bin, Status};
 use crate::tally::{Spot, Tally};
@@ -25,6 +26,12 @@ pub enum Obstacle {
     Budget,
     /// The change that it belongs to does not pay.
     NotWorthIt,
+    /// The options that `minValues` asks of this offer are not all cheaper than what its change removes.
+    DearChoice(SiteId),
+    /// The change that it belongs to breaks this rule for spot nodes.
+    Spot(SpotRule),
+    /// It would be in the way of a machine that must be replaced.
+    Later,
 }
 
 /// The state of the replay.
@@ -151,8 +158,10 @@ impl<'p> Replay<'p> {
             problem.charge(&mut usage, offer, 1);
             problem.has_choice(&usage, offer, &self.bins[bin].pods)
         };
+        let is_strict =
+            |pool: usize| problem.pools[pool].wants_choice && !problem.request.scheduling.relaxes_min_values;
         problem.is_within_limits(&self.usage, offer, source)
-            && (problem.sites[offer].pool.is_none_or(|pool| !problem.pools[pool].wants_choice) || has_choice())
+            && (!problem.sites[offer].pool.is_some_and(is_strict) || has_choice())
     }
 
     /// Makes trips while any can be made, and returns the others.

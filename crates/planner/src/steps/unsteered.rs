@@ -27,6 +27,8 @@ pub struct Scheduler<'p> {
     is_source: Vec<bool>,
     soft: Tally<'p>,
     replicas: FxHashMap<(ClassId, usize), i32>,
+    /// For each launch in a pool with `minValues`: the pools' usage once it is up, and the pods that it has got.
+    choosy: FxHashMap<usize, (Vec<Vec<i64>>, Vec<ClassId>)>,
     /// Requests of the pods that are yet to move.
     demand: Vec<f64>,
     random: Xoshiro256PlusPlus,
@@ -43,12 +45,18 @@ impl<'p> Scheduler<'p> {
             is_source: vec![false; replay.bins.len()],
             soft: problem.tally_today(&problem.soft),
             replicas: FxHashMap::default(),
+            choosy: FxHashMap::default(),
             demand: vec![0.0; problem.dimensions.count()],
             random: Xoshiro256PlusPlus::seed_from_u64(0),
             cursor: 0,
         };
         for (bin, site) in problem.sites[..problem.machines].iter().enumerate() {
             site.residents.iter().for_each(|&class| *scheduler.replicas.entry((class, bin)).or_default() += 1);
+        }
+        for (stage, &bin) in done.iter().flat_map(|stage| stage.launches.iter().map(move |bin| (stage, bin))) {
+            if problem.sites[replay.bins[bin].site].pool.is_some_and(|pool| problem.pools[pool].wants_choice) {
+                scheduler.choosy.insert(bin, (stage.usage_at(problem, &replay.bins, bin), Vec::new()));
+            }
         }
         done.iter()
             .flat_map(|stage| &stage.moves)
@@ -98,6 +106,7 @@ impl<'p> Scheduler<'p> {
                 && fits(&problem.goods[good].request, &self.free[bin])
                 && problem.reaches(good, spot.site)
                 && replay.tally.objection(mover.class, spot).is_none()
+                && self.keeps_choice(spot, mover.class)
             {
                 feasible.push(spot);
                 if feasible.len() == sample {
@@ -111,6 +120,11 @@ impl<'p> Scheduler<'p> {
         let ranked = score::totals(&candidates).into_iter().zip(feasible);
         let best = ranked.max_by_key(|&(total, _)| (total, self.random.random::<u32>())).map(|(_, spot)| spot);
         best.filter(|spot| replay.try_move(mover, spot.bin)).map(|spot| self.count(mover, spot, 1)).is_some()
+    }
+
+    fn keeps_choice(&self, spot: Spot, class: ClassId) -> bool {
+        let choosy = self.choosy.get(&spot.bin);
+        choosy.is_none_or(|(usage, pods)| self.problem.has_choice(usage, spot.site, &[pods, &[class][..]].concat()))
     }
 
     fn candidate(&self, class: ClassId, spot: Spot, feasible: usize) -> Candidate {
@@ -156,17 +170,26 @@ impl<'p> Scheduler<'p> {
         let rate = |offer: SiteId| {
             let site = &problem.sites[offer];
             let shares = site.room.iter().zip(&self.demand).filter(|(room, demand)| **room > 0 && **demand > 0.0);
-            site.cost.dollars() / shares.map(|(&room, demand)| room as f64 / demand).fold(1.0, f64::min)
+            let share = shares.map(|(&room, demand)| room as f64 / demand).fold(1.0, f64::min);
+            (site.cost + site.surcharge((share * self.demand[0]) as i64)).dollars() / share
         };
-        // Any pod may land there, so a launch could not keep a choice of types open.
+        // Any pod may land there, so a launch that keeps a choice of types open is made only if it must be.
         let is_plain = |offer: SiteId| problem.sites[offer].pool.is_some_and(|pool| !problem.pools[pool].wants_choice);
+        let usage = replay.usage_without(Some(source));
+        let usage_with = |offer: SiteId| {
+            let mut usage = usage.clone();
+            problem.charge(&mut usage, offer, 1);
+            usage
+        };
+        let is_needed =
+            |offer| problem.sites[source].overdue > 0 && problem.has_choice(&usage_with(offer), offer, &[mover.class]);
         let mut offers: Vec<SiteId> = problem
             .useful_offers
             .iter()
             .copied()
             .filter(|&offer| {
                 problem.suits(good, offer)
-                    && is_plain(offer)
+                    && (is_plain(offer) || is_needed(offer))
                     && problem.is_within_limits(&replay.usage, offer, Some(source))
             })
             .collect();
@@ -184,6 +207,7 @@ impl<'p> Scheduler<'p> {
             is_legal
         });
         self.free.push(problem.sites[replay.bins[bin].site].room.clone());
+        self.choosy.extend(offer.filter(|&offer| !is_plain(offer)).map(|offer| (bin, (usage_with(offer), Vec::new()))));
         offer.map(|_| bin)
     }
 
@@ -201,6 +225,10 @@ impl<'p> Scheduler<'p> {
         self.free[to.bin].iter_mut().zip(request).for_each(|(free, size)| *free -= i64::from(sign) * size);
         self.soft.count_resident(mover.class, to, sign);
         *self.replicas.entry((mover.class, to.bin)).or_default() += sign;
+        if let Some((_, pods)) = self.choosy.get_mut(&to.bin) {
+            // Moves are taken back all together, and are the latest on their node.
+            if sign > 0 { pods.push(mover.class) } else { pods.truncate(pods.len() - 1) }
+        }
         if let Some((site, class)) = mover.from {
             self.soft.count_resident(class, Spot { site, bin: site }, -sign);
         }

@@ -73,8 +73,7 @@ impl<'p> Waves<'p> {
     }
 
     fn allowance(&self, site: SiteId, pool: usize) -> u32 {
-        let Some(machine) = self.problem.sites[site].machine() else { return 0 };
-        let (reason, wave) = (machine.consolidation_reason(), &self.pools[pool]);
+        let (reason, wave) = (self.problem.sites[site].reason(), &self.pools[pool]);
         self.problem.pools[pool]
             .spec
             .allowed_disruptions(reason, wave.at_start, self.problem.request.now)

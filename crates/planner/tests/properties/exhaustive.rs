@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_check::Replay;
 use tenon_model::{
-    BudgetUse, Catalog, DisruptionRules, Labels, Machine, Money, Name, NodePool, NodeTemplate, Plan, Pod, Resources,
-    Taint,
+    BudgetUse, Burst, Catalog, DaemonSet, DisruptionRules, Labels, Machine, Money, Name, NodePool, NodeTemplate, Plan,
+    Pod, Resources, Taint,
 };
 
 use crate::Case;
@@ -18,15 +18,35 @@ pub fn cheapest(case: &Case, plan: &Plan) -> Option<Money> {
     let (free, held): (Vec<_>, Vec<_>) = staying.partition(|machine| may_drain(case, &machines, machine));
     let placed = plan.steps.iter().filter(|step| step.drain.is_none()).flat_map(|step| &step.moves);
     let waiting: Vec<&Pod> = placed.filter_map(|planned| case.cluster.pod(&planned.pod)).map(|pod| &**pod).collect();
-    let templates: Vec<_> = case.cluster.pools.values().flat_map(|pool| templates(pool, &case.catalog)).collect();
+    let (catalog, rules) = (&case.catalog, DisruptionRules::new(&case.cluster, case.request.now));
+    let templates = case.cluster.pools.values().flat_map(|pool| templates(pool, catalog));
+    let is_possible = |(it, is_free): &(NodeTemplate, bool)| {
+        if *is_free { it.offering.prepaid.is_some() } else { !it.offering.needs_quota() }
+    };
+    let templates: Vec<_> = templates.flat_map(|it| [(it.clone(), true), (it, false)]).filter(is_possible).collect();
+    let daemons = case.cluster.daemons();
     let mut best = plan.cost.after + Money(1);
     for subset in (0..1 << free.len()).rev() {
         let part = |bit| free.iter().enumerate().filter(move |(at, _)| subset >> at & 1 == bit).map(|(_, m)| *m);
         let kept: Vec<&Machine> = part(0).chain(held.iter().copied()).collect();
-        let cost = kept.iter().map(|machine| case.catalog.price_of(&machine.labels, &machine.capacity).hourly).sum();
+        let mut start = State {
+            sources: part(1).collect(),
+            pods: waiting.clone(),
+            quotas: catalog.quotas.clone(),
+            ..State::default()
+        };
+        for machine in &kept {
+            let price = catalog.price_of(&machine.labels, &machine.capacity).hourly;
+            start.cost += price - catalog.paid_part(machine, price);
+            start.loads.extend(catalog.burst_of(machine).map(|burst| (machine.name.clone(), (burst, 0))));
+            start.burn(machine.name, machine.busy_millicores());
+        }
+        for bequest in part(1).filter(|it| rules.retirement(it).is_some()).filter_map(|it| catalog.bequest_of(it)) {
+            *start.quotas.entry(bequest.quota).or_default() += bequest.uses;
+        }
         let replay = Replay::new(&case.cluster);
-        let mut search = Search { templates: &templates, kept, replay, best, seen: BTreeSet::new() };
-        search.visit(&State { cost, sources: part(1).collect(), pods: waiting.clone(), ..State::default() });
+        let mut search = Search { templates: &templates, daemons: &daemons, kept, replay, best, seen: BTreeSet::new() };
+        search.visit(&start);
         best = search.best;
     }
     (best <= plan.cost.after).then_some(best)
@@ -52,13 +72,16 @@ fn may_drain(case: &Case, machines: &[Machine], machine: &Machine) -> bool {
     let settings = case.cluster.settings(&pool.name, &case.request.overrides);
     let mut nodes = BudgetUse::default();
     machines.iter().filter(|other| other.pool == Some(pool)).for_each(|other| nodes.count(other));
-    DisruptionRules::new(&case.cluster, now).hold(machine, &settings).is_none()
-        && pool.allowed_disruptions(machine.consolidation_reason(), nodes, now) > 0
+    let rules = DisruptionRules::new(&case.cluster, now);
+    rules.hold(machine, &settings).is_none()
+        && pool.allowed_disruptions(rules.reason(machine), nodes, now) > 0
         && case.cluster.unbound_pods().all(|pod| pod.nominated_node.as_ref() != Some(machine.name))
 }
 
 struct Search<'a> {
-    templates: &'a [NodeTemplate<'a>],
+    /// Each with whether its quota pays for it.
+    templates: &'a [(NodeTemplate<'a>, bool)],
+    daemons: &'a [DaemonSet],
     kept: Vec<&'a Machine<'a>>,
     replay: Replay<'a>,
     best: Money,
@@ -78,12 +101,22 @@ struct State<'a> {
     /// Each launch's template.
     launches: BTreeMap<Name, usize>,
     homes: BTreeMap<&'a Name, Name>,
+    quotas: BTreeMap<Name, i64>,
+    /// The terms and millicores of each burstable node.
+    loads: BTreeMap<Name, (Burst, i64)>,
 }
 
 /// Equal for states that only the order of their moves tells apart: the sources, and each launch or node with its pods.
 type Fingerprint<'a> = (Option<&'a Name>, Vec<&'a Name>, BTreeSet<(Result<usize, Name>, Vec<&'a Name>)>);
 
 impl<'a> State<'a> {
+    fn burn(&mut self, node: &Name, millicores: i64) {
+        if let Some((burst, load)) = self.loads.get_mut(node) {
+            self.cost += burst.surcharge(*load + millicores) - burst.surcharge(*load);
+            *load += millicores;
+        }
+    }
+
     fn fingerprint(&self) -> Fingerprint<'a> {
         let pods_on = |node| self.homes.iter().filter(|(_, home)| *home == node).map(|(pod, _)| *pod).collect();
         let homes =
@@ -126,11 +159,20 @@ impl<'a> Search<'a> {
             self.undoing(|search| search.bind(state.clone(), pod, node));
         }
         let name = Name::from(format!("launch-{}", state.launches.len()));
-        for (at, template) in self.templates.iter().enumerate() {
+        for (at, (template, is_free)) in self.templates.iter().enumerate() {
             let mut state = state.clone();
-            state.cost += template.offering.price.hourly;
+            match template.offering.prepaid.as_ref().filter(|_| *is_free) {
+                Some(prepaid) => *state.quotas.entry(prepaid.quota.clone()).or_default() -= prepaid.uses,
+                None => state.cost += template.offering.price.hourly,
+            }
+            state.loads.extend(template.instance_type.burst.map(|burst| (name.clone(), (burst, 0))));
+            let daemons = self.daemons.iter().filter(|set| set.runs_on(&name, &template.labels, &template.pool.taints));
+            state.burn(&name, daemons.map(|set| set.shape.requests.cpu).sum());
             state.launches.insert(name.clone(), at);
-            if state.cost < self.best && self.is_within_limits(&state, template.pool) {
+            if state.cost < self.best
+                && state.quotas.values().all(|left| *left >= 0)
+                && self.is_within_limits(&state, template.pool)
+            {
                 self.undoing(|search| {
                     search.replay.launch(template.node(&name));
                     search.bind(state, pod, &name);
@@ -142,6 +184,7 @@ impl<'a> Search<'a> {
     fn bind(&mut self, mut state: State<'a>, pod: &'a Pod, node: &Name) {
         if self.replay.verdict(pod, node).is_ok() {
             self.replay.bind(&pod.key, node);
+            state.burn(node, pod.shape.requests.cpu);
             state.homes.insert(&pod.uid, node.clone());
             self.visit(&state);
         }
@@ -149,7 +192,8 @@ impl<'a> Search<'a> {
 
     fn is_within_limits(&self, state: &State, pool: &NodePool) -> bool {
         let running = self.kept.iter().chain(&state.sources).filter(|m| m.pool == Some(pool) && !m.is_deleting());
-        let launched = state.launches.values().map(|at| &self.templates[*at]).filter(|template| template.pool == pool);
+        let launched =
+            state.launches.values().map(|at| &self.templates[*at].0).filter(|template| template.pool == pool);
         let capacities = running.map(|m| &m.capacity).chain(launched.map(|template| &template.instance_type.capacity));
         let mut usage = Resources::default();
         capacities.for_each(|capacity| usage += &NodePool::usage_of(capacity));

@@ -2,6 +2,7 @@
 //!
 //! `TENON_CASES=5000` tries more seeds. `TENON_SEED=17` tries that one alone, and prints its cluster and plan.
 
+mod duties;
 mod exhaustive;
 mod optimum;
 mod orders;
@@ -9,7 +10,7 @@ mod soundness;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tenon_fixtures::{NOW, Scenario, Size, random_scenario};
+use tenon_fixtures::{NOW, Scenario, Size, random_scenario, random_scenario_with_duties};
 use tenon_model::{Catalog, Cluster, Money, Plan, Request};
 
 const FAILURES_SHOWN: usize = 8;
@@ -44,12 +45,14 @@ impl Case {
         self.catalog.types.values().for_each(|kind| println!("{kind:?}"));
         cluster.pools.values().for_each(|pool| println!("{pool:?}"));
         cluster.nodes().values().for_each(|node| println!("{node:?}"));
+        cluster.claims().values().for_each(|claim| println!("{claim:?}"));
+        cluster.buffers.values().for_each(|buffer| println!("{buffer:?}"));
         cluster.daemon_sets.values().for_each(|set| println!("{set:?}"));
         cluster.pods().for_each(|pod| println!("{pod:?}"));
         plan.steps.iter().enumerate().for_each(|(at, step)| println!("{at}: {step:?}"));
         plan.kept.iter().for_each(|kept| println!("{kept:?}"));
         plan.unschedulable.iter().for_each(|entry| println!("{entry:?}"));
-        println!("{:?}", plan.cost);
+        println!("{:?} {:?} {:?} {:?}", plan.cost, plan.buffers, self.catalog.quotas, self.catalog.paid_for);
     }
 
     /// Makes any saving worth its restarts.
@@ -65,9 +68,11 @@ fn for_each_case(size: Size, cases: u64, mut property: impl FnMut(Case) -> Outco
     let seeds = setting("TENON_SEED").map_or(0..setting("TENON_CASES").unwrap_or(cases), |seed| seed..seed + 1);
     let mut failures = Vec::new();
     for seed in seeds.clone() {
-        let Scenario { cluster, catalog } = random_scenario(seed, size);
+        let generate = if seed % 4 < 2 { random_scenario } else { random_scenario_with_duties };
+        let Scenario { cluster, catalog } = generate(seed, size);
         let mut case = Case { seed, cluster, catalog, request: Request::new(NOW) };
         case.request.threads = 1;
+        case.request.scheduling.relaxes_min_values = seed % 5 == 4;
         if seed % 2 == 1 {
             case.make_moves_free();
         }

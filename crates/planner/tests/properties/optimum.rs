@@ -15,12 +15,14 @@ fn the_optimum_lies_between_the_bound_and_the_plan() {
         // The search knows no alternatives, so it cannot tell whether a launch meets `minValues`.
         let requirements = case.cluster.pools.values_mut().flat_map(|pool| &mut Arc::make_mut(pool).requirements);
         requirements.for_each(|wanted| wanted.min_values = None);
+        case.cluster.buffers.clear();
         let plan = case.checked_plan()?;
         let optimum = exhaustive::cheapest(&case, &plan).ok_or("the search finds nothing as cheap as the plan")?;
         let bound = plan.cost.lower_bound;
         ensure(bound <= optimum, || format!("the bound {bound:?} is above the optimum {optimum:?}"))?;
         let mut pools = case.cluster.pools.values();
-        if pools.all(|pool| pool.weight == 0 && pool.consolidation != ConsolidationPolicy::Balanced) {
+        let retires = plan.steps.iter().any(|step| step.retirement.is_some());
+        if !retires && pools.all(|pool| pool.weight == 0 && pool.consolidation != ConsolidationPolicy::Balanced) {
             optimal.count(plan.cost.after == optimum);
             tight.count(bound.times(2.0) >= optimum);
             if plan.cost.after > optimum {

@@ -6,10 +6,10 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use tenon_check::{Fault, check_step, replay_unsteered};
-use tenon_fixtures::{Fixture, NodeBuilder, Size};
-use tenon_model::{Effect, Key, Kind, Name, Node, Object, Phase, Plan, Pod, Step, Taint, keys};
+use tenon_fixtures::{Size, finish_step, start_step};
+use tenon_model::{Effect, Name, Node, Object, Plan, Step, Taint, keys};
 
-use crate::{Case, Outcome, Rate, ensure, for_each_case};
+use crate::{Case, Outcome, Rate, for_each_case};
 
 const ORDERS: usize = 3;
 
@@ -20,7 +20,7 @@ fn a_plan_can_stop_after_any_step_and_be_made_anew() {
         for (at, step) in plan.steps.iter().enumerate() {
             case.check(step).map_err(|fault| format!("step {at}: {fault}"))?;
             case.launch(step);
-            case.finish(step)?;
+            case.finish(step);
             if at == case.seed as usize % plan.steps.len() {
                 case.checked_plan().map_err(|fault| format!("planned anew after step {at}: {fault}"))?;
             }
@@ -59,7 +59,7 @@ fn without_steering_the_scheduler_finds_room_by_itself() {
                 housed.count(stranded.is_none());
             }
             case.launch(step);
-            case.finish(step)?;
+            case.finish(step);
         }
         Ok(())
     });
@@ -93,7 +93,7 @@ fn in_random_order(mut case: Case, plan: &Plan, may_overlap: bool, rng: &mut Cha
         case.check(&step).map_err(|fault| format!("{}: {fault}", history.join(", ")))?;
         case.launch(&step);
         if !is_waiting {
-            case.finish(&step)?;
+            case.finish(&step);
         }
         progress[at] = if is_waiting { Progress::Launched } else { Progress::Done };
     }
@@ -115,31 +115,14 @@ impl Case {
             |node: &Name| self.cluster.machine(node).is_some() || step.launches.iter().any(|l| l.name == *node);
         progress[at] != Progress::Done
             && step.after.iter().all(|earlier| progress[*earlier] == Progress::Done)
-            && step.moves.iter().all(|planned| is_there(&planned.to))
+            && step.moves.iter().map(|planned| &planned.to).chain(&step.reserves).all(is_there)
     }
 
     fn launch(&mut self, step: &Step) {
-        for launch in &step.launches {
-            let template = launch.template(&launch.choice, &self.cluster, &self.catalog).expect("an allowed offering");
-            NodeBuilder::of(&launch.name, &template).add_to(&mut self.cluster);
-        }
+        start_step(step, &mut self.cluster, &mut self.catalog);
     }
 
-    /// Makes the moves and removes the source.
-    fn finish(&mut self, step: &Step) -> Outcome {
-        for planned in &step.moves {
-            let mut pod = Pod::clone(self.cluster.pod(&planned.pod).ok_or("a moved pod does not exist")?);
-            (pod.node, pod.nominated_node, pod.deleted_at) = (Some(planned.to.clone()), None, None);
-            (pod.phase, pod.ready, pod.unschedulable) = (Phase::Running, true, false);
-            self.cluster.apply(Object::Pod(Arc::new(pod)));
-        }
-        let Some(drain) = &step.drain else { return Ok(()) };
-        for pod in self.cluster.pods_on(&drain.node).cloned().collect::<Vec<_>>() {
-            ensure(!pod.needs_home(), || format!("{} is stranded on {}", pod.key, drain.node))?;
-            self.cluster.remove(Kind::Pod, &pod.key);
-        }
-        self.cluster.remove(Kind::Node, &Key::new("", drain.node.clone()));
-        self.cluster.remove(Kind::Claim, &Key::new("", format!("{}-claim", drain.node)));
-        Ok(())
+    fn finish(&mut self, step: &Step) {
+        finish_step(step, &mut self.cluster, &mut self.catalog);
     }
 }

@@ -31,6 +31,20 @@ fn the_checker_passes_every_plan_without_steering() {
 }
 
 #[test]
+fn hasty_plans_pass_the_checker_on_any_number_of_threads() {
+    let mut draining = Rate::default();
+    for_each_case(Size::SMALL, 40, |mut case| {
+        case.request.is_routine = true;
+        case.request.haste = case.cluster.pools.keys().map(|pool| (pool.clone(), 4.0)).collect();
+        let alone = case.checked_plan()?;
+        draining.count(alone.evictions() > 0);
+        case.request.threads = 2;
+        ensure(case.plan() == alone, || "the plans differ".to_owned())
+    });
+    draining.assert_at_least(25, "hasty plans that evict");
+}
+
+#[test]
 fn busy_nodes_stay() {
     for_each_case(Size::SMALL, 60, |mut case| {
         case.request.busy = case.cluster.nodes().keys().step_by(2).cloned().collect();

@@ -1,5 +1,13 @@
 //! Small clusters that have one right answer. `small` costs $0.10 for 2 CPUs, `medium` $0.19 for 4, `large` $0.36 for 8.
 
+mod bill;
+mod buffers;
+mod calm;
+mod headroom;
+mod retirement;
+mod scheduling;
+mod spot;
+
 use tenon_fixtures::{NOW, catalog, cluster, instance_type, minutes_ago, node, pod, pool, spread};
 use tenon_model::{
     Budget, BudgetSize, Catalog, Cluster, ConsolidationPolicy, Kept, KeptReason, Money, NodeSelectorTerm, Plan,
@@ -30,6 +38,11 @@ fn launched(plan: &Plan, part: impl Fn(&tenon_model::Launch) -> &str) -> Vec<&st
 
 fn types(plan: &Plan) -> Vec<&str> {
     launched(plan, |launch| &launch.choice.instance_type)
+}
+
+/// In step order.
+fn drained(plan: &Plan) -> Vec<&str> {
+    plan.steps.iter().flat_map(|step| &step.drain).map(|drain| &*drain.node).collect()
 }
 
 fn kept<'p>(plan: &'p Plan, node: &str) -> &'p Kept {

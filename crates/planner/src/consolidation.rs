@@ -1,0 +1,141 @@
+//! Searches for drains, and keeps those whose steps can be carried out.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::bound::Pricing;
+use crate::problem::{Problem, SiteId};
+use crate::search::{self, Solution, Task, Verdict};
+use crate::steps::{self, Obstacle, Order, Outline};
+
+/// How often the search may rework a solution whose steps do not all run. After that they are only left out.
+const REVISIONS: usize = 3;
+const LEAST_EFFORT: f64 = 0.25;
+/// If no machine that must be replaced could be, so many of them are tried each on its own.
+const LONE_TRIES: usize = 8;
+
+type Obstacles = BTreeMap<SiteId, Obstacle>;
+type Verdicts = BTreeMap<SiteId, Verdict>;
+
+/// The steps of the best solution that can be carried out, or `provisioning` if that is better.
+pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Outline<'p>) -> (Outline<'p>, Verdicts) {
+    let (mut outline, mut verdicts) = search_and_revise(pricing, baseline, provisioning);
+    let problem = outline.problem;
+    let mut overdue = Vec::from_iter(problem.overdue());
+    overdue.sort_by_key(|&site| Reverse(problem.sites[site].overdue));
+    let stuck = |outline: &Outline| -> Vec<SiteId> {
+        let drained: BTreeSet<SiteId> = outline.drained().collect();
+        let is_hopeful = |site: &SiteId| !matches!(outline.obstacles.get(site), Some(Obstacle::Budget));
+        let left =
+            overdue.iter().copied().filter(|site| !drained.contains(site) && outline.bins[*site].pods.is_empty());
+        left.filter(is_hopeful).collect()
+    };
+
+    // The search judges only the end state. Where limits or spread bar the way there, smaller changes may still pass.
+    let left = stuck(&outline);
+    if !left.is_empty() {
+        let end = Solution { bins: outline.end_state(), score: baseline.score };
+        retire_in_turn(pricing, &end, &left, Order::Free, &mut outline, &mut verdicts);
+    }
+    if !stuck(&outline).is_empty() {
+        retire_in_turn(pricing, baseline, &overdue, Order::AsFound, &mut outline, &mut verdicts);
+    }
+    let mut left = stuck(&outline);
+    left.retain(|site| outline.obstacles.contains_key(site));
+    for site in left.into_iter().take(LONE_TRIES) {
+        if outline.gain().0 == 0 {
+            retire_in_turn(pricing, baseline, &[site], Order::Free, &mut outline, &mut verdicts);
+        }
+    }
+    (outline, verdicts)
+}
+
+fn search_and_revise<'p>(pricing: &Pricing, baseline: &Solution, mut best: Outline<'p>) -> (Outline<'p>, Verdicts) {
+    let (problem, values) = (best.problem, &pricing.guides[0]);
+    let mut task = Task::consolidation(problem, baseline.pods_by_class(problem));
+    // A pod that has nowhere else to go keeps even a machine that must be replaced.
+    problem.overdue().for_each(|site| task.may_drain[site] = baseline.bins[site].pods.is_empty());
+    // Where demand swings only large savings count, and those are quickly found.
+    let pools = problem.drainable().filter_map(|site| problem.sites[site].pool);
+    let effort = pools.map(|pool| 1.0 / problem.haste(problem.pools[pool].spec)).fold(LEAST_EFFORT, f64::max);
+    let (mut solution, mut verdicts) =
+        search::finish(&task, values, &search::solve_before_moving(&task, pricing, baseline, effort));
+    let mut skipped = Obstacles::new();
+    for round in 0.. {
+        if let Some(outline) = try_out(problem, &solution, &mut skipped, Order::Free) {
+            if outline.housed() == best.housed() && outline.gain() >= best.gain() {
+                best = outline;
+            }
+            break;
+        }
+        if round >= REVISIONS || !problem.request.steering {
+            continue;
+        }
+        let limits_bind = task.frees_limits && skipped.values().any(|obstacle| matches!(obstacle, Obstacle::Launch(_)));
+        let revised = if limits_bind && round == REVISIONS - 1 {
+            task.frees_limits = false;
+            Some(search::solve(&task, pricing, Some(baseline), 0.5))
+        } else {
+            skipped.keys().for_each(|&site| task.may_drain[site] = false);
+            search::revise(&task, values, &solution)
+        };
+        if let Some(revised) = revised {
+            (solution, verdicts) = search::finish(&task, values, &revised);
+        }
+    }
+    best.obstacles = skipped;
+    (best, verdicts.into_iter().collect())
+}
+
+/// Drains these machines one after another, going on from `start`. The steps replace `best` if they retire more.
+fn retire_in_turn<'p>(
+    pricing: &Pricing,
+    start: &Solution,
+    sites: &[SiteId],
+    order: Order,
+    best: &mut Outline<'p>,
+    verdicts: &mut Verdicts,
+) {
+    let problem = best.problem;
+    let mut housed = vec![0; problem.classes.len()];
+    let provisioning = best.stages.iter().filter(|stage| stage.source.is_none());
+    provisioning.flat_map(|stage| &stage.moves).for_each(|(mover, _)| housed[mover.class] += 1);
+    let mut task = Task::consolidation(problem, housed);
+    task.frees_limits = true;
+    let (solution, judged) = search::drain_in_turn(&task, &pricing.guides[0], start, sites);
+    verdicts.extend(judged);
+
+    let mut skipped = Obstacles::new();
+    let outline = loop {
+        if let Some(outline) = try_out(problem, &solution, &mut skipped, order) {
+            break outline;
+        }
+    };
+    let mut obstacles = std::mem::take(&mut best.obstacles);
+    if outline.housed() == best.housed() && outline.gain().0 > best.gain().0 {
+        obstacles.extend(best.drained().map(|site| (site, Obstacle::Later)));
+        *best = outline;
+    }
+    obstacles.append(&mut skipped);
+    best.obstacles = obstacles;
+}
+
+/// The solution's steps without the `skipped` drains. `None` if further drains have had to join those.
+fn try_out<'p>(
+    problem: &'p Problem<'p>,
+    solution: &Solution,
+    skipped: &mut Obstacles,
+    order: Order,
+) -> Option<Outline<'p>> {
+    let mut outline = steps::sequence(problem, solution, skipped, order);
+    let mut forbidden = outline.apply_spot_rules();
+    forbidden.extend(outline.needless_returns());
+    let mut setbacks = std::mem::take(&mut outline.obstacles);
+    if problem.request.steering {
+        setbacks.extend(outline.unprofitable());
+    }
+    let is_final = forbidden.is_empty() && (setbacks.is_empty() || !problem.request.steering);
+    skipped.append(&mut setbacks);
+    skipped.append(&mut forbidden);
+    is_final.then_some(outline)
+}
