@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Claim, Cluster, Condition, Key, Kind, Labels, Name, NodePool, Request, Taint, Timestamp};
+use tenon_model::{
+    Catalog, Claim, Cluster, Condition, Key, Kind, Labels, Name, NodePool, PoolStatus, Request, Resources,
+    SignedDuration, Taint, Timestamp,
+};
 
 use crate::{Instance, NodePoolState};
 
@@ -52,8 +55,36 @@ pub enum Action {
     Launch(Arc<Claim>),
     /// Stop the claim's instance, even if the claim never got its provider ID: `Done` while it stops, then `Gone`.
     Terminate(Arc<Claim>),
+    /// List every instance that the provider runs for this cluster: `Listed`, or `Failed` if the list may be partial.
+    ListInstances,
+    /// Stop the instance with this provider ID, which no claim accounts for: `Done` or `Gone`.
+    Collect(Name),
+    /// List the pods that are bound to this node, from the API server and not from a watch: `Occupants`.
+    ListPods(Name),
+    /// Change a NodePool: `Done`.
+    EditPool(Target, Box<PoolEdit>),
+    /// Delete a pod with this grace period, whatever protects it: `Done`.
+    DeletePod(Target, SignedDuration),
     /// Evict a pod through the Eviction API: `Done` or `Blocked`.
     Evict(Target),
+    /// Release a pod from its ReplicaSet, which then starts a replacement. In one write: the label `pod-template-hash`,
+    /// which has this value, becomes `tenon.sh/released`, and the owner stops being the controller. `Done`.
+    Release(Target, Name),
+    /// Undo [`Action::Release`] for a pod that had this hash: `Done`.
+    Readopt(Target, Name),
+    /// Create a pod that holds room on a node: `Done`, also if one of this name exists already. It is labelled
+    /// `tenon.sh/placeholder`, has the Node as its controller, tolerates every taint, has a high priority and never
+    /// preempts. kube-scheduler binds it.
+    CreatePlaceholder {
+        /// Its name, in Tenon's namespace.
+        pod: Key,
+        /// The only node that it accepts.
+        node: Target,
+        /// What it requests, with its own pod slot.
+        requests: Resources,
+    },
+    /// Delete a placeholder, at once: `Done`.
+    DeletePlaceholder(Target),
     /// Add to a pending pod a toleration of exactly this taint: key, value and effect. `Done`.
     Tolerate(Target, Taint),
     /// Set a pod's `status.nominatedNodeName` to this node: `Done`.
@@ -88,9 +119,11 @@ pub struct NodeEdit {
 pub struct ClaimEdit {
     /// Labels to set.
     pub labels: Labels,
+    /// Annotations to set.
+    pub annotations: Labels,
     /// Whether to add or remove the finalizer `karpenter.sh/termination`.
     pub finalizer: Option<bool>,
-    /// Gives `status.providerID`, `status.capacity` and `status.allocatable`.
+    /// Gives `status.providerID`, `status.imageID`, `status.capacity` and `status.allocatable`.
     pub instance: Option<Instance>,
     /// `status.nodeName`.
     pub node_name: Option<Name>,
@@ -98,6 +131,15 @@ pub struct ClaimEdit {
     pub last_pod_event: Option<Timestamp>,
     /// Conditions to set or, with `None`, to remove, by type.
     pub conditions: Vec<(Name, Option<Condition>)>,
+}
+
+/// Changes to a NodePool, to be merged into whatever is stored.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PoolEdit {
+    /// Annotations to set.
+    pub annotations: Labels,
+    /// Its whole status. `status.nodes` repeats the resource `nodes`.
+    pub status: Option<PoolStatus>,
 }
 
 /// How the webhook changes a new pod. Values are those of the node label `tenon.sh/target`.
@@ -109,6 +151,8 @@ pub struct Aim {
     pub fallbacks: Vec<Name>,
     /// Whether to add the scheduling gate `tenon.sh/steering`.
     pub gate: bool,
+    /// Whether its topology spread is to leave out released pods, such as the one that it replaces.
+    pub ignores_released: bool,
 }
 
 /// Something that an operator should be told.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 use tenon_model::{
     Claim, Labels, Launch, LaunchOption, Name, NodePool, NodeTemplate, Object, Operator, PoolRequirement, Requirement,
-    Resources, keys,
+    Resources, SPOT, keys,
 };
 
-use crate::Controller;
+use crate::{Controller, Fact};
 
 /// The letters of Kubernetes' generated names.
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -39,40 +39,67 @@ impl Controller {
         }
     }
 
-    /// Enters the claim for a launch. Until the API server has it, its UID is empty.
-    pub(crate) fn enter_claim(&mut self, launch: &Launch) {
+    /// Enters the claim for a launch. `reason` is Karpenter's label for its purpose.
+    pub(crate) fn enter_claim(&mut self, launch: &Launch, reason: &'static str) {
         let Some(pool) = self.cluster.pools.get(&launch.pool) else { return };
-        let mut labels = pool.labels.clone();
-        labels.merge(&launch.labels);
+        let mut claim = self.blank_claim(pool, launch.name.clone(), &launch.labels);
+        (claim.requirements, claim.requests) = (requirements(pool, launch, &claim.labels), launch.requests.clone());
+        claim.annotations.insert(keys::FIRST_CHOICE, launch.choice.instance_type.clone());
+        for wanted in &mut claim.requirements {
+            wanted.min_values = launch.relaxed_min_values.get(&wanted.requirement.key).copied().or(wanted.min_values);
+            wanted.min_values = wanted.min_values.filter(|least| *least > 0);
+        }
+        claim.annotations.insert(keys::MIN_VALUES_RELAXED, (!launch.relaxed_min_values.is_empty()).to_string());
+        let heavier = self.pool_out_of_stock(pool);
+        heavier.into_iter().for_each(|heavier| claim.annotations.insert(keys::STAND_IN_FOR, heavier));
+        self.enter(claim, reason);
+    }
+
+    /// A claim from the pool's template, with `chosen` as the values of its open labels and no requirements yet.
+    pub(crate) fn blank_claim(&self, pool: &NodePool, name: Name, chosen: &Labels) -> Claim {
+        let (mut labels, mut annotations) = (pool.labels.clone(), pool.annotations.clone());
+        labels.merge(chosen);
         labels.insert(keys::NODE_POOL, pool.name.clone());
         labels.insert(pool.node_class.label_key(), pool.node_class.name.clone());
-        let claim = Claim {
-            name: launch.name.clone(),
-            requirements: requirements(pool, launch, &labels),
+        annotations.merge(&pool.fresh_stamp().annotations());
+        Claim {
+            name,
             labels,
-            annotations: pool.annotations.clone(),
+            annotations,
             finalizers: vec![keys::TERMINATION.into()],
             node_class: pool.node_class.clone(),
-            requests: launch.requests.clone(),
             taints: pool.taints.clone(),
             startup_taints: pool.startup_taints.clone(),
+            expire_after: pool.lifetimes.expire_after,
+            termination_grace_period: pool.lifetimes.termination_grace_period,
             created_at: Some(self.now),
             ..Claim::default()
-        };
+        }
+    }
+
+    /// Has the claim created. Until the API server has it, its UID is empty.
+    pub(crate) fn enter(&mut self, claim: Claim, reason: &'static str) {
+        let pool = claim.labels.get(keys::NODE_POOL).cloned().unwrap_or_default();
+        self.out.facts.push_back(Fact::ClaimCreated { pool, reason });
         self.observe(Object::Claim(Arc::new(claim)));
     }
 
     /// The node that a claim which has not launched yet is likely to get: its first type's cheapest offering.
     pub(crate) fn expected_node(&self, claim: &Claim) -> Option<NodeTemplate<'_>> {
-        let pool = self.cluster.pools.get(claim.labels.get(keys::NODE_POOL)?)?;
+        let cheapest = |nodes: Vec<_>| nodes.into_iter().min_by_key(|node: &NodeTemplate| node.offering.price.hourly);
+        self.possible_nodes(claim).find_map(cheapest)
+    }
+
+    /// The nodes that the provider could make of a claim, for each of its types in turn.
+    pub(crate) fn possible_nodes<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = Vec<NodeTemplate<'a>>> {
+        let pool = self.pool_of(claim);
         let wanted = || claim.requirements.iter().map(|wanted| &wanted.requirement);
-        let types = wanted().find(|wanted| &*wanted.key == keys::INSTANCE_TYPE && wanted.operator == Operator::In)?;
-        types.values.iter().filter_map(|name| self.catalog.types.get(name)).find_map(|kind| {
+        let types = wanted().rfind(|wanted| &*wanted.key == keys::INSTANCE_TYPE && wanted.operator == Operator::In);
+        types.into_iter().flat_map(|types| &types.values).filter_map(move |name| {
+            let (pool, kind) = (pool?, self.catalog.types_for(pool?).get(name)?);
             let available = kind.offerings.iter().filter(|offering| offering.available);
             let templates = available.filter_map(|offering| NodeTemplate::new(pool, kind, offering, &claim.labels));
-            templates
-                .filter(|template| wanted().all(|wanted| wanted.matches(&template.labels)))
-                .min_by_key(|template| template.offering.price.hourly)
+            Some(templates.filter(|template| wanted().all(|wanted| wanted.matches(&template.labels))).collect())
         })
     }
 
@@ -86,7 +113,7 @@ impl Controller {
             return None;
         }
         let mut usage = Resources::default();
-        for claim in self.cluster.claims().values().filter(|claim| claim.labels.has(keys::NODE_POOL, &pool.name)) {
+        for claim in self.claims_of(&pool.name) {
             let expected = || Some(self.expected_node(claim)?.instance_type.capacity.clone());
             let capacity = self.cluster.machine(&claim.name).map(|machine| machine.capacity).or_else(expected);
             if let Some(capacity) = capacity.filter(|_| !self.is_leaving(&claim.name)) {
@@ -102,21 +129,39 @@ impl Controller {
     pub(crate) fn can_launch(&self, pool: &NodePool) -> bool {
         self.serves(&pool.node_class)
             && pool.deleted_at.is_none()
+            && pool.fault().is_none()
+            && self.paces.get(&pool.name).is_none_or(|pace| pace.state.launch_back_off.pending(self.now).is_none())
             && self.cluster.node_classes.get(&pool.node_class.name).is_some_and(|class| class.ready)
     }
 }
 
-/// A claim allows every combination of its values, and the plan's spread counts on the zone, so only the instance type
-/// is left open, unless the pool's `minValues` ask for more.
+/// A claim allows every combination of its values, so only the instance type is left open, unless the pool's
+/// `minValues` ask for more. A spot claim also gets the zones in which the launch accepts all of those types.
 fn requirements(pool: &NodePool, launch: &Launch, labels: &Labels) -> Vec<PoolRequirement> {
     let is_wide = pool.requirements.iter().any(|wanted| wanted.min_values.is_some());
     let choice = &launch.choice;
     let is_beside_choice =
         |option: &LaunchOption| option.zone == choice.zone && option.capacity_type == choice.capacity_type;
+    let is_twin = |option: &LaunchOption, beside: &LaunchOption| {
+        let is_same = |other: &LaunchOption| other.instance_type == beside.instance_type && other.zone == option.zone;
+        launch.options().any(|other| is_same(other) && other.capacity_type == choice.capacity_type)
+    };
+    let beside: Vec<&LaunchOption> = launch.options().filter(|option| is_beside_choice(option)).collect();
+    let is_open = |option: &&LaunchOption| {
+        let is_listed = || beside.iter().any(|known| known.instance_type == option.instance_type);
+        let is_spot = *option.capacity_type == *SPOT && option.capacity_type == choice.capacity_type;
+        is_wide
+            || is_beside_choice(option)
+            || (is_spot && is_listed() && beside.iter().all(|known| is_twin(option, known)))
+    };
+    let open: Vec<&LaunchOption> = launch.options().filter(is_open).collect();
     let listed = |key: &str, value: fn(&LaunchOption) -> &Name| {
         let mut seen = BTreeSet::new();
-        let options = launch.options().filter(|option| is_wide || is_beside_choice(option));
-        Requirement::new(key, Operator::In, options.map(value).filter(|value| seen.insert(*value)).cloned())
+        Requirement::new(
+            key,
+            Operator::In,
+            open.iter().copied().map(value).filter(|value| seen.insert(*value)).cloned(),
+        )
     };
     let mut narrowed = vec![
         listed(keys::INSTANCE_TYPE, |option| &option.instance_type),

@@ -1,6 +1,6 @@
 //! How the loop is set up.
 
-use tenon_model::{Name, SettingsPatch, SignedDuration};
+use tenon_model::{DefaultSpread, Name, SettingsPatch, SignedDuration};
 
 /// The loop's settings that are not in the cluster.
 #[derive(Clone, Debug)]
@@ -18,6 +18,22 @@ pub struct Config {
     pub batch_idle: SignedDuration,
     /// A batch of pending pods closes after this long in any case.
     pub batch_max: SignedDuration,
+    /// False if Karpenter's feature gate `SpotToSpotConsolidation` is explicitly so.
+    pub spot_to_spot: bool,
+    /// Karpenter's other feature gates.
+    pub gates: Gates,
+    /// The provider's rules for unhealthy nodes.
+    pub repair_rules: Vec<RepairRule>,
+    /// Whether a node whose offering the catalog lacks has drifted.
+    pub catalog_is_complete: bool,
+    /// Karpenter's `PREFERENCE_POLICY=Ignore`.
+    pub ignores_preferences: bool,
+    /// Karpenter's `MIN_VALUES_POLICY=BestEffort`.
+    pub relaxes_min_values: bool,
+    /// kube-scheduler's default spread constraints, from Karpenter's `SCHEDULER_CONFIG`.
+    pub default_spreads: Vec<DefaultSpread>,
+    /// Whether to plan and report, and ask for no other action.
+    pub dry_run: bool,
     /// Seeds the names of NodeClaims. It should differ from one start to the next.
     pub seed: u64,
 }
@@ -31,8 +47,62 @@ impl Default for Config {
             overrides: SettingsPatch::default(),
             batch_idle: SignedDuration::from_secs(1),
             batch_max: SignedDuration::from_secs(10),
+            spot_to_spot: true,
+            gates: Gates::default(),
+            repair_rules: [Some(false), None].map(|status| RepairRule::new("Ready", status, 10)).into(),
+            catalog_is_complete: false,
+            ignores_preferences: false,
+            relaxes_min_values: false,
+            default_spreads: Vec::new(),
+            dry_run: false,
             seed: 0,
         }
+    }
+}
+
+/// Karpenter's feature gates. One that only lets a user's objects take effect is on unless it is set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gates {
+    /// `NodeRepair`.
+    pub node_repair: bool,
+    /// `ReservedCapacity`.
+    pub reserved_capacity: bool,
+    /// `NodeOverlay`.
+    pub node_overlay: bool,
+    /// `StaticCapacity`.
+    pub static_capacity: bool,
+    /// `CapacityBuffer`.
+    pub capacity_buffer: bool,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self {
+            node_repair: false,
+            reserved_capacity: true,
+            node_overlay: true,
+            static_capacity: true,
+            capacity_buffer: true,
+        }
+    }
+}
+
+/// A node is unhealthy while a condition has this status, and is replaced once that has lasted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepairRule {
+    /// The condition's type.
+    pub condition: Name,
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    /// How long it is put up with.
+    pub toleration: SignedDuration,
+}
+
+impl RepairRule {
+    /// A rule that waits so many minutes.
+    pub fn new(condition: &str, status: Option<bool>, minutes: i64) -> Self {
+        Self { condition: condition.into(), status, toleration: SignedDuration::from_mins(minutes) }
     }
 }
 
@@ -41,9 +111,11 @@ impl Default for Config {
 pub enum Steering {
     /// Not at all: only drains that suit kube-scheduler's own choices are planned.
     Off,
-    /// By preferred node affinity.
+    /// By preferred node affinity, and by nomination too once kube-scheduler scores only a sample of the nodes.
     #[default]
+    Auto,
+    /// By preferred node affinity.
     Affinity,
-    /// By that, and by a scheduling gate that holds the pod until it is nominated to its node.
+    /// By affinity, and by a scheduling gate that holds the pod until it is nominated to its node.
     Nominate,
 }

@@ -3,30 +3,38 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Kind, Launch, Name, Node, Plan, SignedDuration, Timestamp, keys};
+use tenon_model::{
+    Change, DisruptionRules, Kept, KeptReason, Kind, Launch, Move, Name, Node, Plan, SignedDuration, Timestamp, keys,
+};
 
 use crate::outbox::{Errand, about};
 use crate::projection::Purpose;
 use crate::slots::{Holder, Slot, Stage};
 use crate::steps::Step;
-use crate::{Action, Controller, Outcome};
+use crate::{Controller, Fact, Outcome};
 
 /// The least time between plans.
 const INTERVAL: SignedDuration = SignedDuration::from_secs(15);
 /// The same while steps run, unless one has failed.
 const BUSY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+/// The same if only a few pods have come and gone.
+const IDLE_INTERVAL: SignedDuration = SignedDuration::from_mins(15);
 const REPORT_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
-/// A node that a plan has filled is not drained for this long, unless demand falls, so that no pod moves twice.
-const SETTLING: SignedDuration = SignedDuration::from_mins(30);
 /// A plan lapses when this many of its steps have failed,
 const MOST_FAILURES: u32 = 3;
 /// or when the number of pods has changed by this percentage, and by at least so many.
-const MOST_DRIFT: (usize, usize) = (5, 10);
+const MOST_CHANGE: (usize, usize) = (5, 10);
 
 #[derive(Debug, Default)]
 pub(crate) struct Consolidation {
     /// Whether the cluster has changed since the last plan was asked for.
     pub stale: bool,
+    /// Whether it has in a way that is unlikely to let a node go.
+    is_dated: bool,
+    /// Whether a PodDisruptionBudget held a node in the last plan.
+    waits_for_pdbs: bool,
+    /// The machines that would go if their pods could.
+    pinned: BTreeSet<Name>,
     /// When something that held a node in the last plan ends.
     revisit: Option<Timestamp>,
     planning: Option<Asked>,
@@ -36,8 +44,7 @@ pub(crate) struct Consolidation {
     report_is_stale: bool,
     failures: u32,
     pods_planned_for: usize,
-    drift: isize,
-    filled: BTreeMap<Name, Timestamp>,
+    pods_gained: isize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +61,25 @@ impl Consolidation {
         self.planning.is_some()
     }
 
-    fn revisit_by(&mut self, at: Timestamp) {
+    pub fn is_pinned(&self, machine: &Name) -> bool {
+        self.pinned.contains(machine)
+    }
+
+    pub fn observe_change(&mut self, is_notable: bool) {
+        self.stale |= is_notable;
+        self.is_dated = true;
+    }
+
+    /// A PodDisruptionBudget that allowed no eviction allows one again.
+    pub fn observe_reopening(&mut self) {
+        self.observe_change(self.waits_for_pdbs);
+    }
+
+    pub fn wait_until(&mut self, at: Timestamp) {
+        self.not_before = self.not_before.max(at);
+    }
+
+    pub fn revisit_by(&mut self, at: Timestamp) {
         self.revisit = Some(self.revisit.map_or(at, |known| known.min(at)));
     }
 }
@@ -64,15 +89,16 @@ impl Controller {
     pub(crate) fn consolidate(&mut self) {
         let (now, own) = (self.now, &mut self.consolidation);
         own.stale |= own.revisit.take_if(|at| self.out.is_due(now, *at)).is_some();
+        own.stale |= own.is_dated && own.last_plan.is_none_or(|last| self.out.is_due(now, last + IDLE_INTERVAL));
         own.report_is_stale |= own.stale;
-        if own.planning.is_some() {
+        if own.planning.is_some() || self.is_blind {
             return;
         }
         let is_running = self.steps.running().next().is_some();
         let interval = if is_running && own.failures == 0 { BUSY_INTERVAL } else { INTERVAL };
         let next_plan = own.last_plan.map_or(now, |last| last + interval).max(own.not_before);
-        let to_act = own.stale && !self.steps.has_queued() && self.out.is_due(now, next_plan);
-        let observes = self.cluster.pools.keys().any(|pool| self.is_observed(pool));
+        let to_act = own.stale && !self.is_paused && !self.steps.has_queued() && self.out.is_due(now, next_plan);
+        let observes = self.cluster.pools.keys().any(|pool| self.is_observed(pool)) && !self.is_paused;
         let own = &self.consolidation;
         let to_report = observes && own.report_is_stale && !to_act && self.out.is_due(now, own.next_report);
         if (to_act || to_report) && self.knows_steering() {
@@ -80,16 +106,33 @@ impl Controller {
         }
     }
 
+    /// In a dry run: plans the whole cluster, pending pods included, when it has changed.
+    pub(crate) fn rehearse(&mut self) {
+        let (now, own) = (self.now, &mut self.consolidation);
+        own.stale |= own.revisit.take_if(|at| self.out.is_due(now, *at)).is_some();
+        let has_changed = own.stale || own.is_dated || self.provisioning.has_arrivals();
+        if !has_changed || own.planning.is_some() || self.is_blind || !self.out.is_due(now, own.next_report) {
+            return;
+        }
+        (own.stale, own.is_dated, own.next_report) = (false, false, now + BUSY_INTERVAL);
+        own.planning = Some(Asked::ToReport);
+        self.provisioning.close_batch();
+        self.ask_planner(Errand::Consolidate, self.project(Purpose::Provisioning), self.request());
+    }
+
     fn ask_for_plan(&mut self, asked: Asked) {
         let (now, mut request) = (self.now, self.request());
+        request.outlooks = self.outlooks(true);
         let own = &mut self.consolidation;
         if asked == Asked::ToAct {
-            (own.stale, own.revisit, own.last_plan, own.failures, own.drift) = (false, None, Some(now), 0, 0);
+            (own.stale, own.revisit, own.last_plan, own.failures, own.pods_gained) = (false, None, Some(now), 0, 0);
+            own.is_dated = false;
             self.pdbs.prune(now);
             self.steps.poke();
             request.busy = self.busy_machines();
             let is_candidate = |node: &&Arc<Node>| node.labels.get(keys::NODE_POOL).is_some();
             if self.cluster.nodes().values().filter(is_candidate).all(|node| request.busy.contains(&node.name)) {
+                self.mark_pinned(&[]);
                 // A report may be due as well.
                 return self.out.wake_at(now);
             }
@@ -97,20 +140,21 @@ impl Controller {
             (own.report_is_stale, own.next_report) = (false, now + REPORT_INTERVAL);
         }
         self.consolidation.planning = Some(asked);
-        let cluster = Box::new(self.project(Purpose::Consolidation));
-        self.out.send(Errand::Consolidate, Action::Plan { cluster, catalog: self.catalog.clone(), request });
+        let mut cluster = self.project(Purpose::Consolidation);
+        self.add_history(&mut cluster, &mut request);
+        self.ask_planner(Errand::Consolidate, cluster, request);
     }
 
     /// The machines that the next plan must keep. Sets the time to plan again when the first of them is free.
     fn busy_machines(&mut self) -> BTreeSet<Name> {
         let now = self.now;
-        self.consolidation.filled.retain(|_, at| *at + SETTLING > now);
-        let mut ends: Vec<Timestamp> =
-            self.consolidation.filled.values().map(|at| *at + SETTLING).max().into_iter().collect();
-        let mut busy: BTreeSet<Name> = self.consolidation.filled.keys().cloned().collect();
+        let (mut busy, more_moves) = self.nodes_out_of_moves();
+        let rules = DisruptionRules::new(&self.cluster, now);
+        busy.retain(|id| self.cluster.machine(id).is_none_or(|machine| rules.retirement(&machine).is_none()));
+        let mut ends: Vec<Timestamp> = more_moves.into_iter().chain(self.market.next_change(now)).collect();
         let mut stopped = BTreeSet::new();
         for pool in self.cluster.pools.keys().cloned().collect::<Vec<_>>() {
-            let halt = self.halted_until(&pool);
+            let halt = self.halted_until(&pool).max(self.stabilizing_until(&pool));
             ends.extend(halt);
             if halt.is_some() || self.is_observed(&pool) {
                 stopped.insert(pool);
@@ -137,8 +181,17 @@ impl Controller {
     pub(crate) fn finish_consolidation(&mut self, outcome: Outcome) {
         self.steps.poke();
         match (self.consolidation.planning.take(), outcome) {
-            (Some(Asked::ToAct), Outcome::Planned(plan)) => self.enqueue(&plan),
-            (Some(Asked::ToReport), Outcome::Planned(plan)) => self.report(&plan),
+            (Some(asked @ (Asked::ToAct | Asked::ToReport)), Outcome::Planned(plan)) => {
+                if let Some(at) = plan.kept.iter().filter_map(|kept| kept.hold.until).min() {
+                    self.consolidation.revisit_by(at);
+                }
+                if asked == Asked::ToAct {
+                    self.enqueue(&plan);
+                } else {
+                    self.report(&plan);
+                }
+                self.out.facts.push_back(Fact::Planned(plan.into()));
+            }
             (_, Outcome::Planned(_)) => {}
             (_, outcome) => {
                 self.consolidation.revisit_by(self.now + BUSY_INTERVAL);
@@ -147,20 +200,12 @@ impl Controller {
         }
     }
 
-    fn report(&mut self, plan: &Plan) {
-        for step in &plan.steps {
-            let Some(drain) = step.drain.as_ref().filter(|drain| self.is_observed(&drain.pool)) else { continue };
-            let (price, pods) = (drain.price.hourly.dollars(), step.moves.len());
-            let message = format!("in the mode Active it would be removed (${price:.3}/h), moving {pods} pods");
-            self.out.info("WouldDisrupt", about(Kind::Node, &drain.node), message);
-        }
-    }
-
     fn enqueue(&mut self, plan: &Plan) {
-        if let Some(at) = plan.kept.iter().filter_map(|kept| kept.hold.until).min() {
-            self.consolidation.revisit_by(at);
-        }
+        self.report_blockers(plan);
         self.consolidation.pods_planned_for = plan.pods;
+        self.consolidation.waits_for_pdbs =
+            plan.kept.iter().any(|kept| kept.hold.reason == KeptReason::PodDisruptionBudget);
+        self.mark_pinned(&plan.kept);
         let drains = plan.steps.iter().filter(|step| step.drain.is_some()).count();
         if drains == 0 {
             return;
@@ -171,12 +216,27 @@ impl Controller {
             claims.insert(&planned.name, launch.name.clone());
             self.steps.launches.insert(launch.name.clone(), launch);
         }
+        let is_real = |planned: &&Move| self.cluster.pod(&planned.pod).is_some();
+        let real: Vec<&Move> = plan.moves().filter(is_real).collect();
+        // The plan's evictions include the moves of ghosts, which restart nothing.
+        let mut changes: Vec<Change> = plan.changes.iter().map(|it| Change { evictions: 0, ..it.clone() }).collect();
+        for step in plan.steps.iter().filter(|step| step.drain.is_some()) {
+            if let Some(change) = changes.get_mut(step.change) {
+                change.evictions += step.moves.iter().filter(is_real).count();
+            }
+        }
+        let inhabited: BTreeSet<&Name> = real.iter().map(|planned| &planned.to).collect();
         let mut ids = BTreeMap::new();
         for (position, planned) in plan.steps.iter().enumerate() {
             let Some(drain) = &planned.drain else { continue };
             let source = self.id_of(&drain.node);
             let mut step = Step::new(source.clone(), drain.pool.clone(), drain.reason, self.now);
             step.after = planned.after.iter().filter_map(|position| ids.get(position).copied()).collect();
+            (step.price, step.why) = (drain.price.hourly, self.motive(planned, changes.get(planned.change)));
+            let launches = planned.moves.iter().map(|planned| &planned.to).filter(|to| !inhabited.contains(to));
+            let launches = launches.chain(&planned.reserves);
+            step.reserves =
+                launches.filter_map(|to| claims.get(to).cloned()).collect::<BTreeSet<_>>().into_iter().collect();
             let id = self.steps.add(step);
             ids.insert(position, id);
             self.machines.touch(&source);
@@ -189,11 +249,26 @@ impl Controller {
                 }
             }
         }
-        let (before, after, pods) = (plan.cost.before.dollars(), plan.cost.after.dollars(), plan.evictions());
+        let (before, after, pods) = (plan.cost.before.dollars(), plan.cost.after.dollars(), real.len());
         let launches = claims.len();
         let message =
             format!("${before:.2}/h to ${after:.2}/h: remove {drains} nodes, launch {launches}, move {pods} pods");
         self.out.info("Consolidating", None, message);
+    }
+
+    /// Has kube-scheduler avoid the nodes that are worth removing, so that they empty while their pods hold them.
+    pub(crate) fn mark_pinned(&mut self, kept: &[Kept]) {
+        let mut pinned = BTreeSet::new();
+        for kept in kept.iter().filter(|kept| kept.worth_removing) {
+            let id = self.id_of(&kept.node);
+            if !self.consolidation.is_pinned(&id) {
+                let message = format!("it is worth removing, so new pods avoid it: {}", kept.hold.message);
+                self.out.info("Pinned", about(Kind::Node, &kept.node), message);
+            }
+            pinned.insert(id);
+        }
+        pinned.symmetric_difference(&self.consolidation.pinned).for_each(|id| self.machines.touch(id));
+        self.consolidation.pinned = pinned;
     }
 
     /// Forgets the steps that have not begun, and plans again.
@@ -201,14 +276,13 @@ impl Controller {
         self.drop_queued_steps();
         let own = &mut self.consolidation;
         own.stale = true;
-        own.filled.clear();
         own.planning = own.planning.map(|_| Asked::InVain);
     }
 
     /// A plan made while the source is avoided would fill it, so a short back-off is waited out.
     pub(crate) fn count_failed_step(&mut self, avoided_until: Option<Timestamp>) {
         if let Some(end) = avoided_until.filter(|end| *end <= self.now + BUSY_INTERVAL) {
-            self.consolidation.not_before = end.max(self.consolidation.not_before);
+            self.consolidation.wait_until(end);
         }
         self.consolidation.stale = true;
         self.consolidation.failures += 1;
@@ -218,24 +292,14 @@ impl Controller {
     }
 
     /// A pod that no plan had foreseen came to the machine, or left it.
-    pub(crate) fn observe_demand(&mut self, machine: &Name, came: bool) {
+    pub(crate) fn observe_newcomer(&mut self, machine: &Name, came: bool) {
         let own = &mut self.consolidation;
-        own.stale = true;
-        own.drift += if came { 1 } else { -1 };
-        if !came {
-            own.filled.remove(machine);
-        }
-        let most = (own.pods_planned_for * MOST_DRIFT.0 / 100).max(MOST_DRIFT.1);
-        if own.drift.unsigned_abs() > most && self.steps.has_queued() {
+        own.observe_change(!came && own.is_pinned(machine));
+        own.pods_gained += if came { 1 } else { -1 };
+        let most = (own.pods_planned_for * MOST_CHANGE.0 / 100).max(MOST_CHANGE.1);
+        if own.pods_gained.unsigned_abs() > most && self.steps.has_queued() {
+            own.stale = true;
             self.drop_queued_steps();
-        }
-    }
-
-    /// Unsteered pods land where kube-scheduler likes, which says nothing about a node being worth keeping.
-    pub(crate) fn mark_filled(&mut self, machine: &Name) {
-        let was_to_go = self.paces.values().any(|pace| pace.state.avoided.contains_key(machine));
-        if self.is_steering() && !self.steps.has_source(machine) && !was_to_go {
-            self.consolidation.filled.insert(machine.clone(), self.now);
         }
     }
 

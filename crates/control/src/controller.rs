@@ -5,16 +5,23 @@ use std::sync::Arc;
 
 use tenon_model::{Catalog, Cluster, Key, Name, Pod, Timestamp};
 
+use crate::collection::Collection;
 use crate::consolidation::Consolidation;
 use crate::gates::Gate;
 use crate::machines::Machines;
+use crate::market::Market;
 use crate::outbox::{Errand, Outbox};
 use crate::pace::{Pace, PdbLedger};
+use crate::placeholders::Placeholders;
+use crate::pools::Pools;
+use crate::protections::Protections;
 use crate::provisioning::Provisioning;
 use crate::slots::Slots;
+use crate::stabilization::Demands;
 use crate::steering::Webhook;
 use crate::steps::Steps;
-use crate::{Action, Aim, Config, Event, Notice, Outcome, Ticket};
+use crate::surges::Surges;
+use crate::{Action, Aim, Config, Event, Fact, Notice, Outcome, Ticket};
 
 /// The control loop.
 ///
@@ -37,8 +44,18 @@ pub struct Controller {
     pub(crate) pdbs: PdbLedger,
     pub(crate) webhook: Webhook,
     pub(crate) gates: BTreeMap<Key, Gate>,
+    pub(crate) demands: Demands,
+    pub(crate) market: Market,
+    pub(crate) placeholders: Placeholders,
+    pub(crate) protections: Protections,
+    pub(crate) surges: Surges,
     /// Machines launched for a step that no longer needs them.
     pub(crate) spares: BTreeSet<Name>,
+    pub(crate) pools: Pools,
+    pub(crate) collection: Collection,
+    pub(crate) is_paused: bool,
+    /// Whether its picture of the cluster may be out of date.
+    pub(crate) is_blind: bool,
     pub(crate) synced: bool,
     stopping: bool,
 }
@@ -60,7 +77,16 @@ impl Controller {
             pdbs: PdbLedger::default(),
             webhook: Webhook::default(),
             gates: BTreeMap::new(),
+            demands: Demands::new(),
+            market: Market::default(),
+            placeholders: Placeholders::default(),
+            protections: Protections::default(),
+            surges: Surges::default(),
             spares: BTreeSet::new(),
+            pools: Pools::default(),
+            collection: Collection::default(),
+            is_paused: false,
+            is_blind: false,
             synced: false,
             stopping: false,
             config,
@@ -73,16 +99,23 @@ impl Controller {
         match event {
             Event::Applied(object) => self.observe(object),
             Event::Removed(kind, key) => self.observe_removal(kind, &key),
-            Event::Catalog(catalog) => {
-                self.catalog = catalog;
-                self.observe_new_terms();
-            }
+            Event::Catalog(catalog) => self.observe_catalog(catalog),
+            Event::Interrupted(provider_id) => self.observe_interruption(&provider_id),
             Event::Restored(pool, state) if !self.synced => drop(self.paces.insert(pool, Pace::restored(state))),
             Event::Synced if !self.synced => {
                 self.synced = true;
-                self.resume_steps();
+                self.observe_new_terms();
+                if !self.config.dry_run {
+                    self.resume_steps();
+                }
+                self.learn_from_fleet();
             }
             Event::Restored(..) | Event::Synced => {}
+            Event::Warned(warning) => self.observe_warning(&warning),
+            Event::Drifted(claim, drift) => self.observe_provider_drift(&claim, drift),
+            Event::OutOfStock(offerings) => self.run_out_of(offerings),
+            Event::Paused(is_paused) => self.set_paused(is_paused),
+            Event::Stale(is_stale) => self.set_blind(is_stale),
             Event::Finished(ticket, outcome) => self.finish(ticket, outcome),
         }
     }
@@ -100,12 +133,24 @@ impl Controller {
         if !self.synced || self.stopping {
             return;
         }
+        if self.config.dry_run {
+            self.tend_market();
+            return self.rehearse();
+        }
         self.tend_gates();
+        self.tend_market();
+        self.tend_collection();
+        self.tend_pools();
+        self.tend_demand();
+        self.tend_surges();
         self.tend_steps();
         self.tend_batches();
         self.tend_machines();
+        self.tend_placeholders();
+        self.tend_protections();
         self.provision();
         self.consolidate();
+        self.save_states();
     }
 
     /// The next thing to do.
@@ -118,15 +163,30 @@ impl Controller {
         self.out.notices.pop_front()
     }
 
+    /// The next thing to count.
+    pub fn poll_fact(&mut self) -> Option<Fact> {
+        self.out.facts.pop_front()
+    }
+
+    /// What plans may launch, and at what price.
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
     /// When to call [`advance`](Self::advance) if no event comes first.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.out.alarm
     }
 
-    /// Starts nothing new from now on, and asks to lift every gate. The driver runs those actions, then exits.
+    /// Starts nothing new from now on, and asks to lift every gate and hand back every released pod. The driver runs
+    /// those actions, then exits.
     pub fn shut_down(&mut self) {
         self.stopping = true;
+        if self.config.dry_run {
+            return;
+        }
         self.lift_all_gates();
+        self.hand_back_all();
     }
 
     /// The cluster as the loop knows it.
@@ -139,18 +199,22 @@ impl Controller {
         match errand {
             Errand::Provision => self.finish_provisioning(outcome),
             Errand::Consolidate => self.finish_consolidation(outcome),
-            Errand::Start(id) if matches!(outcome, Outcome::Gone) => {
-                self.finish_machine_write(&id, Outcome::Refused("something that it needs does not exist".to_owned()));
-            }
-            Errand::Machine(id) | Errand::Start(id) => self.finish_machine_write(&id, outcome),
+            Errand::Start(id) => self.finish_start(&id, outcome),
+            Errand::Machine(id) => self.finish_machine_write(&id, outcome),
+            Errand::Census(id) => self.finish_census(&id, outcome),
+            Errand::ListInstances => self.finish_listing(outcome),
+            Errand::Collect(provider_id) => self.finish_collecting(&provider_id, &outcome),
+            Errand::Pool(pool) => self.finish_pool_write(&pool, &outcome),
             Errand::Terminate(id) => self.finish_terminate(&id, outcome),
             Errand::Drain(id, pod) => self.finish_drain_eviction(&id, pod, &outcome),
             Errand::Move(slot, pdb) => self.finish_eviction(slot, pdb, &outcome),
             Errand::Tolerate(slot) => self.finish_toleration(slot, &outcome),
             Errand::Nominate(pod) => self.finish_nomination(&pod),
             Errand::LiftGate(pod) => self.finish_lift(&pod, &outcome),
+            Errand::Surge(pod, write) => self.finish_surge_write(&pod, write, &outcome),
+            Errand::Placeholder(node, was_creation) => self.finish_placeholder_write(node, was_creation, &outcome),
             Errand::Probe => self.finish_probe(&outcome),
-            Errand::Save(pool, state) => self.finish_save(&pool, state, &outcome),
+            Errand::Save(pool, state) => self.finish_save(&pool, *state, &outcome),
         }
     }
 }

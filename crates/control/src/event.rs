@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Key, Kind, Labels, Name, Object, Plan, Resources};
+use tenon_model::{Catalog, Drift, Key, Kind, Labels, Name, Object, OfferingId, Plan, Resources, Timestamp};
 
 use crate::{NodePoolState, Ticket};
 
@@ -20,8 +20,46 @@ pub enum Event {
     Restored(Name, NodePoolState),
     /// Every kind has been listed once, and the catalog and stored states are in. The loop does nothing before.
     Synced,
+    /// The provider is about to take back the spot instance with this provider ID.
+    Interrupted(Name),
+    /// The provider has other news of an instance.
+    Warned(Warning),
+    /// The provider has found that the claim of this name differs from its node class, or no longer does.
+    Drifted(Name, Option<Drift>),
+    /// The provider found no capacity for these offerings, perhaps in a launch that succeeded with another.
+    OutOfStock(Vec<OfferingId>),
+    /// Whether an operator has paused voluntary disruption.
+    Paused(bool),
+    /// Whether the picture of the cluster may be out of date, as while a watch is broken. Nothing voluntary happens then.
+    Stale(bool),
     /// An action has ended.
     Finished(Ticket, Outcome),
+}
+
+/// Bad news of an instance.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    /// The instance.
+    pub provider_id: Name,
+    /// Karpenter's label for it in metrics, such as `scheduled_change`.
+    pub kind: &'static str,
+    /// The reason of the event, such as `InstanceUnhealthy`.
+    pub reason: &'static str,
+    /// What to do.
+    pub urgency: Urgency,
+}
+
+/// What a [`Warning`] calls for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// Only an event.
+    Note,
+    /// Replace the node within the budgets, as if it had drifted.
+    Replace,
+    /// Delete its claim.
+    Delete,
+    /// Delete its claim, and wait for no pod.
+    DeleteNow,
 }
 
 /// How an action ended.
@@ -34,6 +72,10 @@ pub enum Outcome {
     Stored(Object),
     /// The provider runs this instance for the claim.
     Launched(Instance),
+    /// The provider IDs of its instances, and when each was launched.
+    Listed(Vec<(Name, Timestamp)>),
+    /// The UIDs of a node's pods.
+    Occupants(Vec<Name>),
     /// The planner's answer.
     Planned(Box<Plan>),
     /// The object or instance does not exist, or another has taken its name.
@@ -53,6 +95,10 @@ pub struct Instance {
     pub provider_id: Name,
     /// The labels of its type and offering.
     pub labels: Labels,
+    /// Annotations for its claim.
+    pub annotations: Labels,
+    /// The image that it runs.
+    pub image_id: Option<Name>,
     /// Its predicted capacity.
     pub capacity: Resources,
     /// Its predicted allocatable.

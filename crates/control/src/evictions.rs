@@ -1,11 +1,13 @@
 //! Evicts a step's pods as fast as is safe, and watches that they come back.
 
-use tenon_model::{Key, Kind, Name, Pod, SignedDuration, Spread, keys};
+use std::sync::Arc;
+
+use tenon_model::{DisruptionReason, Key, Kind, Name, Pod, SignedDuration, Spread, keys};
 
 use crate::outbox::{Errand, back_off};
 use crate::slots::{Holder, Slot, SlotId, Stage, StepId};
 use crate::steps::Step;
-use crate::{Action, Controller, Outcome, Target};
+use crate::{Action, Controller, Fact, Outcome, Target};
 
 /// Evicted pods without a bound replacement. More would only queue up in the control plane, missing all the while.
 const MOST_AIRBORNE: usize = 24;
@@ -56,7 +58,7 @@ impl Controller {
             let Some(pod) = self.slots.get(slot_id).filter(|_| allowed > 0).map(|slot| slot.pod.clone()) else { break };
             let is_next = !ahead.iter().any(|other| must_follow(&pod, other))
                 && (!depends_on_others(&pod) || (position == 0 && is_quiet));
-            if is_next && self.try_evicting(slot_id, step)? {
+            if is_next && self.try_evicting(slot_id, id, step)? {
                 allowed -= 1;
             }
             if depends_on_others(&pod) {
@@ -73,21 +75,27 @@ impl Controller {
         let (settings, now) = (self.settings(pool), self.now);
         let unready = self.slots.evicted().count();
         let airborne = self.slots.evicted().filter(|(_, slot)| slot.is_airborne()).count();
+        let released = self.surges.due(pool).count();
         let pace = self.pace(pool);
         let most_unready = MOST_UNREADY.max(settings.evictions_per_minute(pace.pods) as usize / 4);
-        let by_rate = pace.evictions_left(&settings, now);
+        let by_rate = pace.evictions_left(&settings, now).saturating_sub(released);
         by_rate.min(MOST_AIRBORNE.saturating_sub(airborne)).min(most_unready.saturating_sub(unready))
     }
 
-    fn try_evicting(&mut self, id: SlotId, step: &Step) -> Result<bool, String> {
+    fn try_evicting(&mut self, id: SlotId, step_id: StepId, step: &Step) -> Result<bool, String> {
         let Some(slot) = self.slots.get(id).filter(|slot| slot.checked && slot.not_before <= self.now) else {
             return Ok(false);
         };
         let Some(pod) = self.cluster.pod(&slot.pod.key).cloned() else { return Ok(false) };
         if pod.is_protected(self.now) {
-            return Err(format!("{} may not be disrupted", pod.key));
+            return self
+                .overrules_pods(step_id)
+                .then_some(false)
+                .ok_or_else(|| format!("{} may not be disrupted", pod.key));
         }
-        let pdb = slot.pdb.as_ref().and_then(|key| self.cluster.pdbs.get(key)).filter(|pdb| pdb.charges(&pod));
+        let starts_first = self.starts_first(&pod, &step.pool);
+        let pdb = slot.pdb.as_ref().and_then(|key| self.cluster.pdbs.get(key));
+        let pdb = pdb.filter(|pdb| pdb.charges(&pod) && !starts_first);
         let is_spent = |allowed: u32, key: &Key| allowed as usize <= self.pdbs.unseen(key, self.now);
         if pdb.is_some_and(|pdb| pdb.disruptions_allowed.is_some_and(|allowed| is_spent(allowed, &pdb.key))) {
             return Ok(false);
@@ -96,16 +104,21 @@ impl Controller {
         if !self.is_slot_sound(id) {
             return self.repair(id).then_some(false).ok_or_else(|| format!("{} has lost its room on {to}", pod.key));
         }
-        if !self.awaits_pods(&to) {
+        if !self.awaits_pods(&to) || !self.is_recorded(step_id, step, &pod) {
             return Ok(false);
         }
-        pdb.iter().for_each(|pdb| self.pdbs.ask(pdb, now));
-        self.pace(&step.pool).count_eviction(now);
-        self.out.send(Errand::Move(id, pdb), Action::Evict(Target::new(pod.key.clone(), &pod.uid)));
-        self.slots.update(id, |slot| (slot.pod, slot.stage, slot.since, slot.aimed) = (pod, Stage::Open, now, false));
-        if let Some(Holder::Step(step)) = self.slots.get(id).map(|slot| slot.holder) {
-            self.steps.update(step, |step| step.evicted += 1);
+        if !starts_first {
+            pdb.iter().for_each(|pdb| self.pdbs.ask(pdb, now));
+            self.count_eviction(&step.pool, &pod);
+            self.out.send(Errand::Move(id, pdb), Action::Evict(Target::new(pod.key.clone(), &pod.uid)));
+        } else if !self.try_releasing(id, step_id, &pod)? {
+            return Ok(false);
         }
+        self.steps.update(step_id, |step| {
+            step.evicted += 1;
+            step.departed.insert(pod.uid.clone());
+        });
+        self.slots.update(id, |slot| (slot.pod, slot.stage, slot.since, slot.aimed) = (pod, Stage::Open, now, false));
         Ok(true)
     }
 
@@ -115,6 +128,9 @@ impl Controller {
         let is_running = self.cluster.pod(&pod.key).is_some_and(|known| known.uid == pod.uid && known.is_active());
         let Some(why) = outcome.fault().filter(|_| is_running) else {
             self.steps.update(step, |step| step.since = self.now);
+            if let Some((pool, reason)) = self.steps.get(step).map(|step| (step.pool.clone(), step.reason)) {
+                self.note_eviction(pool, pod.key.clone(), Some(reason));
+            }
             if pod.owner.is_none() {
                 self.slots.remove(id);
             }
@@ -122,7 +138,14 @@ impl Controller {
         };
         // Any pod that took the slot meanwhile was not this one's replacement.
         let (slot, now) = (self.slots.get(id).cloned(), self.now);
-        self.steps.update(step, |step| step.evicted = step.evicted.saturating_sub(1));
+        self.steps.update(step, |step| {
+            step.evicted = step.evicted.saturating_sub(1);
+            step.departed.remove(&pod.uid);
+        });
+        let was_denied = !matches!(outcome, Outcome::Failed(_));
+        if let Some(pool) = self.steps.get(step).filter(|_| was_denied).map(|step| step.pool.clone()) {
+            self.uncount_eviction(&pool, &pod);
+        }
         self.slots.update(id, |slot| {
             slot.failures += 1;
             (slot.stage, slot.not_before) = (Stage::Booked, now + back_off(FIRST_RETRY, slot.failures, LONGEST_RETRY));
@@ -137,6 +160,13 @@ impl Controller {
         }
     }
 
+    /// Tells of an eviction that went through. `reason` is its step's, if it has one.
+    pub(crate) fn note_eviction(&mut self, pool: Name, pod: Key, reason: Option<DisruptionReason>) {
+        let message = reason.map_or("its node is being deleted", DisruptionReason::as_str).to_owned();
+        self.out.info("Evicted", Some((Kind::Pod, pod)), message);
+        self.out.facts.push_back(Fact::Evicted { pool, reason });
+    }
+
     /// Deals with replacements that are overdue.
     pub(crate) fn review_evicted_pods(&mut self) {
         let mut overdue = Vec::new();
@@ -144,7 +174,8 @@ impl Controller {
             slot.pdb.iter().for_each(|pdb| self.pdbs.keep_in_use(pdb, self.now));
             let age = slot.since.duration_until(self.now);
             // The old pod holds its volumes, its anti-affinity and, in a StatefulSet, its name.
-            let lingers = || self.cluster.pod(&slot.pod.key).is_some_and(|pod| pod.uid == slot.pod.uid);
+            let is_old = |pod: &Arc<Pod>| pod.uid == slot.pod.uid && pod.released_from().is_none();
+            let lingers = || self.cluster.pod(&slot.pod.key).is_some_and(is_old);
             let is_stuck = |key| self.cluster.pod(key).is_some_and(|pod| pod.unschedulable);
             let is_overdue = match &slot.stage {
                 Stage::Open => age >= if lingers() { READY_TIMEOUT } else { REPLACEMENT_TIMEOUT },

@@ -11,6 +11,28 @@ use crate::{Action, Controller, Outcome, Target};
 const LONGEST_GATE: SignedDuration = SignedDuration::from_secs(5);
 const RETRY: SignedDuration = SignedDuration::from_secs(1);
 
+/// Kubernetes does not promise that nominations are followed. They are given up when so many more miss than hit.
+const MOST_MISSES: u32 = 50;
+
+/// By how many the recent misses of nominated pods outnumber the hits.
+#[derive(Debug, Default)]
+pub(crate) struct Nominations(u32);
+
+impl Nominations {
+    pub fn have_failed(&self) -> bool {
+        self.0 >= MOST_MISSES
+    }
+
+    /// Counts a landing. Returns whether nominations are given up on it.
+    pub fn count(&mut self, is_hit: bool) -> bool {
+        if self.have_failed() {
+            return false;
+        }
+        self.0 = self.0.saturating_add_signed(if is_hit { -1 } else { 1 });
+        self.have_failed()
+    }
+}
+
 /// A pod that has Tenon's scheduling gate.
 #[derive(Debug)]
 pub(crate) struct Gate {
@@ -66,5 +88,19 @@ impl Controller {
             gate.lift_at = Some(self.now + RETRY);
             self.out.warn("GateNotLifted", Some((Kind::Pod, pod.clone())), why.to_owned());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nominations_are_given_up_once_and_only_when_most_miss() {
+        let given_up = |hit_every: u32| {
+            let mut nominations = Nominations::default();
+            (0..1000).filter(|at| nominations.count(at % hit_every == 0)).count()
+        };
+        assert_eq!([1, 2, 4].map(given_up), [0, 0, 1]);
     }
 }

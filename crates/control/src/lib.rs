@@ -2,40 +2,70 @@
 //!
 //! [`Controller`] owns the cluster and everything that is under way. Its concerns, each in a module:
 //!
-//! - **Machines** (`machines`, `lifecycle`, `termination`, `claims`) follow what the others want of them, and are the
-//!   only writers of nodes and claims.
+//! - **Machines** (`machines`, `lifecycle`, `status`, `termination`, `claims`, `census`) follow what the others want of
+//!   them, and are the only writers of nodes and claims.
+//! - **Ends** that no plan chooses (`drift`, `health`, `collection`), and **pools** (`pools`, `statics`, `failures`).
 //! - **Provisioning** (`provisioning`, `batches`) finds room for pending pods.
-//! - **Consolidation** (`consolidation`, `steps`, `phases`, `evictions`, `pace`) runs a plan's steps in a window.
+//! - **Consolidation** (`consolidation`, `steps`, `phases`, `evictions`, `surges`, `pace`) runs a plan's steps.
+//!   `record` and `reports` tell of it, and `suspension` stops it.
+//! - **Calm** (`stabilization`, `ghosts`, `swing`, `regret`, `moves`, `market`, `prices`, `allocatable`) tells a
+//!   plan what the past has shown.
+//! - **Headroom** (`placeholders`) is held on every node.
 //! - **Slots** (`slots`, `room`, `projection`, `revalidation`) are the room that plans have set aside.
 //! - **Steering** (`steering`, `gates`) brings pods to their slots.
 
 mod action;
+mod allocatable;
 mod batches;
+mod census;
 mod claims;
+mod collection;
 mod config;
 mod consolidation;
 mod controller;
+mod drift;
 mod event;
 mod evictions;
+mod facts;
+mod failures;
 mod gates;
+mod ghosts;
+mod health;
 mod lifecycle;
 mod machines;
+mod market;
+mod moves;
 mod observe;
 mod outbox;
 mod pace;
 mod phases;
+mod placeholders;
+mod pools;
+mod prices;
 mod projection;
+mod protections;
 mod provisioning;
+mod record;
+mod regret;
+mod reports;
+mod resumption;
 mod revalidation;
 mod room;
 mod slots;
+mod stabilization;
 mod state;
+mod statics;
+mod status;
 mod steering;
 mod steps;
+mod surges;
+mod suspension;
+mod swing;
 mod termination;
 
-pub use action::{Action, Aim, ClaimEdit, NodeEdit, Notice, Target, Ticket};
-pub use config::{Config, Steering};
+pub use action::{Action, Aim, ClaimEdit, NodeEdit, Notice, PoolEdit, Target, Ticket};
+pub use config::{Config, Gates, RepairRule, Steering};
 pub use controller::Controller;
-pub use event::{Event, Instance, Outcome};
-pub use state::NodePoolState;
+pub use event::{Event, Instance, Outcome, Urgency, Warning};
+pub use facts::{Conclusion, Decision, Fact};
+pub use state::{NodePoolState, PAUSE};

@@ -5,10 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Claim, Effect, Kind, Name, Node, NodeClassRef, Object, SignedDuration, Taint, Timestamp, keys};
+use tenon_model::{
+    Claim, Drift, Effect, KeptReason, Kind, Name, Node, NodeClassRef, NodePool, Object, SignedDuration, Taint,
+    Timestamp, keys,
+};
 
+use crate::census::Census;
 use crate::outbox::{Errand, about, back_off, global};
-use crate::{Action, ClaimEdit, Controller, NodeEdit, Outcome, Target};
+use crate::{Action, ClaimEdit, Controller, Fact, NodeEdit, Outcome, Target};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(1);
@@ -31,8 +35,23 @@ pub(crate) struct Memo {
     pub writing: Option<Kind>,
     pub failures: u32,
     pub not_before: Timestamp,
+    /// The earliest time at which it asked to be looked at again.
+    timer: Option<Timestamp>,
     /// Its claim is to be deleted.
     pub condemned: bool,
+    /// None of its pods is waited for.
+    pub is_urgent: bool,
+    /// The provider no longer lists its instance.
+    pub is_lost: bool,
+    /// Why its last launch failed.
+    pub launch_fault: Option<Name>,
+    /// What the provider has said of its drift, if anything.
+    pub provider_drift: Option<Option<Drift>>,
+    /// Whether plans have been told that it expires soon.
+    pub is_expiring: bool,
+    /// Why the last plan could not remove it.
+    pub blocker: Option<KeptReason>,
+    pub census: Census,
     /// Pods are steered to it, so it needs the label.
     pub is_target: bool,
     pub pod_event: Option<Timestamp>,
@@ -44,8 +63,30 @@ impl Machines {
         self.dirty.insert(id.clone());
     }
 
+    /// Only the earliest time is kept, since each look at a machine asks anew for the later ones.
     pub fn touch_at(&mut self, id: &Name, at: Timestamp) {
-        self.timers.insert((at, id.clone()));
+        let timer = &mut self.memo(id).timer;
+        if timer.is_none_or(|known| at < known) {
+            if let Some(later) = timer.replace(at) {
+                self.timers.remove(&(later, id.clone()));
+            }
+            self.timers.insert((at, id.clone()));
+        }
+    }
+
+    /// Whether `at` has come. If not, the machine is looked at again then.
+    pub fn is_due(&mut self, id: &Name, now: Timestamp, at: Timestamp) -> bool {
+        if now < at {
+            self.touch_at(id, at);
+        }
+        now >= at
+    }
+
+    pub fn forget(&mut self, id: &Name) {
+        self.dirty.remove(id);
+        if let Some(at) = self.memos.remove(id).and_then(|memo| memo.timer) {
+            self.timers.remove(&(at, id.clone()));
+        }
     }
 
     pub fn memo(&mut self, id: &Name) -> &mut Memo {
@@ -54,11 +95,6 @@ impl Machines {
 
     pub fn is_condemned(&self, id: &Name) -> bool {
         self.memos.get(id).is_some_and(|memo| memo.condemned)
-    }
-
-    pub fn condemn(&mut self, id: &Name) {
-        self.memo(id).condemned = true;
-        self.touch(id);
     }
 
     pub fn observe_pod(&mut self, id: &Name) {
@@ -70,8 +106,11 @@ impl Machines {
 
 impl Controller {
     pub(crate) fn tend_machines(&mut self) {
-        while self.machines.timers.first().is_some_and(|(at, _)| *at <= self.now) {
-            self.machines.dirty.extend(self.machines.timers.pop_first().map(|(_, id)| id));
+        while self.machines.timers.first().is_some_and(|(at, _)| *at <= self.now)
+            && let Some((_, id)) = self.machines.timers.pop_first()
+        {
+            self.machines.memo(&id).timer = None;
+            self.machines.dirty.insert(id);
         }
         while let Some(id) = self.machines.dirty.pop_first() {
             self.tend_machine(&id);
@@ -81,6 +120,22 @@ impl Controller {
         }
     }
 
+    /// Has the machine deleted. `reason` is Karpenter's label for the cause.
+    pub(crate) fn condemn(&mut self, id: &Name, reason: &'static str) {
+        if !self.is_leaving(id) && self.cluster.claims().get(id).is_some_and(|claim| !claim.uid.is_empty()) {
+            self.out.facts.push_back(Fact::ClaimDisrupted { claim: id.clone(), reason });
+        }
+        self.machines.memo(id).condemned = true;
+        self.machines.touch(id);
+        self.steps.budgets.clear();
+        self.pools.is_dirty = true;
+    }
+
+    /// Has every claim looked at again.
+    pub(crate) fn touch_claims(&mut self) {
+        self.machines.dirty.extend(self.cluster.claims().keys().cloned());
+    }
+
     fn tend_machine(&mut self, id: &Name) {
         let (claim, node) = (self.cluster.claims().get(id).cloned(), self.node_of(id).cloned());
         let memo = self.machines.memo(id);
@@ -88,7 +143,7 @@ impl Controller {
             return;
         }
         if claim.is_none() && node.is_none() {
-            self.machines.memos.remove(id);
+            self.machines.forget(id);
             return self.steps.poke();
         }
         if let Some(at) = Some(memo.not_before).filter(|at| *at > self.now) {
@@ -97,6 +152,9 @@ impl Controller {
         let deleted = claim.as_ref().is_some_and(|claim| claim.deleted_at.is_some())
             || node.as_ref().is_some_and(|node| node.deleted_at.is_some());
         let action = match (&claim, &node) {
+            (None, Some(node)) if !deleted && self.machines.is_condemned(id) => {
+                Some(Action::DeleteNode(node_target(node)))
+            }
             _ if !self.manages(id) => node.and_then(|node| edit_node(&node, self.marks(id, &node, false))),
             _ if deleted => self.terminate(id, claim.as_ref(), node.as_deref()),
             (Some(claim), _) => self.keep_claim(claim, node.as_deref()),
@@ -127,17 +185,22 @@ impl Controller {
         match outcome {
             Outcome::Stored(object) => self.observe_own_write(object),
             Outcome::Launched(instance) => {
-                if let Some(action) = self.record_launch(id, instance) {
-                    self.write(id, action);
+                self.observe_choice(id, &instance.labels);
+                match self.cluster.claims().get(id).cloned() {
+                    Some(claim) => {
+                        let action = self.record_launch(&claim, instance);
+                        self.write(id, action);
+                    }
+                    None => self.collect(instance.provider_id),
                 }
             }
             Outcome::Gone => self.bury(kind, id),
             Outcome::Blocked(why) | Outcome::Refused(why) => {
                 self.retry_later(id, &why);
-                self.give_up_on(id, &why);
+                self.undo_steps_needing(id, &why);
             }
             Outcome::Failed(why) => self.retry_later(id, &why),
-            Outcome::Done | Outcome::Planned(_) => {}
+            Outcome::Done | Outcome::Listed(_) | Outcome::Occupants(_) | Outcome::Planned(_) => {}
         }
     }
 
@@ -156,15 +219,6 @@ impl Controller {
         memo.failures += 1;
         memo.not_before = self.now + back_off(FIRST_RETRY, memo.failures, LONGEST_RETRY);
         self.out.warn("WriteFailed", about(Kind::Claim, id), why.to_owned());
-    }
-
-    /// The API server or the provider will not do what the machine needs.
-    fn give_up_on(&mut self, id: &Name, why: &str) {
-        self.undo_steps_needing(id, why);
-        if self.cluster.claims().get(id).is_some_and(|claim| claim.provider_id.is_none()) {
-            self.machines.condemn(id);
-            self.provisioning.back_off(self.now);
-        }
     }
 
     /// An answer can arrive after the watch has shown the object's deletion, and must not bring it back.
@@ -192,6 +246,7 @@ impl Controller {
         let wanted = [
             (Taint::disrupted(), drained),
             (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), !drained && self.steps.has_source(id)),
+            (Taint::new(keys::PINNED, Effect::PreferNoSchedule), !drained && self.consolidation.is_pinned(id)),
             (awaiting_taint(id), self.provisioning.holds(id)),
         ];
         for (taint, wanted) in wanted.into_iter().filter(|_| managed) {
@@ -234,11 +289,16 @@ impl Controller {
         self.cluster.claims().get(id).is_none_or(|claim| claim.is("Initialized")) && self.node_of(id).is_some()
     }
 
+    /// The pool of a claim, if it exists.
+    pub(crate) fn pool_of(&self, claim: &Claim) -> Option<&Arc<NodePool>> {
+        self.cluster.pools.get(claim.labels.get(keys::NODE_POOL)?)
+    }
+
     pub(crate) fn serves(&self, class: &NodeClassRef) -> bool {
         (&class.group, &class.kind) == (&self.config.node_class.0, &self.config.node_class.1)
     }
 
-    fn manages(&self, id: &Name) -> bool {
+    pub(crate) fn manages(&self, id: &Name) -> bool {
         let (group, kind) = self.config.node_class.clone();
         let class_label = || NodeClassRef { group, kind, name: Name::default() }.label_key();
         match self.cluster.claims().get(id) {
@@ -249,7 +309,7 @@ impl Controller {
 }
 
 pub(crate) fn is_own_taint(taint: &Taint) -> bool {
-    [keys::DISRUPTED, keys::LEAVING_SOON, keys::AWAITING_PODS].contains(&&*taint.key)
+    [keys::DISRUPTED, keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS].contains(&&*taint.key)
 }
 
 /// The taint that only the pods planned for this new machine get to tolerate.

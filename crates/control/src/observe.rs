@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Key, Kind, Name, Node, Object, Pod};
+use tenon_model::{Key, Kind, Name, Node, NodePool, Object, Pod};
 
 use crate::Controller;
 use crate::machines::is_own_taint;
+use crate::slots::Slot;
 
 impl Controller {
     pub(crate) fn observe(&mut self, object: Object) {
@@ -35,23 +36,51 @@ impl Controller {
                     return;
                 }
                 self.consolidation.stale |= old.is_none_or(|old| old.last_pod_event != claim.last_pod_event);
+                let has_turned = old.is_some_and(|old| old.is("Drifted") != claim.is("Drifted"));
                 self.cluster.apply(object);
                 self.observe_machine(&name);
+                if has_turned {
+                    self.observe_drifted();
+                }
             }
             Object::Pdb(pdb) => {
                 let was_closed = self.cluster.pdbs.get(&pdb.key).is_some_and(|old| old.disruptions_allowed == Some(0));
-                self.consolidation.stale |= was_closed && !self.pdbs.is_in_use(&pdb.key, self.now);
+                if was_closed && pdb.disruptions_allowed != Some(0) && !self.pdbs.is_in_use(&pdb.key, self.now) {
+                    self.consolidation.observe_reopening();
+                }
                 self.cluster.apply(object);
                 self.steps.poke();
             }
-            // Their statuses change often, and are not in the model.
-            Object::Pool(pool) if self.cluster.pools.get(&pool.name) == Some(pool) => {}
+            // Statuses change often, and bear on no plan.
+            Object::Pool(pool) if self.cluster.pools.get(&pool.name).is_some_and(|old| has_same_spec(old, pool)) => {
+                self.cluster.apply(object);
+                self.pools.is_dirty = true;
+            }
             Object::Policy(policy) if self.cluster.policies.get(&policy.name) == Some(policy) => {}
             Object::NodeClass(class) if self.cluster.node_classes.get(&class.name) == Some(class) => {}
             Object::DaemonSet(set) if self.cluster.daemon_sets.get(&set.key) == Some(set) => {}
-            Object::Pool(_) | Object::Policy(_) | Object::NodeClass(_) | Object::DaemonSet(_) => {
+            Object::Overlay(_) if !self.config.gates.node_overlay => {}
+            Object::Buffer(_) if !self.config.gates.capacity_buffer => {}
+            Object::Overlay(new) if self.cluster.overlays.get(&new.name).is_some_and(|old| old.same_terms(new)) => {
+                self.cluster.apply(object);
+            }
+            Object::Agreement(new) if self.cluster.agreements.get(&new.name) == Some(new) => {}
+            Object::Buffer(new) if self.cluster.buffers.get(&new.key) == Some(new) => {}
+            Object::Ec2Class(new) if self.cluster.ec2_classes.get(&new.name) == Some(new) => {}
+            Object::Pool(_)
+            | Object::Policy(_)
+            | Object::NodeClass(_)
+            | Object::Ec2Class(_)
+            | Object::DaemonSet(_)
+            | Object::Overlay(_)
+            | Object::Agreement(_)
+            | Object::Buffer(_) => {
                 self.cluster.apply(object);
                 self.observe_new_terms();
+            }
+            Object::Deployment(deployment) => {
+                self.consolidation.stale |= !self.cluster.deployments.contains_key(&deployment.key);
+                self.cluster.apply(object);
             }
             _ => self.cluster.apply(object),
         }
@@ -70,7 +99,14 @@ impl Controller {
                 self.machines.buried.remove(&(kind, key.name.clone()));
                 self.forget(kind, key);
             }
-            Kind::Pool | Kind::Policy | Kind::NodeClass | Kind::DaemonSet => {
+            Kind::Pool
+            | Kind::Policy
+            | Kind::NodeClass
+            | Kind::Ec2Class
+            | Kind::DaemonSet
+            | Kind::Overlay
+            | Kind::Agreement
+            | Kind::Buffer => {
                 self.cluster.remove(kind, key);
                 self.observe_new_terms();
             }
@@ -91,6 +127,7 @@ impl Controller {
         let orphan = self.node_of(&id).map(|node| node.name.clone());
         self.cluster.remove(kind, key);
         self.consolidation.stale = true;
+        self.refill_buffers();
         orphan.iter().chain([&id]).for_each(|id| self.observe_machine(id));
     }
 
@@ -98,12 +135,25 @@ impl Controller {
     pub(crate) fn observe_new_terms(&mut self) {
         self.drop_plan();
         self.reconsider_hopeless_pods();
+        if self.synced {
+            self.restock();
+            self.touch_claims();
+            self.pools.is_dirty = true;
+            self.follow_pools();
+            self.review_placeholders();
+        }
     }
 
     fn observe_machine(&mut self, id: &Name) {
+        // A replica that stands by never looks at its machines, so it must not keep those that are gone.
+        if !self.synced && !self.cluster.claims().contains_key(id) && self.node_of(id).is_none() {
+            return self.machines.forget(id);
+        }
         self.machines.touch(id);
+        self.placeholders.touch(&self.name_of(id));
         self.slots.forget_room(id);
         self.steps.budgets.clear();
+        self.pools.is_dirty = true;
         self.steps.poke();
     }
 
@@ -115,21 +165,45 @@ impl Controller {
             self.slots.forget_room(id);
             self.machines.observe_pod(id);
         }
-        let was_ours = self.follow_pod(old, new);
+        pod.node.iter().for_each(|node| self.placeholders.touch(node));
+        if pod.is_placeholder() {
+            self.placeholders.observe(pod);
+        }
+        if let Some(pod) = new.filter(|pod| old.is_none() && pod.is_active()) {
+            self.pair(pod);
+        }
+        let slot = self.slots.of_pod(&pod.key).and_then(|id| self.slots.get(id));
+        // A replacement that has landed is a pod like any other when it goes.
+        let is_move =
+            slot.is_some_and(Slot::is_airborne) || self.surges.is_running(&pod.key) || self.steps.has_evicted(pod);
+        let was_ours = self.follow_pod(old, new) || is_move;
+        self.track_release(&pod.key, new);
         self.track_pending(&pod.key, new);
         self.track_gate(&pod.key, new);
+        self.protections.observe(&pod.key, old, new);
+        if new.is_some_and(|pod| pod.is_stranded_daemon()) && !old.is_some_and(|pod| pod.is_stranded_daemon()) {
+            (self.consolidation.stale, self.pools.is_dirty) = (true, true);
+        }
 
         let Some(id) = machine.filter(|_| self.synced) else { return };
         let reprotected = old.zip(new).is_some_and(|(old, new)| old.protection != new.protection);
-        if reprotected || (came_or_went && home(new).is_some()) {
+        let is_readopted = old.is_some_and(|old| old.released_from().is_some()) && pod.released_from().is_none();
+        if reprotected || is_readopted || (came_or_went && home(new).is_some()) {
             self.steps.doubt(&id);
         }
         self.consolidation.stale |= reprotected;
         if came_or_went && !pod.is_node_bound() {
             self.record_pod_event(&id);
+            self.refill_buffers();
             if !was_ours {
-                self.observe_demand(&id, home(new).is_some());
+                self.observe_newcomer(&id, home(new).is_some());
             }
+        }
+        // A pod that is resized in place leaves in its old size, and comes in its new one.
+        let is_resized = old.zip(new).is_some_and(|(old, new)| old.shape.requests != new.shape.requests);
+        if (came_or_went || is_resized) && !pod.is_node_bound() && !is_move {
+            old.filter(|_| home(old).is_some()).iter().for_each(|pod| self.observe_demand(pod, false));
+            new.filter(|_| home(new).is_some()).iter().for_each(|pod| self.observe_demand(pod, true));
         }
     }
 }
@@ -137,6 +211,10 @@ impl Controller {
 /// Whether a watch is only now delivering what the answer to a write has already overtaken.
 fn is_outdated(version: &str, known: &str) -> bool {
     version.parse::<u128>().ok().zip(known.parse().ok()).is_some_and(|(version, known)| version <= known)
+}
+
+fn has_same_spec(old: &NodePool, new: &NodePool) -> bool {
+    *old == NodePool { status: old.status.clone(), stamp: old.stamp.clone(), ..new.clone() }
 }
 
 /// Heartbeats and Tenon's own taints are no reason to plan again.

@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 use tenon_model::{Key, Kind, Name, SignedDuration, Timestamp};
 
 use crate::slots::SlotId;
-use crate::{Action, NodePoolState, Notice, Outcome, Target, Ticket};
+use crate::surges::SurgeWrite;
+use crate::{Action, Fact, NodePoolState, Notice, Outcome, Target, Ticket};
 
 /// Why an action was issued, which says who gets its outcome.
 #[derive(Clone, Debug)]
@@ -18,21 +19,31 @@ pub(crate) enum Errand {
     /// The creation of a claim, or its launch.
     Start(Name),
     Terminate(Name),
-    /// An eviction from a machine that is being deleted.
+    /// An eviction or deletion from a machine that is being deleted.
     Drain(Name, Key),
     /// An eviction in a step, and the PodDisruptionBudget that it is charged to.
     Move(SlotId, Option<Key>),
     Tolerate(SlotId),
     Nominate(Key),
     LiftGate(Key),
+    /// A write to a pod that is released from its ReplicaSet, or is to be.
+    Surge(Key, SurgeWrite),
+    /// The creation of this node's placeholder, or else its deletion.
+    Placeholder(Name, bool),
     Probe,
-    Save(Name, NodePoolState),
+    /// A listing of this machine's pods.
+    Census(Name),
+    ListInstances,
+    Collect(Name),
+    Pool(Name),
+    Save(Name, Box<NodePoolState>),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     pub actions: VecDeque<(Ticket, Action)>,
     pub notices: VecDeque<Notice>,
+    pub facts: VecDeque<Fact>,
     pub alarm: Option<Timestamp>,
     errands: FxHashMap<Ticket, Errand>,
     issued: u64,

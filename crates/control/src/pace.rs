@@ -1,15 +1,21 @@
 //! How fast a pool may be disrupted: budgets, the rate of evictions, slow start and back-off.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{BudgetUse, DisruptionReason, Key, Kind, Mode, Name, Settings, SignedDuration, Timestamp, keys};
 
+use crate::moves::MoveLedger;
 use crate::outbox::{Errand, about, back_off};
-use crate::state::{VERSION, pod_key};
+use crate::state::{StepRecord, VERSION, pod_key};
 use crate::{Action, Controller, NodePoolState, Outcome};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+/// Stored evictions are dated to the end of a period of so many seconds.
+const EVICTION_GRAIN: i64 = 5;
+/// No rate limit is higher, so a stored count above this is not Tenon's.
+const MOST_STORED_EVICTIONS: usize = 1_000_000;
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
 const FIRST_SAVE_RETRY: SignedDuration = SignedDuration::from_secs(1);
@@ -29,6 +35,12 @@ pub(crate) struct Pace {
     next_save: Timestamp,
     /// Those of the last minute.
     evictions: VecDeque<Timestamp>,
+    /// Those of the last day.
+    pub moves: Arc<MoveLedger>,
+    /// Those of them that were made under steady demand. A restart forgets these, which errs on the calm side.
+    pub steady_moves: MoveLedger,
+    /// The pods whose evictions are in those counts, and not yet in the state's.
+    pub counted: BTreeSet<String>,
     /// The pool's pods when they were last counted.
     pub pods: u32,
     last_step: Option<Timestamp>,
@@ -40,7 +52,27 @@ impl Pace {
     pub fn restored(saved: NodePoolState) -> Self {
         let mut state = if saved.version == VERSION { saved.clone() } else { NodePoolState::default() };
         state.window = state.window.max(1);
-        Self { state, saved, ..Self::default() }
+        let evictions = state.evictions.iter().flat_map(|&(by, count)| std::iter::repeat_n(by, count as usize));
+        let (evictions, moves) = (evictions.take(MOST_STORED_EVICTIONS).collect(), state.moves.clone());
+        Self { state, saved, evictions, moves, ..Self::default() }
+    }
+
+    /// Brings the state's counts up to date, and takes the pods that they now include out of its steps.
+    fn settle_counts(&mut self, now: Timestamp) {
+        let period_end = |at: &Timestamp| {
+            let second = at.as_second() + i64::from(at.subsec_nanosecond() > 0);
+            second + (-second).rem_euclid(EVICTION_GRAIN)
+        };
+        let recent = self.evictions.iter().filter(|at| **at + MINUTE > now);
+        let ends: Vec<Timestamp> = recent.filter_map(|at| Timestamp::from_second(period_end(at)).ok()).collect();
+        self.state.evictions = ends.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)).collect();
+        self.state.moves = self.moves.clone();
+        let counted = std::mem::take(&mut self.counted);
+        for record in self.state.steps.values_mut().filter(|r| r.moves.iter().any(|(pod, _)| counted.contains(pod))) {
+            let left = record.moves.iter().zip(&record.workloads).filter(|((pod, _), _)| !counted.contains(pod));
+            let (moves, workloads) = left.map(|(planned, workload)| (planned.clone(), *workload)).unzip();
+            *record = Arc::new(StepRecord { moves, workloads, ..StepRecord::clone(record) });
+        }
     }
 
     /// Evictions that the rate limit allows now.
@@ -52,7 +84,8 @@ impl Pace {
     }
 
     pub fn count_eviction(&mut self, now: Timestamp) {
-        self.evictions.push_back(now);
+        let at = self.evictions.partition_point(|earlier| *earlier <= now);
+        self.evictions.insert(at, now);
     }
 
     pub fn begin_step(&mut self, now: Timestamp) {
@@ -176,7 +209,10 @@ impl Controller {
             let Some(machine) = self.cluster.machine(&node.name) else { continue };
             let (id, before) = (self.id_of(&node.name), nodes.used);
             nodes.count(&machine);
-            if nodes.used == before && machine.is_initialized() && (self.steps.drains(&id) || self.is_leaving(&id)) {
+            if nodes.used == before
+                && machine.is_initialized()
+                && (self.steps.may_have_tainted(&id) || self.is_leaving(&id))
+            {
                 nodes.used += 1;
             }
         }
@@ -192,9 +228,11 @@ impl Controller {
                 let exists =
                     |id: &Name| self.cluster.claims().contains_key(id) || self.cluster.nodes().contains_key(id);
                 pace.state.avoided.retain(|id, _| exists(id));
+                pace.settle_counts(self.now);
                 pace.saving = true;
                 let state = pace.state.clone();
-                self.out.send(Errand::Save(name.clone(), state.clone()), Action::SaveState(pool.clone(), state));
+                self.out
+                    .send(Errand::Save(name.clone(), Box::new(state.clone())), Action::SaveState(pool.clone(), state));
             }
         }
     }

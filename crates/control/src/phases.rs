@@ -4,14 +4,18 @@ use tenon_model::{DisruptionReason, Kind, Name, SignedDuration, Taint, keys};
 
 use crate::Controller;
 use crate::outbox::about;
+use crate::record::saving;
 use crate::slots::{Holder, StepId};
-use crate::steps::{Phase, Step};
+use crate::steps::{Phase, Step, label};
 use crate::termination::is_awaited;
 
 /// A step that gets nowhere for this long is undone.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 /// How often a step that waits for its turn confirms that it waits for nothing else.
 const READY_RECHECK: SignedDuration = SignedDuration::from_mins(1);
+/// A drain in which no pod has moved for this long has only protected pods left.
+const STANDSTILL: SignedDuration = SignedDuration::from_secs(30);
+const CHECK_LASTS: SignedDuration = SignedDuration::from_secs(5);
 /// kube-scheduler may bind a pod just after the taint, and the watch may show it later still.
 const TAINT_SETTLING: SignedDuration = SignedDuration::from_secs(2);
 
@@ -25,6 +29,10 @@ impl Controller {
         match self.obstacle(id, &step, lost).map_or_else(|| self.next_phase(id, &step), Err) {
             Ok(Some(phase)) => {
                 self.steps.enter(id, phase, self.now);
+                for claim in step.launches.iter().filter(|_| phase == Phase::Launching) {
+                    let message = format!("no pod leaves {} until it is ready", step.node);
+                    self.out.info("DisruptionWaitingReadiness", about(Kind::Claim, claim), message);
+                }
                 [&step.source].into_iter().chain(&step.launches).for_each(|machine| self.machines.touch(machine));
             }
             Ok(None) => {}
@@ -43,6 +51,13 @@ impl Controller {
         if step.phase < Phase::Tainting && self.budget(&step.pool, step.reason).0 == 0 {
             return Some("its pool's budget has closed".to_owned());
         }
+        if let Some(reserve) = step.reserves.iter().find(|to| step.phase < Phase::Evicting && self.is_lost(to)) {
+            return Some(format!("its replacement {reserve} is gone, or being deleted"));
+        }
+        if let Some(why) = self.overpriced_launch(step) {
+            self.drop_plan();
+            return Some(why);
+        }
         let mut doomed = lost.iter().flat_map(|to| self.slots.inbound(to));
         if let Some((_, slot)) = doomed.find(|(_, slot)| slot.holder == Holder::Step(id) && !slot.is_evicted()) {
             return Some(format!("its destination {} is gone, or being deleted", slot.to));
@@ -54,6 +69,15 @@ impl Controller {
             _ => "its pods to be allowed to leave",
         };
         (step.since + PATIENCE <= self.now).then(|| format!("it waited 10 minutes for {awaited}"))
+    }
+
+    /// The provider picks among a launch's options, at prices that may have moved since the plan.
+    fn overpriced_launch(&self, step: &Step) -> Option<String> {
+        let is_for_saving = step.phase == Phase::Launching && step.reason != DisruptionReason::Drifted;
+        step.launches.iter().zip(&step.ceilings).filter(|_| is_for_saving).find_map(|(claim, ceiling)| {
+            let (price, most) = (self.price_of(claim).filter(|price| price > ceiling)?.dollars(), ceiling.dollars());
+            Some(format!("{claim} costs ${price:.3}/h, and the step pays only up to ${most:.3}/h"))
+        })
     }
 
     fn next_phase(&mut self, id: StepId, step: &Step) -> Result<Option<Phase>, String> {
@@ -78,7 +102,10 @@ impl Controller {
             Phase::Tainted
                 if step.since + TAINT_SETTLING <= self.now && self.has_destinations(id) && self.knows_steering() =>
             {
-                self.revalidate(id)?;
+                // A step that needed no launch and no turn has only just been checked, with its taint in mind.
+                if step.doubted || step.checked_at + CHECK_LASTS < self.now {
+                    self.revalidate(id)?;
+                }
                 let pods = self.slots.held_by(Holder::Step(id)).count();
                 let message = format!("{}: moving {pods} pods", step.reason.as_str());
                 self.out.info("Draining", about(Kind::Node, &self.name_of(&step.source)), message);
@@ -86,7 +113,17 @@ impl Controller {
             }
             Phase::Evicting => {
                 self.evict_for(id, step)?;
-                self.is_vacated(id).then(|| self.machines.condemn(&step.source)).map(|()| Phase::Removing)
+                let is_over = self.is_vacated(id) || self.is_left_to_deadline(id);
+                (is_over && self.knows_all_pods(&step.source)).then(|| {
+                    let subject = about(Kind::Node, &step.node);
+                    self.out.info("DisruptionTerminating", subject, step.reason.as_str().to_owned());
+                    self.slots.remove_where(Holder::Step(id), |slot| !slot.is_evicted());
+                    self.condemn(&step.source, label(step.reason));
+                    if step.reason != DisruptionReason::Drifted {
+                        self.note_removal(&step.pool, step.price, step.evicted);
+                    }
+                    Phase::Removing
+                })
             }
             _ => None,
         };
@@ -94,8 +131,9 @@ impl Controller {
     }
 
     fn has_destinations(&mut self, id: StepId) -> bool {
-        let mut destinations: Vec<Name> =
-            self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot.to.clone()).collect();
+        let reserves = self.steps.get(id).into_iter().flat_map(|step| &step.reserves);
+        let mut destinations: Vec<Name> = reserves.filter(|to| self.is_alive(to)).cloned().collect();
+        destinations.extend(self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot.to.clone()));
         destinations.sort();
         destinations.dedup();
         destinations.iter().filter(|to| !self.awaits_pods(to)).count() == 0
@@ -133,6 +171,19 @@ impl Controller {
                 .any(|pod| pod.is_active() && !pod.is_node_bound() && is_awaited(pod, self.now))
     }
 
+    /// Whether the step's source has a `terminationGracePeriod` for the pods that may not be evicted.
+    pub(crate) fn overrules_pods(&self, id: StepId) -> bool {
+        let step = self.steps.get(id).filter(|step| step.reason == DisruptionReason::Drifted);
+        step.and_then(|step| self.cluster.claims().get(&step.source)).is_some_and(|claim| claim.overrules_pods())
+    }
+
+    /// Whether all pods have moved that will, so that the grace period may begin for the others.
+    fn is_left_to_deadline(&self, id: StepId) -> bool {
+        self.overrules_pods(id)
+            && self.steps.get(id).is_some_and(|step| !step.doubted && step.since + STANDSTILL <= self.now)
+            && !self.slots.held_by(Holder::Step(id)).any(|(_, slot)| slot.is_evicted())
+    }
+
     fn finish_step(&mut self, id: StepId, step: &Step) {
         let remains = self.node_of(&step.source).is_some() || self.cluster.claims().contains_key(&step.source);
         // A deletion that hangs goes on counting against the budget, and need not hold up the steps after this one.
@@ -141,6 +192,7 @@ impl Controller {
         {
             return;
         }
+        let decision = self.conclude(step, None);
         self.close_step(id);
         self.consolidation.stale |= self.steps.running().next().is_none();
         if step.lapsed > 1 && step.lapsed * 2 > step.evicted {
@@ -153,8 +205,12 @@ impl Controller {
         }
         let tally = self.webhook.tally;
         let (hits, landed, repairs) = (tally.hits, tally.hits + tally.misses, tally.repairs);
+        let savings = decision.and_then(|it| Some((it.outcome.as_ref()?.realised_saving, it.planned_saving)));
+        let (realised, planned) = savings.unwrap_or_default();
+        let (realised, planned) = (saving(realised), saving(planned));
         let message = format!(
-            "{} pods moved; so far {hits} of {landed} landed as planned, {repairs} slots re-aimed",
+            "{} pods moved, {realised} (planned: {planned}); so far {hits} of {landed} landed as \
+             planned, {repairs} slots re-aimed",
             step.evicted
         );
         self.out.info("Removed", about(Kind::Claim, &step.source), message);
@@ -169,12 +225,28 @@ impl Controller {
         let (had_begun, now) = (step.phase != Phase::Queued, self.now);
         let avoided_until = self.pace(&step.pool).avoid(&step.source, had_begun, now);
         let subject = about(Kind::Node, &self.name_of(&step.source));
+        if step.reason != DisruptionReason::Drifted {
+            self.out.info("ConsolidationRejected", subject.clone(), why.to_owned());
+        }
         if had_begun {
+            self.conclude(&step, Some(why));
+            self.avoid_slow_launches(&step);
             self.out.warn("StepUndone", subject, why.to_owned());
         } else {
             self.out.info("StepSkipped", subject, why.to_owned());
         }
         self.count_failed_step(avoided_until);
+    }
+
+    /// Undoes the running steps for a pause. That is no fault of theirs, so nothing backs off.
+    pub(crate) fn abandon_steps(&mut self) {
+        let begun = self.steps.running().filter(|(_, step)| step.phase != Phase::Removing);
+        for id in begun.map(|(id, _)| id).collect::<Vec<_>>() {
+            let Some(step) = self.close_step(id) else { continue };
+            let why = "voluntary disruption is paused";
+            self.conclude(&step, Some(why));
+            self.out.info("StepUndone", about(Kind::Node, &step.node), why.to_owned());
+        }
     }
 
     pub(crate) fn undo_steps_needing(&mut self, machine: &Name, why: &str) {
@@ -204,16 +276,17 @@ impl Controller {
 
     /// Pods that are already evicted keep their slots until they are back.
     fn close_step(&mut self, id: StepId) -> Option<Step> {
-        let (step, now) = (self.steps.remove(id)?, self.now);
+        let (step, now) = (self.steps.remove(id, self.now)?, self.now);
         self.slots.remove_where(Holder::Step(id), |slot| !slot.is_evicted());
         if step.phase != Phase::Queued {
             self.pace(&step.pool).end_step(&step.source, now);
         }
         [&step.source].into_iter().chain(&step.launches).for_each(|machine| self.machines.touch(machine));
         if step.phase == Phase::Recording {
-            step.launches.iter().for_each(|claim| self.machines.condemn(claim));
+            step.launches.iter().for_each(|claim| self.condemn(claim, "unused"));
         }
-        self.spares.extend(step.launches.iter().cloned());
+        let is_spare = |launch: &&Name| step.phase != Phase::Removing || !step.reserves.contains(launch);
+        self.spares.extend(step.launches.iter().filter(is_spare).cloned());
         Some(step)
     }
 
@@ -230,9 +303,16 @@ impl Controller {
             if is_wanted || self.consolidation.is_planning() {
                 continue;
             }
-            if !self.is_initialized(&id) || self.budget(&pool, DisruptionReason::Empty).1 > 0 {
-                self.machines.condemn(&id);
-                self.steps.budgets.clear();
+            // A node that runs has its `minNodeLifetime`, and is then for a plan to judge.
+            let born =
+                self.cluster.claims().get(&id).filter(|claim| claim.provider_id.is_some()).and_then(|c| c.created_at);
+            if born.is_some_and(|born| born.duration_until(self.now) < self.settings(&pool).min_node_lifetime) {
+                self.spares.remove(&id);
+                self.consolidation.stale = true;
+                continue;
+            }
+            if !self.is_initialized(&id) || (!self.is_paused && self.budget(&pool, DisruptionReason::Empty).1 > 0) {
+                self.condemn(&id, "unused");
                 self.out.info("Unused", about(Kind::Claim, &id), "no step needs this launch any more".to_owned());
             }
         }

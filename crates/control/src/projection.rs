@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Cluster, Kind, Name, Node, NodePool, Object, Pdb, Pod, Taint, keys};
+use tenon_model::{Claim, Cluster, Kind, Name, Node, NodePool, Object, Pdb, Pod, Stamp, Taint, keys};
 
 use crate::Controller;
 use crate::outbox::global;
@@ -27,14 +27,24 @@ impl Controller {
             match pod.nominated_node.as_ref().filter(|node| pod.is_pending() && future.nodes().contains_key(*node)) {
                 Some(node) => future.apply(placed(pod, node)),
                 None if purpose == Purpose::Provisioning && self.provisioning.is_waiting(&pod.key) => {}
+                None if pod.is_stranded_daemon() => {}
                 None => future.remove(Kind::Pod, &pod.key),
             }
         }
+        self.surges.running().for_each(|pod| future.remove(Kind::Pod, pod));
         let others = || self.steps.running().filter(|(id, _)| purpose != Purpose::Check(*id));
         for node in others().filter_map(|(_, step)| self.node_of(&step.source)) {
             self.cluster.pods_on(&node.name).for_each(|pod| future.remove(Kind::Pod, &pod.key));
             future.remove(Kind::Claim, &global(&self.id_of(&node.name)));
             future.remove(Kind::Node, &global(&node.name));
+        }
+        // The watch may show a replacement before it shows that the evicted pod is going.
+        if let Purpose::Check(id) = purpose
+            && let Some(step) = self.steps.get(id)
+        {
+            let evicted =
+                self.cluster.pods_on(&self.name_of(&step.source)).filter(|pod| step.departed.contains(&pod.uid));
+            evicted.for_each(|pod| future.remove(Kind::Pod, &pod.key));
         }
         let holders = others().map(|(id, _)| Holder::Step(id)).chain(self.provisioning.batch_ids().map(Holder::Batch));
         let booked = holders.flat_map(|holder| self.slots.held_by(holder)).filter(|(_, slot)| !slot.is_evicted());
@@ -51,6 +61,10 @@ impl Controller {
         future.pools.retain(|_, pool| self.serves(&pool.node_class));
         for pool in future.pools.values_mut().filter(|pool| !self.can_launch(pool)) {
             *pool = Arc::new(NodePool { deleted_at: Some(self.now), ..NodePool::clone(pool) });
+        }
+        // An edit of a template counts before its hash is written.
+        for pool in future.pools.values_mut().filter(|pool| pool.stamp.as_ref().is_none_or(Stamp::is_own)) {
+            Arc::make_mut(pool).stamp = Some(pool.fresh_stamp());
         }
         // A budget that Tenon's own evictions have used up opens again when the replacements are ready.
         for pdb in future.pdbs.values_mut().filter(|pdb| pdb.disruptions_allowed == Some(0)) {

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Key, Kind, Launch, Move, Name, Plan, Pod, Request, SignedDuration, Timestamp};
+use tenon_model::{
+    Cluster, Key, Kind, Launch, Move, Name, Plan, Pod, Request, Resources, SchedulingPolicy, SignedDuration, Timestamp,
+    keys,
+};
 
 use crate::batches::Batch;
 use crate::outbox::{Errand, about};
@@ -11,11 +14,13 @@ use crate::projection::Purpose;
 use crate::slots::{BatchId, SlotId};
 use crate::{Action, Controller, Outcome};
 
-/// The pause after a plan or launch that failed.
+/// The pause after a plan that failed.
 const RETRY: SignedDuration = SignedDuration::from_secs(10);
 /// How often pods that no pool can serve are tried again, in case room or a limit has been freed.
 const HOPELESS_RETRY: SignedDuration = SignedDuration::from_mins(1);
 
+/// Changes that may have used a CapacityBuffer's room are gathered for this long.
+const BUFFER_REVIEW: SignedDuration = SignedDuration::from_secs(10);
 /// A pod that kube-scheduler has not tried after this long is stuck in its queue.
 const BACKLOG_AGE: SignedDuration = SignedDuration::from_secs(2);
 
@@ -28,7 +33,7 @@ pub(crate) struct Provisioning {
     /// When the first and the latest pod since the last plan came.
     arrivals: Option<(Timestamp, Timestamp)>,
     retry_at: Option<Timestamp>,
-    not_before: Timestamp,
+    refill_at: Option<Timestamp>,
     planning: bool,
     pub batches: BTreeMap<BatchId, Batch>,
     pub batches_made: BatchId,
@@ -41,8 +46,12 @@ impl Provisioning {
         self.arrivals = Some((self.arrivals.map_or(now, |(first, _)| first), now));
     }
 
-    pub fn back_off(&mut self, now: Timestamp) {
-        self.not_before = now + RETRY;
+    pub fn has_arrivals(&self) -> bool {
+        self.arrivals.is_some()
+    }
+
+    pub fn close_batch(&mut self) {
+        (self.arrivals, self.retry_at, self.refill_at) = (None, None, None);
     }
 
     pub fn is_waiting(&self, pod: &Key) -> bool {
@@ -80,9 +89,21 @@ impl Controller {
     }
 
     pub(crate) fn reconsider_hopeless_pods(&mut self) {
-        if !self.provisioning.waiting.is_empty() {
+        if !self.provisioning.waiting.is_empty() || self.has_buffers() {
             self.provisioning.open_batch(self.now);
         }
+    }
+
+    /// Room has been taken, which may have been a CapacityBuffer's.
+    pub(crate) fn refill_buffers(&mut self) {
+        if self.has_buffers() {
+            let due = self.now + BUFFER_REVIEW;
+            self.provisioning.refill_at.get_or_insert(due);
+        }
+    }
+
+    fn has_buffers(&self) -> bool {
+        self.cluster.buffers.values().any(|buffer| buffer.count > 0)
     }
 
     /// Asks for a plan when a batch closes.
@@ -91,22 +112,30 @@ impl Controller {
         let closes =
             own.arrivals.map(|(first, last)| (first + self.config.batch_max).min(last + self.config.batch_idle));
         let retry = own.retry_at.filter(|_| !own.waiting.is_empty());
-        let Some(due) = closes.or(retry).filter(|_| !own.planning) else { return };
-        if !self.out.is_due(self.now, due.max(own.not_before)) {
+        let Some(due) = closes.or(retry.into_iter().chain(own.refill_at).min()).filter(|_| !own.planning) else {
+            return;
+        };
+        if !self.out.is_due(self.now, due) {
             return;
         }
-        (own.arrivals, own.retry_at) = (None, None);
+        own.close_batch();
         let is_inhabited = |id: &Name| self.cluster.pods_on(&self.name_of(id)).any(|pod| pod.needs_home());
         let is_evacuated = |id: &Name| self.is_leaving(id) && !self.steps.has_source(id) && is_inhabited(id);
-        if self.provisioning.waiting.is_empty() && !self.cluster.claims().keys().any(is_evacuated) {
+        // A buffer is not worth a launch on a stale view.
+        let refills = self.has_buffers() && !self.is_blind;
+        if self.provisioning.waiting.is_empty() && !refills && !self.cluster.claims().keys().any(is_evacuated) {
             return;
         }
         self.take_in_backlog();
         self.provisioning.planning = true;
         let mut request = self.request();
-        request.consolidate = false;
-        let cluster = Box::new(self.project(Purpose::Provisioning));
-        self.out.send(Errand::Provision, Action::Plan { cluster, catalog: self.catalog.clone(), request });
+        (request.consolidate, request.outlooks) = (false, self.outlooks(false));
+        self.ask_planner(Errand::Provision, self.project(Purpose::Provisioning), request);
+    }
+
+    pub(crate) fn ask_planner(&mut self, errand: Errand, future: Cluster, request: Request) {
+        let catalog = self.catalog_for(&future);
+        self.out.send(errand, Action::Plan { cluster: Box::new(future), catalog, request });
     }
 
     /// In a burst kube-scheduler needs minutes to turn every pod away. Planning those it has not reached along with
@@ -124,6 +153,13 @@ impl Controller {
         let mut request = Request::new(self.now);
         request.overrides = self.config.overrides.clone();
         request.steering = self.is_steering();
+        request.is_routine = true;
+        request.spot_to_spot = self.config.spot_to_spot;
+        request.scheduling = SchedulingPolicy {
+            ignores_preferences: self.config.ignores_preferences,
+            relaxes_min_values: self.config.relaxes_min_values,
+            default_spreads: self.config.default_spreads.clone(),
+        };
         request
     }
 
@@ -134,6 +170,10 @@ impl Controller {
             return self.out.warn("PlanFailed", None, outcome.fault().unwrap_or("no plan").to_owned());
         };
         self.carry_out(&plan);
+        if plan.buffers.iter().any(|room| room.missing > 0) {
+            let wait = if plan.launches().next().is_some() { BUFFER_REVIEW } else { HOPELESS_RETRY };
+            self.provisioning.refill_at = Some(self.now + wait);
+        }
         for pod in &plan.unschedulable {
             let own = &mut self.provisioning;
             if own.waiting.contains(&pod.pod)
@@ -146,6 +186,19 @@ impl Controller {
         own.retry_at = Some(self.now + if own.waiting.len() > own.hopeless.len() { RETRY } else { HOPELESS_RETRY });
     }
 
+    /// Tells each pool how much it has had to launch for pending pods.
+    fn note_provisioning(&mut self, claims: &BTreeSet<&Name>, bookings: &[(Arc<Pod>, Name)]) {
+        let mut by_pool: BTreeMap<Name, (BTreeSet<&Name>, Resources)> = BTreeMap::new();
+        for (pod, to) in bookings.iter().filter(|(_, to)| claims.contains(to)) {
+            if let Some(pool) = self.cluster.claims().get(to).and_then(|claim| claim.labels.get(keys::NODE_POOL)) {
+                let (nodes, requests) = by_pool.entry(pool.clone()).or_default();
+                nodes.insert(to);
+                *requests += &pod.shape.requests;
+            }
+        }
+        by_pool.iter().for_each(|(pool, (nodes, requests))| self.note_launches(pool, nodes.len(), requests));
+    }
+
     /// Launches what is still needed and allowed, and books the room.
     fn carry_out(&mut self, plan: &Plan) {
         let steps = || plan.steps.iter().filter(|step| step.drain.is_none());
@@ -154,7 +207,8 @@ impl Controller {
             Some(_) => true,
         };
         let moves: Vec<&Move> = steps().flat_map(|step| &step.moves).filter(is_needed).collect();
-        let wanted: BTreeSet<&Name> = moves.iter().map(|planned| &planned.to).collect();
+        let reserves = steps().flat_map(|step| &step.reserves);
+        let wanted: BTreeSet<&Name> = moves.iter().map(|planned| &planned.to).chain(reserves).collect();
         let mut claims: BTreeMap<&Name, Name> = BTreeMap::new();
         for planned in steps().flat_map(|step| &step.launches).filter(|launch| wanted.contains(&launch.name)) {
             if let Some(why) = self.launch_obstacle(planned, &[]) {
@@ -162,7 +216,7 @@ impl Controller {
                 continue;
             }
             let launch = Launch { name: self.name_claim(&planned.pool), ..planned.clone() };
-            self.enter_claim(&launch);
+            self.enter_claim(&launch, "provisioned");
             claims.insert(&planned.name, launch.name);
         }
         let destination = |name: &Name| claims.get(name).cloned().unwrap_or_else(|| self.id_of(name));
@@ -170,11 +224,16 @@ impl Controller {
         let bookings =
             pending.filter_map(|planned| Some((self.cluster.pod(&planned.pod)?.clone(), destination(&planned.to))));
         let bookings: Vec<_> = bookings.filter(|(_, to)| self.is_alive(to)).collect();
+        self.note_provisioning(&claims.values().collect(), &bookings);
+        for (pod, to) in &bookings {
+            self.out.info("Nominated", Some((Kind::Pod, pod.key.clone())), format!("it should be scheduled on {to}"));
+        }
         if !claims.is_empty() {
             self.out.info("Provisioning", None, format!("{} new nodes for {} pods", claims.len(), moves.len()));
         }
-        // Pods that a drain has yet to evict could not be let onto a held node.
-        let is_steerable = claims.len() > 1 && moves.iter().all(|planned| planned.from.is_none());
+        // Pods that a drain has yet to evict could not be let onto a held node, nor those that a buffer is for.
+        let is_steerable =
+            claims.len() > 1 && !self.has_buffers() && moves.iter().all(|planned| planned.from.is_none());
         self.begin_batch(bookings, claims.into_values().filter(|_| is_steerable).collect());
     }
 }

@@ -9,6 +9,7 @@ use tenon_model::{Cluster, DisruptionRules, Drain, Launch, Move, Name, Pod, Pric
 use crate::Controller;
 use crate::projection::Purpose;
 use crate::slots::{Holder, Slot, SlotId, Stage, StepId};
+use crate::steps::Phase;
 
 /// kube-scheduler breaks ties at random, so an unsteered step must work out this many times.
 const UNSTEERED_REPLAYS: u64 = 3;
@@ -16,23 +17,28 @@ const UNSTEERED_REPLAYS: u64 = 3;
 impl Controller {
     /// Returns the launches that the step needs and that do not exist yet, or why it must not go on.
     pub(crate) fn revalidate(&mut self, id: StepId) -> Result<Vec<Launch>, String> {
-        self.cover_source(id)?;
+        let is_new = self.steps.get(id).is_some_and(|step| step.phase == Phase::Queued);
+        if (self.cover_source(id)? || is_new)
+            && let Some(why) = self.excess_moves(id)
+        {
+            return Err(why);
+        }
         for slot in self.booked(id) {
             if !self.is_slot_sound(slot) {
                 self.repair(slot);
             }
         }
         let (future, request) = (self.project(Purpose::Check(id)), self.request());
-        let mut step = self.spell_out(id)?;
-        let mut verdict = check_step(&future, &self.catalog, &request, &step);
+        let (mut step, catalog) = (self.spell_out(id)?, self.catalog_for(&future));
+        let mut verdict = check_step(&future, &catalog, &request, &step);
         if matches!(verdict, Err(Fault::Refused { .. })) {
             self.mend(id, &future, &step);
             step = self.spell_out(id)?;
-            verdict = check_step(&future, &self.catalog, &request, &step);
+            verdict = check_step(&future, &catalog, &request, &step);
         }
         verdict.map_err(|fault| fault.to_string())?;
         for seed in (0..UNSTEERED_REPLAYS).filter(|_| !request.steering) {
-            let landings = replay_unsteered(&future, &self.catalog, &step, seed).map_err(|fault| fault.to_string())?;
+            let landings = replay_unsteered(&future, &catalog, &step, seed).map_err(|fault| fault.to_string())?;
             if let Some(lost) = landings.iter().find(|landing| landing.node.is_none()) {
                 return Err(format!("left to itself, kube-scheduler might find no node for {}", lost.pod));
             }
@@ -51,25 +57,28 @@ impl Controller {
         self.slots.held_by(Holder::Step(step)).filter(|(_, slot)| !slot.is_evicted()).map(|(id, _)| id).collect()
     }
 
-    /// Gives a slot to each pod that has come to the source since the plan was made.
-    fn cover_source(&mut self, id: StepId) -> Result<(), String> {
-        let Some(source) = self.steps.get(id).map(|step| step.source.clone()) else { return Ok(()) };
+    /// Gives a slot to each pod that has come to the source since the plan was made. Returns whether any has.
+    fn cover_source(&mut self, id: StepId) -> Result<bool, String> {
+        let Some(source) = self.steps.get(id).map(|step| step.source.clone()) else { return Ok(false) };
         let is_covered = |pod: &Pod| {
             let slot = self.slots.of_pod(&pod.key).and_then(|slot| self.slots.get(slot));
             slot.is_some_and(|slot| slot.holder == Holder::Step(id) || slot.stage == Stage::Open)
+                || self.surges.is_running(&pod.key)
+                || self.steps.has_evicted(pod)
         };
         let pods = self.cluster.pods_on(&self.name_of(&source)).filter(|pod| pod.needs_home() && !is_covered(pod));
         let mut newcomers: Vec<Arc<Pod>> = pods.cloned().collect();
         newcomers.sort_by_key(|pod| std::cmp::Reverse((pod.shape.requests.cpu, pod.shape.requests.memory)));
+        let has_newcomers = !newcomers.is_empty();
         for pod in newcomers {
-            if pod.is_protected(self.now) {
+            if pod.is_protected(self.now) && !self.overrules_pods(id) {
                 return Err(format!("{} may not be disrupted", pod.key));
             }
             let to = self.find_room(&pod, &source).or_else(|| self.rooms_anywhere(&pod).into_iter().next());
             let to = to.ok_or_else(|| format!("no node has room for {}", pod.key))?;
             self.slots.add(Slot::new(pod, to, Holder::Step(id), Stage::Booked, self.now));
         }
-        Ok(())
+        Ok(has_newcomers)
     }
 
     /// What is left of the step, as the checker takes it.
@@ -77,7 +86,7 @@ impl Controller {
         let (own, node) =
             self.steps.get(id).and_then(|own| Some((own, self.node_of(&own.source)?))).ok_or("it is gone")?;
         let slots = || self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot).filter(|slot| !slot.is_evicted());
-        let destinations: BTreeSet<&Name> = slots().map(|slot| &slot.to).collect();
+        let destinations: BTreeSet<&Name> = slots().map(|slot| &slot.to).chain(&own.reserves).collect();
         let to_move =
             |slot: &Slot| Move { pod: slot.pod.key.clone(), from: Some(node.name.clone()), to: self.name_of(&slot.to) };
         let drain = Drain {

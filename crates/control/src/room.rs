@@ -47,7 +47,7 @@ impl Controller {
     pub(crate) fn is_slot_sound(&mut self, id: SlotId) -> bool {
         let Some((pod, to)) = self.slots.get(id).map(|slot| (slot.pod.clone(), slot.to.clone())) else { return false };
         if !self.is_initialized(&to) {
-            return self.is_alive(&to) || self.steps.launches.contains_key(&to);
+            return !self.is_lost(&to);
         }
         !is_short(&pod, &self.room(&to).unbooked) && self.accepts(&to, &pod)
     }

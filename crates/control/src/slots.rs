@@ -27,6 +27,8 @@ pub(crate) struct Slot {
     pub checked: bool,
     /// Whether the webhook aimed the replacement.
     pub aimed: bool,
+    /// Whether it gated it too.
+    pub gated: bool,
     pub pdb: Option<Key>,
     pub failures: u32,
     pub not_before: Timestamp,
@@ -54,8 +56,8 @@ pub(crate) enum Stage {
 
 impl Slot {
     pub fn new(pod: Arc<Pod>, to: Name, holder: Holder, stage: Stage, since: Timestamp) -> Self {
-        let not_before = since;
-        Self { pod, to, holder, stage, since, checked: false, aimed: false, pdb: None, failures: 0, not_before }
+        let (checked, aimed, gated, pdb, failures) = Default::default();
+        Self { pod, to, holder, stage, since, checked, aimed, gated, pdb, failures, not_before: since }
     }
 
     /// Whether its pod is evicted and no replacement is bound yet.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tenon_model::{Name, Pod, SignedDuration, Timestamp, keys, score};
 
+use crate::gates::Nominations;
 use crate::machines::target_value;
 use crate::outbox::Errand;
 use crate::slots::{Holder, Slot, SlotId, Stage};
-use crate::{Action, Aim, Controller, Outcome, Steering};
+use crate::{Action, Aim, Controller, Fact, Outcome, Steering};
 
 /// How long a call of the webhook, or a failed probe, stands for its state.
 const PROOF_LASTS: SignedDuration = SignedDuration::from_mins(1);
@@ -25,6 +26,7 @@ pub(crate) struct Webhook {
     failed_probes: u32,
     next_probe: Timestamp,
     pub tally: Tally,
+    nominations: Nominations,
 }
 
 /// What became of evicted pods since the start.
@@ -95,23 +97,25 @@ impl Controller {
         self.slots.update(id, |slot| slot.aimed = true);
         let (old, to) = self.slots.get(id).map(|slot| (slot.pod.clone(), slot.to.clone()))?;
         let nodes = self.cluster.nodes().len();
-        let gate = self.config.steering == Steering::Nominate;
-        let is_sampled = score::sample_size(nodes) < nodes && !gate;
-        let spare = if is_sampled { self.spare_room_for(&old, &to, FALLBACKS) } else { Vec::new() };
+        let is_sampled = score::sample_size(nodes) < nodes;
+        let gate = match self.config.steering {
+            Steering::Auto => is_sampled && !self.webhook.nominations.have_failed(),
+            chosen => chosen == Steering::Nominate,
+        };
+        self.slots.update(id, |slot| slot.gated = gate);
+        let spare = if is_sampled && !gate { self.spare_room_for(&old, &to, FALLBACKS) } else { Vec::new() };
         let label = |id: &Name| self.node_of(id)?.labels.get(keys::STEERING_TARGET).cloned();
         Some(Aim {
             target: target_value(&to, self.node_of(&to)?),
             fallbacks: spare.iter().filter_map(label).collect(),
             gate,
+            ignores_released: self.surges.is_running(&old.key),
         })
     }
 
     /// Updates the slot that a pod's change concerns. Returns whether a plan had foreseen the change.
     pub(crate) fn follow_pod(&mut self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) -> bool {
         let active = new.filter(|pod| pod.is_active());
-        if let Some(pod) = active.filter(|_| old.is_none()) {
-            self.pair(pod);
-        }
         let Some(id) = new.or(old).and_then(|pod| self.slots.of_pod(&pod.key)) else { return false };
         let Some(slot) = self.slots.get(id).cloned() else { return false };
         let landed = active.and_then(|pod| pod.node.as_ref()).map(|node| self.id_of(node));
@@ -128,9 +132,8 @@ impl Controller {
                     batch.hits += usize::from(landed.as_ref() == Some(&slot.to));
                     batch.misses += usize::from(landed.as_ref().is_some_and(|machine| *machine != slot.to));
                 }
-                if let Some(machine) = landed {
+                if landed.is_some() {
                     self.slots.remove(id);
-                    self.mark_filled(&machine);
                 }
             }
             (_, Stage::Pending(_), Some(pod)) => {
@@ -145,15 +148,16 @@ impl Controller {
     }
 
     /// Takes a new pod for the replacement of an evicted one. Pods appear in about the order of their admission.
-    fn pair(&mut self, pod: &Pod) {
+    pub(crate) fn pair(&mut self, pod: &Pod) {
         let open = self.slots.of_workload(pod).filter(|(_, slot)| slot.stage == Stage::Open);
         if let Some((id, _)) = open.min_by_key(|(_, slot)| (!slot.aimed, slot.pod.shape != pod.shape)) {
             self.slots.update(id, |slot| (slot.stage, slot.since) = (Stage::Pending(pod.key.clone()), self.now));
+            self.surges.pair(id, &pod.key);
         }
     }
 
     fn land(&mut self, id: SlotId, pod: &Pod, machine: &Name) {
-        let Some(Slot { to: mut planned, pod: old, .. }) = self.slots.get(id).cloned() else { return };
+        let Some(Slot { to: mut planned, pod: old, gated, .. }) = self.slots.get(id).cloned() else { return };
         // Siblings are interchangeable, so taking another's slot is no miss.
         let is_twin = |slot: &Slot| slot.is_airborne() && slot.to == *machine && slot.pod.shape == old.shape;
         let twin = self.slots.of_workload(pod).find(|(_, slot)| is_twin(slot)).map(|(id, _)| id);
@@ -165,8 +169,12 @@ impl Controller {
         if pod.ready || !old.ready {
             self.slots.remove(id);
         }
+        if gated && self.config.steering == Steering::Auto && self.webhook.nominations.count(planned == *machine) {
+            let message = "kube-scheduler does not follow nominations, so pods are steered by affinity alone";
+            self.out.warn("NominationOff", None, message.to_owned());
+        }
+        self.out.facts.push_back(Fact::Landed { as_planned: planned == *machine });
         if planned == *machine {
-            self.mark_filled(machine);
             self.webhook.tally.hits += 1;
             return;
         }

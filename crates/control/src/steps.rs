@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{BudgetUse, DisruptionReason, Launch, Name, SignedDuration, Timestamp, keys};
+use tenon_model::{BudgetUse, DisruptionReason, Launch, Money, Name, Pod, SignedDuration, Timestamp, keys};
 
 use crate::Controller;
-use crate::slots::{Holder, Slot, Stage, StepId};
-use crate::state::{StepRecord, pod_key};
+use crate::slots::{Holder, Stage, StepId};
 
 /// Steps are looked at no more often than this, however many events come,
 const SHORTEST_TICK: SignedDuration = SignedDuration::from_millis(500);
@@ -15,6 +14,8 @@ const SHORTEST_TICK: SignedDuration = SignedDuration::from_millis(500);
 const TICK: SignedDuration = SignedDuration::from_secs(1);
 /// or this often while they only wait for a budget's schedule.
 const IDLE_TICK: SignedDuration = SignedDuration::from_secs(15);
+/// How long the watch may take to show a taint whose write got no reply.
+const TAINT_LAG: SignedDuration = SignedDuration::from_secs(30);
 /// Each takes a run of the checker, during which the webhook waits.
 const MOST_STARTS_PER_TICK: usize = 4;
 /// No step begins while the rate limit needs this many minutes for the evictions that are already due.
@@ -38,6 +39,18 @@ pub(crate) struct Step {
     pub evicted: usize,
     /// Evicted pods that nothing replaced.
     pub lapsed: usize,
+    /// The UIDs of the pods that it has asked to leave. A replacement may be seen to land before its pod is seen to go.
+    pub departed: BTreeSet<Name>,
+    /// Launches that the plan fills only with ghosts or a buffer's room. They are needed all the same.
+    pub reserves: Vec<Name>,
+    /// Of its source.
+    pub price: Money,
+    /// The most that each of its launches may cost.
+    pub ceilings: Vec<Money>,
+    /// Its source's Node, once it has begun.
+    pub node: Name,
+    /// Why the plan chose its source.
+    pub why: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +85,12 @@ impl Step {
             checked_at: now,
             evicted: 0,
             lapsed: 0,
+            departed: BTreeSet::new(),
+            reserves: Vec::new(),
+            price: Money::ZERO,
+            ceilings: Vec::new(),
+            node: Name::default(),
+            why: String::new(),
         }
     }
 }
@@ -85,6 +104,8 @@ pub(crate) struct Steps {
     pub launches: BTreeMap<Name, Launch>,
     /// By pool, until a machine changes.
     pub budgets: BTreeMap<Name, BudgetUse>,
+    /// The sources of steps that ended while their taint was being written, and until when that may yet show up.
+    unseen_taints: BTreeMap<Name, Timestamp>,
     added: StepId,
     poked: bool,
     last_tick: Timestamp,
@@ -98,8 +119,11 @@ impl Steps {
         self.added
     }
 
-    pub fn remove(&mut self, id: StepId) -> Option<Step> {
+    pub fn remove(&mut self, id: StepId, now: Timestamp) -> Option<Step> {
         let step = self.all.remove(&id)?;
+        if step.phase == Phase::Tainting {
+            self.unseen_taints.insert(step.source.clone(), now + TAINT_LAG);
+        }
         self.by_source.remove(&step.source);
         self.running.remove(&id);
         self.budgets.clear();
@@ -152,6 +176,14 @@ impl Steps {
         self.reason_for(machine).is_some()
     }
 
+    pub fn may_have_tainted(&self, machine: &Name) -> bool {
+        self.drains(machine) || self.unseen_taints.contains_key(machine)
+    }
+
+    pub fn has_evicted(&self, pod: &Pod) -> bool {
+        self.running().any(|(_, step)| step.departed.contains(&pod.uid))
+    }
+
     pub fn has_unrecorded_launch(&self, claim: &Name) -> bool {
         self.running().any(|(_, step)| step.phase == Phase::Recording && step.launches.contains(claim))
     }
@@ -175,17 +207,25 @@ impl Steps {
 
 impl Controller {
     pub(crate) fn tend_steps(&mut self) {
+        if self.steps.unseen_taints.extract_if(.., |_, until| self.out.is_due(self.now, *until)).count() > 0 {
+            self.steps.budgets.clear();
+        }
         let is_active = !self.steps.running.is_empty() || self.slots.evicted().next().is_some();
         let is_waiting = !self.steps.all.is_empty() || !self.spares.is_empty();
         let pause = [(self.steps.poked, SHORTEST_TICK), (is_active, TICK), (is_waiting, IDLE_TICK)];
+        if self.is_paused {
+            self.abandon_steps();
+        }
         if let Some((_, pause)) = pause.into_iter().find(|(applies, _)| *applies && (is_active || is_waiting))
             && self.out.is_due(self.now, self.steps.last_tick + pause)
         {
             (self.steps.poked, self.steps.last_tick) = (false, self.now);
+            if self.is_blind {
+                return self.out.wake_at(self.now + TICK);
+            }
             self.review_evicted_pods();
             // Thousands of slots share far fewer machines, so those are looked at once for all steps.
-            let is_lost = |to: &&Name| !self.is_alive(to) && !self.steps.launches.contains_key(*to);
-            let lost: Vec<Name> = self.slots.targets().filter(is_lost).cloned().collect();
+            let lost: Vec<Name> = self.slots.targets().filter(|to| self.is_lost(to)).cloned().collect();
             for id in self.steps.running.clone() {
                 self.run_step(id, &lost);
             }
@@ -193,7 +233,11 @@ impl Controller {
             self.remove_spares();
             self.out.wake_at(self.now + if self.steps.poked { SHORTEST_TICK } else { TICK });
         }
-        self.save_states();
+    }
+
+    /// Whether a destination is neither there to stay nor yet to be launched.
+    pub(crate) fn is_lost(&self, to: &Name) -> bool {
+        !self.is_alive(to) && !self.steps.launches.contains_key(to)
     }
 
     fn start_steps(&mut self) {
@@ -239,8 +283,7 @@ impl Controller {
     /// Books the step's room, has it checked and recorded, and enters the claims that it needs.
     fn start_step(&mut self, id: StepId) -> Result<(), String> {
         // Whatever room is left elsewhere was not meant for these pods, and they might have to leave it again.
-        let is_lost = |to: &&Name| !self.is_alive(to) && !self.steps.launches.contains_key(*to);
-        if let Some(to) = self.slots.held_by(Holder::Step(id)).map(|(_, slot)| &slot.to).find(is_lost) {
+        if let Some(to) = self.slots.held_by(Holder::Step(id)).map(|(_, slot)| &slot.to).find(|to| self.is_lost(to)) {
             return Err(format!("its destination {to} is gone, or being deleted"));
         }
         let planned: Vec<_> = self.slots.held_by(Holder::Step(id)).map(|(slot, _)| slot).collect();
@@ -249,66 +292,40 @@ impl Controller {
         if let Some(why) = (0..launches.len()).find_map(|at| self.launch_obstacle(&launches[at], &launches[..at])) {
             return Err(why);
         }
-        let Some(Step { source, pool, .. }) = self.steps.get(id).cloned() else { return Ok(()) };
-        let names: Vec<Name> = launches.iter().map(|launch| launch.name.clone()).collect();
-        let moves = self.slots.held_by(Holder::Step(id)).map(|(_, slot)| (slot.pod.key.to_string(), slot.to.clone()));
-        let (record, now) = (Arc::new(StepRecord { launches: names.clone(), moves: moves.collect() }), self.now);
+        let Some((pool, reason)) = self.steps.get(id).map(|it| (it.pool.clone(), it.reason)) else { return Ok(()) };
+        let (names, now) = (launches.iter().map(|launch| launch.name.clone()).collect(), self.now);
         self.count_pods(&pool);
         self.pace(&pool).begin_step(now);
-        self.pace(&pool).state.steps.insert(source, record);
-        self.steps.update(id, |step| step.launches = names);
+        let ceiling =
+            |launch: &Launch| launch.options().map(|it| it.price.hourly).fold(launch.price_ceiling, Money::max);
+        self.steps.update(id, |step| (step.launches, step.ceilings) = (names, launches.iter().map(ceiling).collect()));
+        self.record_decision(id, &launches);
+        self.record_step(id);
         self.steps.enter(id, Phase::Recording, now);
         for launch in &launches {
             self.steps.launches.remove(&launch.name);
-            self.enter_claim(launch);
+            self.enter_claim(launch, label(reason));
         }
         Ok(())
     }
 
-    fn count_pods(&mut self, pool: &Name) {
-        let nodes = self.cluster.nodes().values().filter(|node| node.labels.has(keys::NODE_POOL, pool));
-        let pods = nodes.flat_map(|node| self.cluster.pods_on(&node.name)).filter(|pod| pod.needs_home()).count();
+    /// Daemons aside.
+    pub(crate) fn pods_of(&self, pool: &Name) -> impl Iterator<Item = &Arc<Pod>> {
+        let nodes = self.cluster.nodes().values().filter(move |node| node.labels.has(keys::NODE_POOL, pool));
+        nodes.flat_map(|node| self.cluster.pods_on(&node.name)).filter(|pod| pod.needs_home())
+    }
+
+    pub(crate) fn count_pods(&mut self, pool: &Name) {
+        let pods = self.pods_of(pool).count();
         self.pace(pool).pods = u32::try_from(pods).unwrap_or(u32::MAX);
     }
+}
 
-    /// Takes up the steps that an earlier run recorded. Each is checked again before it touches a pod.
-    pub(crate) fn resume_steps(&mut self) {
-        for (pool, records) in
-            self.paces.iter().map(|(pool, pace)| (pool.clone(), pace.state.steps.clone())).collect::<Vec<_>>()
-        {
-            self.count_pods(&pool);
-            records.into_iter().for_each(|(source, record)| self.resume_step(&pool, source, &record));
-        }
-    }
-
-    fn resume_step(&mut self, pool: &Name, source: Name, record: &StepRecord) {
-        let now = self.now;
-        let machine = self.cluster.machine(&source).filter(|_| !self.is_leaving(&source));
-        let Some((node, is_tainted, reason)) =
-            machine.map(|m| (m.name.clone(), m.is_disrupted(), m.consolidation_reason()))
-        else {
-            self.spares.extend(record.launches.iter().cloned());
-            return self.pace(pool).end_step(&source, now);
-        };
-        let id =
-            self.steps.add(Step { launches: record.launches.clone(), ..Step::new(source, pool.clone(), reason, now) });
-        self.steps.enter(id, if is_tainted { Phase::Tainting } else { Phase::Launching }, now);
-        for (name, to) in &record.moves {
-            let pod =
-                self.cluster.pod(&pod_key(name)).filter(|pod| pod.is_active() && pod.node.as_ref() == Some(&node));
-            if let Some(pod) = pod.filter(|_| self.is_alive(to)) {
-                self.slots.add(Slot::new(pod.clone(), to.clone(), Holder::Step(id), Stage::Booked, now));
-            }
-        }
-        self.resume_pdbs(record);
-    }
-
-    /// The pods that the earlier run evicted last may still be using up their budgets.
-    fn resume_pdbs(&mut self, record: &StepRecord) {
-        let namespaces: BTreeSet<Name> = record.moves.iter().map(|(name, _)| pod_key(name).namespace).collect();
-        let closed = self.cluster.pdbs.values().filter(|pdb| pdb.disruptions_allowed == Some(0));
-        closed
-            .filter(|pdb| namespaces.contains(&pdb.key.namespace))
-            .for_each(|pdb| self.pdbs.keep_in_use(&pdb.key, self.now));
+/// What Karpenter's metrics call a reason.
+pub(crate) fn label(reason: DisruptionReason) -> &'static str {
+    match reason {
+        DisruptionReason::Empty => "empty",
+        DisruptionReason::Underutilized => "underutilized",
+        DisruptionReason::Drifted => "drifted",
     }
 }

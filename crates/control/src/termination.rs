@@ -1,9 +1,9 @@
 //! The end of a deleted machine, in Karpenter's order: taint, drain, detach, terminate, release.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Claim, Key, Kind, Name, Node, Phase, Pod, SignedDuration, Taint, Timestamp};
+use tenon_model::{Claim, Key, Kind, Labels, Name, Node, Phase, Pod, SignedDuration, Taint, Timestamp, keys};
 
 use crate::machines::{claim_target, edit_claim, edit_node, has_finalizer, node_target};
 use crate::outbox::{Errand, about, back_off};
@@ -14,6 +14,10 @@ const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-exter
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// A pod this far past its deletion time has no kubelet left to stop it.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
+/// The default of `terminationGracePeriodSeconds`.
+const USUAL_GRACE: SignedDuration = SignedDuration::from_secs(30);
+/// With none, a StatefulSet could start the pod again while it still runs.
+const SHORTEST_GRACE: SignedDuration = SignedDuration::from_secs(1);
 const POLL: SignedDuration = SignedDuration::from_secs(5);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
@@ -23,6 +27,8 @@ pub(crate) struct Progress {
     since: Timestamp,
     /// Failures so far, and when to try next.
     evictions: BTreeMap<Key, (u32, Timestamp)>,
+    /// The UIDs of the pods that were deleted for the deadline.
+    deleted: BTreeSet<Name>,
     instance_gone: bool,
 }
 
@@ -32,6 +38,10 @@ impl Controller {
         if let Some(claim) = claim.filter(|claim| claim.deleted_at.is_none()) {
             return Some(Action::DeleteClaim(claim_target(claim)));
         }
+        if let Some(action) = claim.and_then(|claim| self.set_deadline(claim)) {
+            return Some(action);
+        }
+        let deadline = claim.and_then(|claim| claim.deadline());
         let node = node.filter(|node| has_finalizer(&node.finalizers) || claim.is_some_and(|c| c.is("Registered")));
         let is_inhabited = |node: &Node| self.cluster.pods_on(&node.name).any(|pod| pod.needs_home());
         if node.is_some_and(is_inhabited) && self.machines.memo(id).termination.is_none() {
@@ -52,18 +62,30 @@ impl Controller {
                     NodeEdit { finalizer: (!has_finalizer(&node.finalizers)).then_some(true), ..Default::default() };
                 return edit_node(node, hold).or(Some(Action::DeleteNode(node_target(node))));
             }
-            if let Some((condition, reason)) = self.drain(id, node) {
-                let claim = claim.filter(|claim| !claim.conditions.contains_key(condition))?;
-                let conditions = vec![self.condition(condition, None, reason)];
-                return edit_claim(claim, ClaimEdit { conditions, ..ClaimEdit::default() });
-            }
-            let until = self.progress(id).since + SHORTEST_DRAIN;
-            if self.now < until {
-                self.machines.touch_at(id, until);
-                return None;
+            // Without an instance no pod runs, and no kubelet is left to stop one.
+            if !self.machines.memo(id).is_lost {
+                if let Some((condition, reason)) = self.drain(id, node, deadline) {
+                    let claim = claim.filter(|claim| !claim.conditions.contains_key(condition))?;
+                    if condition == "VolumesDetached" {
+                        self.out.info(
+                            reason,
+                            about(Kind::Node, &node.name),
+                            "its volumes are still attached".to_owned(),
+                        );
+                    }
+                    let conditions = vec![self.condition(condition, None, reason)];
+                    return edit_claim(claim, ClaimEdit { conditions, ..ClaimEdit::default() });
+                }
+                let (now, until) = (self.now, self.progress(id).since + SHORTEST_DRAIN);
+                if !self.machines.is_due(id, now, until) || !self.knows_all_pods(id) {
+                    return None;
+                }
             }
             if let Some(claim) = claim {
-                let conditions = ["Drained", "VolumesDetached", "InstanceTerminating"].map(|kind| self.achieved(kind));
+                let mut conditions = ["Drained", "VolumesDetached", "InstanceTerminating"].map(|it| self.achieved(it));
+                if deadline.is_some() && self.has_attached_volumes(node) {
+                    conditions[1] = self.condition("VolumesDetached", Some(false), "TerminationGracePeriodElapsed");
+                }
                 return edit_claim(claim, ClaimEdit { conditions: conditions.into(), ..ClaimEdit::default() });
             }
         }
@@ -77,29 +99,65 @@ impl Controller {
         edit_claim(claim, ClaimEdit { finalizer: Some(false), ..ClaimEdit::default() })
     }
 
+    /// Writes when the claim's pods must be gone, unless an earlier time stands there.
+    pub(crate) fn set_deadline(&mut self, claim: &Claim) -> Option<Action> {
+        let by_grace = || claim.deleted_at?.checked_add(claim.termination_grace_period?).ok();
+        let deadline = match (self.machines.memo(&claim.name).is_urgent, claim.deadline()) {
+            (true, known) if known.is_none_or(|known| known > self.now) => self.now,
+            (_, None) => by_grace()?,
+            _ => return None,
+        };
+        let written = Timestamp::from_second(deadline.as_second()).ok()?.to_string();
+        let message = format!("its pods are deleted by {written}, whatever protects them");
+        self.out.warn("TerminationGracePeriodExpiring", about(Kind::Claim, &claim.name), message);
+        let annotations = Labels::from_iter([(keys::TERMINATION_DEADLINE, written)]);
+        edit_claim(claim, ClaimEdit { annotations, ..ClaimEdit::default() })
+    }
+
     /// Evicts the current wave. Returns the condition that is not met yet, and why.
-    fn drain(&mut self, id: &Name, node: &Node) -> Option<(&'static str, &'static str)> {
+    fn drain(&mut self, id: &Name, node: &Node, deadline: Option<Timestamp>) -> Option<(&'static str, &'static str)> {
         let now = self.now;
         let awaited: Vec<Arc<Pod>> = self.cluster.pods_on(&node.name).filter(|p| is_awaited(p, now)).cloned().collect();
         let wave = |pod: &Pod| (pod.shape.critical, pod.is_owned_by("DaemonSet"));
         let first = awaited.iter().map(|pod| wave(pod)).min();
-        for pod in awaited.iter().filter(|pod| Some(wave(pod)) == first && pod.is_active() && !pod.is_protected(now)) {
-            let (_, next) = self.progress(id).evictions.entry(pod.key.clone()).or_default();
-            if *next <= now {
+        for pod in &awaited {
+            let target = Target::new(pod.key.clone(), &pod.uid);
+            let action = match deadline.filter(|deadline| self.is_overdue(id, pod, *deadline)) {
+                Some(deadline) => Action::DeletePod(target, now.duration_until(deadline).max(SHORTEST_GRACE)),
+                None if Some(wave(pod)) == first && pod.is_active() && !pod.is_protected(now) => Action::Evict(target),
+                None => continue,
+            };
+            let progress = self.progress(id);
+            let (_, next) = progress.evictions.entry(pod.key.clone()).or_default();
+            // The first deletion does not wait out the back-off of refused evictions.
+            let is_first_deletion = matches!(action, Action::DeletePod(..)) && !progress.deleted.contains(&pod.uid);
+            if *next <= now || (is_first_deletion && *next < Timestamp::MAX) {
                 *next = Timestamp::MAX;
-                let target = Target::new(pod.key.clone(), &pod.uid);
-                self.out.send(Errand::Drain(id.clone(), pod.key.clone()), Action::Evict(target));
+                if is_first_deletion {
+                    progress.deleted.insert(pod.uid.clone());
+                    let message = format!("it is deleted, since the grace period of {} runs out", node.name);
+                    self.out.warn("Disrupted", Some((Kind::Pod, pod.key.clone())), message);
+                }
+                self.out.send(Errand::Drain(id.clone(), pod.key.clone()), action);
             }
         }
+        let may_wait = deadline.is_none_or(|deadline| now < deadline);
         let unmet = match first {
             Some(_) => ("Drained", "Draining"),
-            None if self.has_attached_volumes(node) => ("VolumesDetached", "AwaitingVolumeDetachment"),
+            None if may_wait && self.has_attached_volumes(node) => ("VolumesDetached", "AwaitingVolumeDetachment"),
             None => return None,
         };
         // On a grid, so that many wake-ups share one timer.
         let next_poll = (now.as_second() / POLL.as_secs() + 1) * POLL.as_secs();
         self.machines.touch_at(id, Timestamp::from_second(next_poll).unwrap_or(Timestamp::MAX));
         Some(unmet)
+    }
+
+    /// Whether the pod must be deleted now to be gone by the deadline.
+    fn is_overdue(&mut self, id: &Name, pod: &Pod, deadline: Timestamp) -> bool {
+        let start = deadline.checked_sub(pod.termination_grace.unwrap_or(USUAL_GRACE)).unwrap_or(Timestamp::MIN);
+        pod.deleted_at.is_none_or(|end| end > deadline.max(self.now) + SHORTEST_GRACE)
+            && self.machines.is_due(id, self.now, start)
     }
 
     /// The volumes of pods that a drain leaves in place never detach.
@@ -122,7 +180,10 @@ impl Controller {
         *next = now + fault.map_or(LONGEST_RETRY, |_| back_off(FIRST_RETRY, *failures, LONGEST_RETRY));
         let (is_first, next) = (*failures == 1, *next);
         self.machines.touch_at(id, next);
-        if let Some(why) = fault.filter(|_| is_first) {
+        let pool = self.cluster.claims().get(id).and_then(|claim| claim.labels.get(keys::NODE_POOL));
+        if let Some(pool) = pool.filter(|_| matches!(outcome, Outcome::Done)).cloned() {
+            self.note_eviction(pool, pod, None);
+        } else if let Some(why) = fault.filter(|_| is_first) {
             self.out.warn("FailedDraining", Some((Kind::Pod, pod)), format!("it holds up the deletion of {id}: {why}"));
         }
     }
@@ -141,7 +202,8 @@ impl Controller {
     }
 
     fn progress(&mut self, id: &Name) -> &mut Progress {
-        let fresh = Progress { since: self.now, evictions: BTreeMap::new(), instance_gone: false };
+        let fresh =
+            Progress { since: self.now, evictions: BTreeMap::new(), deleted: BTreeSet::new(), instance_gone: false };
         self.machines.memo(id).termination.get_or_insert(fresh)
     }
 }
