@@ -1,0 +1,33 @@
+//! Ways in which the cluster can be made to misbehave.
+
+use tenon_control::{Action, Outcome};
+use tenon_model::{Cluster, Timestamp};
+
+use crate::Offerings;
+
+/// Sees each of Tenon's requests as it arrives. An outcome answers it in place of the API server, cloud or planner.
+pub type Interceptor = Box<dyn FnMut(Timestamp, &Cluster, &Action) -> Option<Outcome>>;
+
+/// What goes wrong for now. By default, nothing.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Faults {
+    /// Pods start, but never become ready.
+    pub pods_stay_unready: bool,
+    /// No agent removes a new node's startup taints.
+    pub startup_taints_stay: bool,
+    /// The API server cannot call the webhook.
+    pub webhook_is_unreachable: bool,
+    /// kube-scheduler is too busy to say which pods it cannot place.
+    pub scheduler_is_behind: bool,
+    /// kube-scheduler ignores the preferred node of every so-manyth steered pod; of none if 0.
+    pub overlooks_every: u64,
+    /// Instances of these offerings launch, and never join the cluster.
+    pub never_register: Option<Offerings>,
+    /// New nodes have only this share of the allocatable memory that the catalog promises.
+    pub memory_share: Option<f64>,
+    /// Every so-manyth request takes effect, and is answered with a failure; none if 0.
+    pub loses_every_reply: u64,
+    /// See [`Interceptor`].
+    pub intercept: Option<Interceptor>,
+}

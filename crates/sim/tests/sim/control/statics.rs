@@ -1,0 +1,62 @@
+use tenon_fixtures::{Fixture, catalog, node, pod};
+use tenon_model::Cluster;
+use tenon_sim::Incident;
+
+use super::{full_cluster, with_pool};
+use crate::world::{HOUR, World};
+
+fn fixed(nodes: usize, replicas: u32) -> Cluster {
+    with_pool(full_cluster(nodes, 1), |pool| pool.replicas = Some(replicas))
+}
+
+#[test]
+fn a_static_pool_holds_its_replicas_within_its_limit_whatever_the_pods() {
+    let mut world = World::eager(with_pool(fixed(0, 3), |pool| pool.limits = [("nodes".into(), 4)].into()));
+    world.run(HOUR);
+    world.assert_settled(0);
+    assert_eq!(world.churn(), [0, 3, 0]);
+    world.undergo(Incident::Crash(world.node_names()[0].clone()));
+    world.change_pool("default", |pool| pool.replicas = Some(9));
+    world.apply(pod("web").cpu(1500).replicas(6));
+    world.run(HOUR);
+    assert_eq!((world.instances().len(), world.pods_of("web").iter().filter(|pod| pod.ready).count()), (4, 4));
+}
+
+#[test]
+fn a_static_pool_does_nothing_without_its_gate() {
+    let mut world = World::eager_with(fixed(1, 3), |options| options.tenon.gates.static_capacity = false);
+    world.run(HOUR);
+    assert_eq!(world.churn(), [0; 3]);
+}
+
+#[test]
+fn scaling_down_takes_empty_nodes_first_and_protected_ones_last() {
+    let mut cluster = fixed(2, 3);
+    node("n2", &catalog().types["small"]).add_to(&mut cluster);
+    pod("batch-0").cpu(50).do_not_disrupt().on("n0").add_to(&mut cluster);
+    let mut world = World::eager(cluster);
+    for (replicas, left) in [(2, &["n0", "n1"][..]), (1, &["n0"])] {
+        world.change_pool("default", |pool| pool.replicas = Some(replicas));
+        world.run(600);
+        assert_eq!(world.node_names().iter().map(|name| &**name).collect::<Vec<_>>(), left);
+    }
+}
+
+#[test]
+fn drifted_replicas_are_replaced_first_and_one_at_a_time_across_restarts() {
+    let mut world = World::eager(fixed(3, 3));
+    world.run(30);
+    world.change_pool("default", |pool| pool.labels.insert("team", "new"));
+    for second in 0..600 {
+        world.run(1);
+        let claims = world.cluster().claims().values();
+        let serving = claims.clone().filter(|claim| claim.is("Initialized") && claim.deleted_at.is_none()).count();
+        assert!(serving >= 3 && claims.filter(|claim| claim.deleted_at.is_some()).count() <= 1, "{}", world.story());
+        if second % 17 == 0 {
+            world.restart();
+        }
+    }
+    world.assert_settled(3);
+    assert!(world.cluster().nodes().values().all(|node| node.labels.has("team", "new")));
+    assert_eq!(world.churn(), [3, 3, 3]);
+}

@@ -1,0 +1,74 @@
+//! Pauses, stale views and dry runs.
+
+use tenon_control::Action;
+use tenon_fixtures::{Fixture, catalog, cluster, node, pod, pool};
+use tenon_sim::{Incident, Victims};
+
+use super::sparse_cluster;
+use crate::world::{HOUR, World, seconds};
+
+#[test]
+fn a_pause_untaints_within_seconds_and_outlasts_a_restart_while_provisioning_goes_on() {
+    let mut world = World::eager(sparse_cluster(3));
+    world.run_until(|world| world.evictions().len() >= 4);
+    world.undergo(Incident::Pause(true));
+    world.run(2);
+    let tainted = world.cluster().nodes().values().filter(|node| !node.taints.is_empty());
+    assert!(tainted.into_iter().all(|node| world.cluster().machine(&node.name).unwrap().is_deleting()));
+    let evictions = world.evictions().len();
+    world.restart();
+    world.apply(pod("big").cpu(7900).replicas(1));
+    world.run(HOUR);
+    world.assert_settled(37);
+    assert_eq!(world.evictions().len(), evictions);
+
+    let victim = world.pods_of("big")[0].node.clone().expect("a node");
+    world.undergo(Incident::Interruption(Victims::Node(victim)));
+    world.run(300);
+    assert_eq!(world.evictions_of("big").len(), 1);
+
+    world.undergo(Incident::Pause(false));
+    world.run(HOUR);
+    world.assert_settled(37);
+    assert!(world.cost() < 1.5, "{}", world.story());
+}
+
+#[test]
+fn nothing_voluntary_happens_while_the_watches_are_broken() {
+    let mut world = World::eager(sparse_cluster(3));
+    world.run_until(|world| world.evictions().len() >= 4);
+    world.undergo(Incident::WatchOutage(seconds(240)));
+    world.run(1);
+    let disrupts =
+        |action: &Action| matches!(action, Action::Evict(_) | Action::DeleteClaim(_) | Action::CreateClaim { .. });
+    let before = world.count(disrupts);
+    world.run(238);
+    assert_eq!(world.count(disrupts), before);
+    world.run(HOUR);
+    world.assert_settled(36);
+    assert!(world.cost() < 1.3, "{}", world.story());
+}
+
+#[test]
+fn a_protected_pod_on_a_node_that_a_lagging_watch_shows_empty_is_never_evicted() {
+    for delay in [0, 1, 2, 4, 7] {
+        let mut world = World::lagging(cluster![pool("default"), node("n", &catalog().types["small"])], seconds(30));
+        world.run(delay);
+        world.apply(pod("batch-0").do_not_disrupt().on("n"));
+        world.run(HOUR);
+        assert_eq!(world.pods_of("batch")[0].node.as_deref(), Some("n"), "{delay}: {}", world.story());
+        assert!(world.evictions().is_empty() && world.removals().is_empty());
+    }
+}
+
+#[test]
+fn a_dry_run_only_plans_and_says_what_it_would_do() {
+    let mut cluster = sparse_cluster(3);
+    pod("big").cpu(7900).replicas(1).add_to(&mut cluster);
+    let mut world = World::eager_with(cluster, |options| options.tenon.dry_run = true);
+    world.run(HOUR);
+    assert_eq!(world.count(|action| !matches!(action, Action::Plan { .. })), 0);
+    assert!(
+        world.said("WouldDisrupt").len() >= 8 && world.said("WouldConsolidate")[0].message.starts_with("$4.32/h to")
+    );
+}

@@ -1,0 +1,96 @@
+//! Watches every request, and fails the test when the loop breaks a budget, touches a protected pod or leaks a machine.
+
+use std::collections::BTreeSet;
+
+use tenon_control::{Action, NodeEdit, Outcome};
+use tenon_model::{BudgetUse, Cluster, DisruptionRules, Machine, Name, SignedDuration, Taint, Timestamp};
+
+pub type Answer = Box<dyn FnMut(&Action) -> Option<Outcome>>;
+
+#[derive(Default)]
+pub struct Referee {
+    /// Every action that the loop asked for.
+    pub actions: Vec<(Timestamp, Action)>,
+    pub most_disrupted: usize,
+    /// Answers actions in the API server's stead.
+    pub answer: Option<Answer>,
+    stopped_instances: BTreeSet<Name>,
+    /// The nodes that were tainted before they were deleted. Budgets do not restrain the others.
+    chosen: BTreeSet<Name>,
+}
+
+impl Referee {
+    pub fn see(&mut self, now: Timestamp, cluster: &Cluster, action: &Action) -> Option<Outcome> {
+        // Listing instances is the one thing that an idle loop does.
+        if !matches!(action, Action::ListInstances) {
+            self.actions.push((now, action.clone()));
+        }
+        let outcome = self.answer.as_mut().and_then(|answer| answer(action));
+        if outcome.is_none() {
+            self.judge(now, cluster, action);
+        }
+        outcome
+    }
+
+    fn judge(&mut self, now: Timestamp, cluster: &Cluster, action: &Action) -> Option<()> {
+        match action {
+            Action::Evict(target) | Action::Release(target, _) => {
+                let pod = cluster.pod(&target.key).filter(|pod| pod.uid == target.uid && pod.is_active())?;
+                let machine = cluster.machine(pod.node.as_ref().expect("a bound pod"))?;
+                assert!(!pod.is_protected(now), "{} is protected", pod.key);
+                // A released pod has been replaced already, even if its step is undone by now.
+                assert!(
+                    machine.is_disrupted() || pod.released_from().is_some(),
+                    "{} leaves {}, which is not tainted",
+                    pod.key,
+                    machine.name
+                );
+            }
+            Action::EditNode(target, edit) => {
+                self.judge_node_edit(now, cluster, &cluster.machine(&target.key.name)?, edit)
+            }
+            Action::DeletePod(target, _) => {
+                let pod = cluster.pod(&target.key).filter(|pod| pod.uid == target.uid)?;
+                let deadline = cluster.machine(pod.node.as_ref()?)?.claim.and_then(|claim| claim.deadline());
+                let grace = pod.termination_grace.unwrap_or(SignedDuration::from_secs(30));
+                assert!(deadline.is_some_and(|deadline| deadline <= now + grace), "{} is deleted too early", pod.key);
+            }
+            Action::Terminate(claim) => {
+                self.stopped_instances.insert(claim.name.clone());
+                let mut pods = cluster.pods_on(&cluster.node_of(claim).filter(|node| node.ready)?.name);
+                assert!(pods.all(|pod| !pod.is_evicted_by_drain()), "{} stops under its pods", claim.name);
+            }
+            Action::Collect(id) => {
+                let mut claims = cluster.claims().values();
+                assert!(claims.all(|claim| claim.provider_id.as_ref() != Some(id)), "{id} has a claim");
+            }
+            Action::EditClaim(target, edit) if edit.finalizer == Some(false) => {
+                let claim = cluster.claims().get(&target.key.name).filter(|claim| claim.provider_id.is_some())?;
+                assert!(self.stopped_instances.contains(&claim.name), "{} leaks its instance", claim.name);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn judge_node_edit(&mut self, now: Timestamp, cluster: &Cluster, machine: &Machine, edit: &NodeEdit) {
+        let name = machine.name;
+        if edit.finalizer == Some(false) {
+            assert!(machine.pods.iter().all(|pod| !pod.is_evicted_by_drain()), "{name} takes pods with it");
+        }
+        let Some(pool) = machine.pool.filter(|_| edit.add_taints.contains(&Taint::disrupted())) else { return };
+        if machine.is_deleting() {
+            return;
+        }
+        self.chosen.insert(name.clone());
+        let mut peers = cluster.machines();
+        peers.retain(|peer| peer.pool.is_some_and(|own| own.name == pool.name));
+        let is_drained =
+            |peer: &&Machine| peer.name == name || (peer.is_disrupted() && self.chosen.contains(peer.name));
+        let disrupted = peers.iter().filter(is_drained).count();
+        self.most_disrupted = self.most_disrupted.max(disrupted);
+        let unused = BudgetUse { total: peers.len() as u32, used: 0 };
+        let allowed = pool.allowed_disruptions(DisruptionRules::new(cluster, now).reason(machine), unused, now);
+        assert!(disrupted <= allowed as usize, "{name} is over the budget of {allowed}");
+    }
+}
