@@ -56,6 +56,26 @@ parts:
       kind: {type: string, minLength: 1}
       name: {type: string, minLength: 1}
 
+  - &localReference {type: object, required: [name], properties: {name: {type: string, minLength: 1}}}
+
+  - &comparison
+    key:
+      <<: *labelKey
+      x-kubernetes-validations:
+        - rule: self != 'kubernetes.io/hostname'
+          message: a node's hostname cannot be required
+        - rule: >-
+            self in ['karpenter.sh/capacity-type', 'karpenter.sh/nodepool']
+            || !self.matches('^([^/]*[.])?karpenter[.]sh/')
+          message: labels under karpenter.sh are reserved
+    operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist, Gt, Lt, Gte, Lte]}
+    values: {type: array, x-kubernetes-list-type: atomic, items: *labelValue}
+  - &oneNumber
+    rule: >-
+      !(self.operator in ['Gt', 'Lt', 'Gte', 'Lte'])
+      || (has(self.values) && size(self.values) == 1 && int(self.values[0]) >= 0)
+    message: Gt, Lt, Gte and Lte need exactly one whole number
+
   - &requirements
     description: What a node's labels must satisfy. Entries with the same key all apply.
     type: array
@@ -65,17 +85,7 @@ parts:
       type: object
       required: [key, operator]
       properties:
-        key:
-          <<: *labelKey
-          x-kubernetes-validations:
-            - rule: self != 'kubernetes.io/hostname'
-              message: a node's hostname cannot be required
-            - rule: >-
-                self in ['karpenter.sh/capacity-type', 'karpenter.sh/nodepool']
-                || !self.matches('^([^/]*[.])?karpenter[.]sh/')
-              message: labels under karpenter.sh are reserved
-        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist, Gt, Lt, Gte, Lte]}
-        values: {type: array, x-kubernetes-list-type: atomic, items: *labelValue}
+        <<: *comparison
         minValues:
           description: The fewest distinct values that a launch must be able to choose from.
           type: integer
@@ -84,10 +94,7 @@ parts:
       x-kubernetes-validations:
         - rule: self.operator != 'In' || (has(self.values) && size(self.values) > 0)
           message: In needs at least one value
-        - rule: >-
-            !(self.operator in ['Gt', 'Lt', 'Gte', 'Lte'])
-            || (has(self.values) && size(self.values) == 1 && int(self.values[0]) >= 0)
-          message: Gt, Lt, Gte and Lte need exactly one whole number
+        - *oneNumber
         - rule: >-
             self.operator != 'In' || !has(self.minValues) || (has(self.values) && size(self.values) >= self.minValues)
           message: minValues exceeds the number of values
@@ -325,3 +332,136 @@ definitions:
                       - {type: Ready, status: "True", reason: Ready, message: "", lastTransitionTime: "1970-01-01T00:00:00Z"}
                   properties:
                     conditions: *conditions
+
+  - apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata: {name: nodeoverlays.karpenter.sh}
+    spec:
+      group: karpenter.sh
+      scope: Cluster
+      names:
+        kind: NodeOverlay
+        listKind: NodeOverlayList
+        singular: nodeoverlay
+        plural: nodeoverlays
+        shortNames: [overlays]
+        categories: [karpenter]
+      versions:
+        - name: v1alpha1
+          served: true
+          storage: true
+          subresources: {status: {}}
+          additionalPrinterColumns:
+            - *ready
+            - *age
+            - {name: Weight, type: integer, priority: 1, jsonPath: .spec.weight}
+          schema:
+            openAPIV3Schema:
+              description: Another price, or further resources, that plans assume for some offerings.
+              type: object
+              required: [spec]
+              properties:
+                spec:
+                  type: object
+                  required: [requirements]
+                  x-kubernetes-validations:
+                    - rule: "!(has(self.price) && has(self.priceAdjustment))"
+                      message: price and priceAdjustment exclude each other
+                  properties:
+                    requirements:
+                      description: The nodes that it is for. An empty list matches all.
+                      type: array
+                      maxItems: 100
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties: *comparison
+                        x-kubernetes-validations:
+                          - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                            message: In and NotIn need at least one value
+                          - *oneNumber
+                    price: {type: string, pattern: '^[0-9]+(\.[0-9]+)?$', description: "Dollars per hour, in place of the price."}
+                    priceAdjustment:
+                      description: A change with its sign, in dollars per hour or as a percentage down to -100%.
+                      type: string
+                      pattern: '^([+-][0-9]*\.?[0-9]+|\+[0-9]*\.?[0-9]+%|-([0-9]{1,2}(\.[0-9]+)?|100)%)$'
+                    capacity:
+                      <<: *quantities
+                      description: Extended resources that the nodes will have.
+                      x-kubernetes-validations:
+                        - rule: "['cpu', 'memory', 'ephemeral-storage', 'pods'].all(name, !(name in self))"
+                          message: only extended resources can be set
+                    weight:
+                      description: Of the overlays that set the same thing, the heaviest wins.
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 10000
+                status:
+                  type: object
+                  properties:
+                    conditions: *conditions
+
+  - apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata: {name: capacitybuffers.autoscaling.x-k8s.io}
+    spec:
+      group: autoscaling.x-k8s.io
+      scope: Namespaced
+      names:
+        kind: CapacityBuffer
+        listKind: CapacityBufferList
+        singular: capacitybuffer
+        plural: capacitybuffers
+        shortNames: [cb]
+        categories: [autoscaling]
+      versions:
+        - name: v1beta1
+          served: true
+          storage: true
+          subresources: {status: {}}
+          additionalPrinterColumns:
+            - {name: Replicas, type: integer, jsonPath: .status.replicas}
+            - {name: Resolution, type: string, jsonPath: '.status.conditions[?(@.type=="ReadyForProvisioning")].reason'}
+            - {name: Room, type: string, jsonPath: '.status.conditions[?(@.type=="Provisioning")].reason'}
+            - *age
+          schema:
+            openAPIV3Schema:
+              description: Room that is kept for pods that do not exist yet.
+              type: object
+              required: [spec]
+              properties:
+                spec:
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "!(has(self.podTemplateRef) && has(self.scalableRef))"
+                      message: podTemplateRef and scalableRef exclude each other
+                    - rule: has(self.replicas) || has(self.limits) || !has(self.podTemplateRef)
+                      message: a podTemplateRef needs replicas or limits
+                  properties:
+                    provisioningStrategy: {type: string, default: buffer.x-k8s.io/active-capacity}
+                    podTemplateRef: {<<: *localReference, description: The PodTemplate that gives the pods their shape.}
+                    scalableRef:
+                      description: The Deployment, StatefulSet or ReplicaSet that gives the pods their shape.
+                      type: object
+                      required: [kind, name]
+                      properties:
+                        apiGroup: {type: string}
+                        kind: {type: string, minLength: 1}
+                        name: {type: string, minLength: 1}
+                    replicas: {type: integer, format: int32, minimum: 0, description: At least this many pods.}
+                    percentage:
+                      description: At least this share of the workload's replicas, rounded up.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                    limits: {<<: *quantities, description: The most that the pods' requests may add up to.}
+                status:
+                  type: object
+                  properties:
+                    conditions: *conditions
+                    podTemplateGeneration: {type: integer, format: int64}
+                    podTemplateRef: *localReference
+                    provisioningStrategy: {type: string}
+                    replicas: {type: integer, format: int32, description: How many pods room is kept for.}

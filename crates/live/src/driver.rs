@@ -1,16 +1,25 @@
 //! Owns the control loop: feeds it what happens, and hands its actions to the executor. It decides nothing.
+//!
+//! On standby the loop is fed all the same, but is not told that it is in sync, and so does nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_control::{Action, Aim, Controller, Event, Notice, Ticket};
-use tenon_model::{Key, Kind, Pod, Timestamp};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tenon_control::{Action, Aim, Controller, Event, Ticket};
+use tenon_model::{Cluster, Key, Kind, Object, Pod, Timestamp};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until};
 
 use crate::actions::Executor;
+use crate::buffers::Rooms;
 use crate::health::Readiness;
+use crate::logs;
+use crate::overlays::Overlays;
+use crate::policies::Policies;
+use crate::recorder::Recorder;
+use crate::standby::GateKeeper;
+use crate::view::{Feed, View};
 
 /// A full inbox holds the watches back, which bounds memory.
 const INBOX_SIZE: usize = 1024;
@@ -19,15 +28,25 @@ const ROUND: Duration = Duration::from_millis(50);
 /// Timers run on the monotonic clock and deadlines on the wall clock, so they are compared this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
+#[allow(clippy::large_enum_variant, reason = "nearly every message is an event")]
 pub(crate) enum Message {
     Event(Event),
     /// Whatever the loop knows of this kind now, and is not mentioned before the listing ends, has vanished.
     ListingStarted(Kind),
-    ListingEnded(Kind),
+    ListingEnded(Feed),
+    /// Its watch will try again.
+    Broken(Feed),
+    Resumed(Feed),
+    /// A NodePoolPolicy as JSON, since what it has in force depends on its earlier versions.
+    Policy(String),
     /// The object exists, but its new version cannot be used.
     Unreadable(Kind, Key),
     /// The webhook waits for this pod's aim.
     Admit(Arc<Pod>, oneshot::Sender<Option<Aim>>),
+    /// A scrape waits for a copy of the cluster.
+    Copy(oneshot::Sender<Cluster>),
+    /// This process leads or runs dry, and these are the stored states.
+    TakeCharge(Vec<Event>),
 }
 
 #[derive(Clone)]
@@ -45,41 +64,65 @@ impl Inbox {
     }
 }
 
+/// What the driver works with.
+pub(crate) struct Parts {
+    pub(crate) controller: Controller,
+    pub(crate) executor: Executor,
+    pub(crate) policies: Policies,
+    pub(crate) overlays: Overlays,
+    pub(crate) rooms: Rooms,
+    pub(crate) view: View,
+    pub(crate) messages: mpsc::Receiver<Message>,
+    /// From the provider, and from whatever else has a task of its own.
+    pub(crate) events: mpsc::UnboundedReceiver<Event>,
+    pub(crate) readiness: Readiness,
+    /// Has the claims listed anew.
+    pub(crate) relist_claims: watch::Sender<bool>,
+    /// These are missing in a dry run.
+    pub(crate) recorder: Option<Recorder>,
+    pub(crate) gate_keeper: Option<GateKeeper>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Reading,
+    Standby,
+    /// In charge, and waiting for a current picture.
+    Elected,
+    Acting,
+}
+
 pub(crate) struct Driver {
-    controller: Controller,
-    executor: Executor,
-    messages: mpsc::Receiver<Message>,
-    readiness: Readiness,
-    never_listed: BTreeSet<Kind>,
-    /// For each listing under way, the known objects that it has not shown yet.
-    unlisted: BTreeMap<Kind, BTreeSet<Key>>,
+    parts: Parts,
+    role: Role,
+    /// What the loop was last told.
+    is_stale: bool,
     /// Actions under way that change something.
     writes: BTreeSet<Ticket>,
+    /// Whether Deployments have just become needed. A decision without them could stop a pod before its replacement.
+    awaits_deployments: bool,
     now: Timestamp,
     last_round: Instant,
     next_round: Instant,
 }
 
 impl Driver {
-    pub(crate) fn new(
-        controller: Controller,
-        executor: Executor,
-        messages: mpsc::Receiver<Message>,
-        kinds: BTreeSet<Kind>,
-        readiness: Readiness,
-    ) -> Self {
-        Self {
-            controller,
-            executor,
-            messages,
-            readiness,
-            never_listed: kinds,
-            unlisted: BTreeMap::new(),
+    pub(crate) fn new(parts: Parts) -> Self {
+        let mut driver = Self {
+            parts,
+            role: Role::Reading,
+            is_stale: false,
             writes: BTreeSet::new(),
+            awaits_deployments: false,
             now: Timestamp::now(),
             last_round: Instant::now(),
             next_round: Instant::now(),
+        };
+        driver.handle(Event::Catalog(driver.parts.executor.provider.catalog()));
+        while let Ok(event) = driver.parts.events.try_recv() {
+            driver.receive(Message::Event(event));
         }
+        driver
     }
 
     /// Runs the loop until `end` is ready.
@@ -95,8 +138,8 @@ impl Driver {
 
     /// Has the loop start nothing new.
     pub(crate) fn shut_down(&mut self) {
-        self.readiness.set(false);
-        self.controller.shut_down();
+        self.parts.readiness.set(false);
+        self.parts.controller.shut_down();
         self.decide();
     }
 
@@ -110,7 +153,13 @@ impl Driver {
     }
 
     async fn turn(&mut self) {
-        if let Ok(Some(message)) = timeout_at(self.next_round, self.messages.recv()).await {
+        let message = tokio::select! {
+            biased;
+            Some(event) = self.parts.events.recv() => Some(Message::Event(event)),
+            Some(message) = self.parts.messages.recv() => Some(message),
+            () = sleep_until(self.next_round) => None,
+        };
+        if let Some(message) = message {
             self.receive(message);
             self.next_round = self.next_round.min(self.last_round + ROUND);
         }
@@ -120,85 +169,135 @@ impl Driver {
     }
 
     fn receive(&mut self, message: Message) {
+        let Parts { controller, view, policies, .. } = &mut self.parts;
         match message {
+            Message::Event(Event::Stale(is_stale)) => view.set_broken(Feed::Provider, is_stale),
             Message::Event(event) => self.handle(event),
-            Message::ListingStarted(kind) => {
-                self.unlisted.insert(kind, self.controller.cluster().keys(kind).into_iter().collect());
+            Message::ListingStarted(kind) => view.start_listing(kind, controller.cluster().keys(kind)),
+            Message::ListingEnded(feed) => {
+                self.awaits_deployments &= feed != Feed::Objects(Kind::Deployment);
+                view.end_listing(feed).into_iter().for_each(|(kind, key)| self.handle(Event::Removed(kind, key)));
             }
-            Message::ListingEnded(kind) => self.end_listing(kind),
-            Message::Unreadable(kind, key) => self.mark_listed(kind, &key),
-            Message::Admit(pod, reply) if !reply.is_closed() => {
+            Message::Broken(feed) => {
+                self.awaits_deployments &= feed != Feed::Objects(Kind::Deployment);
+                view.set_broken(feed, true);
+            }
+            Message::Resumed(feed) => view.set_broken(feed, false),
+            Message::Policy(json) => {
+                if let Some(policy) = policies.read(&json) {
+                    self.handle(Event::Applied(Object::Policy(policy)));
+                }
+            }
+            Message::Unreadable(kind, key) => view.mark_listed(kind, &key),
+            Message::Admit(pod, reply) if !reply.is_closed() && self.role == Role::Acting => {
                 let now = self.clock();
-                let _ = reply.send(self.controller.admit(now, &pod));
+                let _ = reply.send(self.parts.controller.admit(now, &pod));
             }
-            // The pod was admitted as it is, and must not use up a slot.
+            // The pod is admitted as it is, and must not use up a slot.
             Message::Admit(..) => {}
+            Message::Copy(reply) => drop(reply.send(controller.cluster().clone())),
+            Message::TakeCharge(states) => {
+                // The watch may not have shown the last leader's last claims, whose pods would get a second node.
+                view.await_listing(Feed::Objects(Kind::Claim));
+                self.parts.relist_claims.send_replace(true);
+                self.role = Role::Elected;
+                states.into_iter().for_each(|event| self.handle(event));
+            }
         }
     }
 
     fn handle(&mut self, event: Event) {
+        let now = self.clock();
+        let Parts { controller, executor, policies, overlays, rooms, view, gate_keeper, .. } = &mut self.parts;
+        policies.notice(&event);
+        overlays.notice(&event);
+        rooms.notice(&event);
+        gate_keeper.iter_mut().for_each(|keeper| keeper.notice(&event));
+        if let Event::Applied(Object::Claim(_) | Object::Node(_) | Object::Pool(_))
+        | Event::Removed(Kind::Claim | Kind::Node | Kind::Pool, _) = &event
+        {
+            executor.provider.observe(&event);
+        }
         match &event {
-            Event::Applied(object) if !self.unlisted.is_empty() => {
+            Event::Applied(object) if view.is_listing() => {
                 let (kind, key) = object.id();
-                self.mark_listed(kind, &key);
+                view.mark_listed(kind, &key);
             }
             Event::Finished(ticket, _) => drop(self.writes.remove(ticket)),
             _ => {}
         }
-        let now = self.clock();
-        self.controller.handle(now, event);
-    }
-
-    fn mark_listed(&mut self, kind: Kind, key: &Key) {
-        if let Some(keys) = self.unlisted.get_mut(&kind) {
-            keys.remove(key);
-        }
-    }
-
-    fn end_listing(&mut self, kind: Kind) {
-        for key in self.unlisted.remove(&kind).unwrap_or_default() {
-            self.handle(Event::Removed(kind, key));
-        }
-        if self.never_listed.remove(&kind) && self.never_listed.is_empty() {
-            let cluster = self.controller.cluster();
-            tracing::info!(nodes = cluster.nodes().len(), pods = cluster.pods().count(), "read the cluster");
-            self.executor.resume(cluster);
-            self.handle(Event::Synced);
-            self.readiness.set(true);
-        }
+        executor.metrics.observe(now, &event, controller.cluster());
+        controller.handle(now, event);
     }
 
     fn decide(&mut self) {
-        let now = self.clock();
-        self.controller.advance(now);
-        while let Some((ticket, action)) = self.controller.poll_action() {
-            if !matches!(action, Action::Plan { .. } | Action::ProbeWebhook) {
-                self.writes.insert(ticket);
-            }
-            self.executor.start(ticket, action, self.controller.cluster());
+        if let Some(needed) = self.parts.policies.switch_deployments(self.parts.controller.cluster()) {
+            self.awaits_deployments = needed;
         }
-        while let Some(notice) = self.controller.poll_notice() {
-            log(notice);
+        self.follow_view();
+        if !self.awaits_deployments {
+            self.act();
+        }
+        let Parts { controller, policies, overlays, recorder, gate_keeper, .. } = &mut self.parts;
+        if self.role == Role::Acting && recorder.is_some() {
+            policies.report(controller.cluster(), self.now);
+            overlays.report(controller.cluster(), controller.catalog(), self.now);
         }
         let until = |deadline: Timestamp| deadline.duration_since(Timestamp::now()).try_into().unwrap_or(ROUND);
         self.last_round = Instant::now();
-        self.next_round =
-            self.last_round + self.controller.deadline().map_or(LONGEST_SLEEP, until).clamp(ROUND, LONGEST_SLEEP);
+        let due = self.last_round + controller.deadline().map_or(LONGEST_SLEEP, until).clamp(ROUND, LONGEST_SLEEP);
+        self.next_round = gate_keeper.as_mut().and_then(GateKeeper::tend).map_or(due, |gate_due| gate_due.min(due));
+    }
+
+    fn follow_view(&mut self) {
+        let (is_complete, is_stale) = (self.parts.view.is_complete(), self.parts.view.is_stale());
+        if std::mem::replace(&mut self.is_stale, is_stale) != is_stale {
+            self.handle(Event::Stale(is_stale));
+        }
+        let cluster = self.parts.controller.cluster();
+        match self.role {
+            Role::Reading if is_complete => {
+                tracing::info!(nodes = cluster.nodes().len(), pods = cluster.pods().count(), "read the cluster");
+                self.role = Role::Standby;
+                self.parts.readiness.set(true);
+            }
+            Role::Elected if is_complete => {
+                tracing::info!("acting on the cluster");
+                self.parts.executor.provider.resume(cluster);
+                (self.role, self.parts.gate_keeper) = (Role::Acting, None);
+                self.handle(Event::Synced);
+            }
+            _ => {}
+        }
+    }
+
+    fn act(&mut self) {
+        let now = self.clock();
+        let Parts { controller, executor, recorder, .. } = &mut self.parts;
+        controller.advance(now);
+        while let Some((ticket, action)) = controller.poll_action() {
+            if !matches!(
+                action,
+                Action::Plan { .. } | Action::ProbeWebhook | Action::ListInstances | Action::ListPods(_)
+            ) {
+                self.writes.insert(ticket);
+            }
+            executor.start(ticket, action, controller.cluster());
+        }
+        while let Some(notice) = controller.poll_notice() {
+            logs::notice(&notice);
+            if let Some(recorder) = recorder.as_mut().filter(|_| self.role == Role::Acting) {
+                recorder.record(&notice, controller.cluster(), now);
+            }
+        }
+        while let Some(fact) = controller.poll_fact() {
+            executor.metrics.record(now, &fact, controller.cluster());
+        }
     }
 
     /// The wall clock, held still while it is set back.
     fn clock(&mut self) -> Timestamp {
         self.now = self.now.max(Timestamp::now());
         self.now
-    }
-}
-
-fn log(Notice { warning, reason, subject, message }: Notice) {
-    let kind = subject.as_ref().map(|(kind, _)| tracing::field::debug(kind));
-    let object = subject.as_ref().map(|(_, key)| tracing::field::display(key));
-    if warning {
-        tracing::warn!(reason, kind, object, "{message}");
-    } else {
-        tracing::info!(reason, kind, object, "{message}");
     }
 }

@@ -36,11 +36,13 @@ pub(crate) fn owner(kind: &str, name: &str, uid: &str) -> Value {
     json!({"apiVersion": KARPENTER, "kind": kind, "name": name, "uid": uid, "blockOwnerDeletion": true})
 }
 
-pub(crate) fn labels(labels: &Labels) -> Value {
+/// Labels or annotations.
+pub fn labels(labels: &Labels) -> Value {
     labels.iter().map(|(key, value)| (&**key, &**value)).collect()
 }
 
-pub(crate) fn resources(resources: &Resources) -> Value {
+/// Quantities by resource name.
+pub fn resources(resources: &Resources) -> Value {
     let quantity = |name: &str, amount: i64| match name {
         "cpu" => format_millis(amount),
         "memory" | "ephemeral-storage" => format_bytes(amount),
@@ -50,7 +52,8 @@ pub(crate) fn resources(resources: &Resources) -> Value {
     resources.iter().map(|(name, amount)| (name, quantity(name, amount))).collect()
 }
 
-pub(crate) fn taint(taint: &Taint) -> Value {
+/// A taint.
+pub fn taint(taint: &Taint) -> Value {
     let mut object = json!({"key": taint.key, "effect": format!("{:?}", taint.effect)});
     if !taint.value.is_empty() {
         object["value"] = json!(taint.value);
@@ -59,7 +62,7 @@ pub(crate) fn taint(taint: &Taint) -> Value {
 }
 
 /// To the second, as Kubernetes keeps times.
-pub(crate) fn time(time: Timestamp) -> Value {
+pub fn time(time: Timestamp) -> Value {
     format!("{time:.0}").into()
 }
 

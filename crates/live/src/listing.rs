@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
-use crate::client::{ApiError, Client, Connection};
+use crate::client::{ApiError, Client, Connection, with_query};
 use crate::paths;
 
 const PAGE_SIZE: u32 = 500;
@@ -23,7 +23,7 @@ impl Reader {
     /// Loads the kubeconfig. Nothing is sent until the first listing.
     pub fn connect(connection: &Connection) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(Client::connect(connection))?;
+        let client = runtime.block_on(Client::connect(connection))?.read_only();
         Ok(Self { runtime, client })
     }
 
@@ -31,24 +31,28 @@ impl Reader {
     ///
     /// Objects of built-in kinds come without `apiVersion` and `kind`. A resource that the cluster does not serve,
     /// as when its definition is not installed, has no objects.
-    pub fn list(&self, api_version: &str, plural: &str, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
+    pub fn list(&self, api_version: &str, plural: &str, each: impl FnMut(&str)) -> anyhow::Result<()> {
         let path = format!("{}/{plural}", paths::group(api_version));
-        let mut pager = Pager::new(&self.client, &path);
-        loop {
-            match self.runtime.block_on(pager.next(&mut each)) {
-                Ok(None) => {}
-                Ok(Some(_version)) => return Ok(()),
-                Err(error) if error.code() == Some(404) => return Ok(()),
-                Err(error) => return Err(error).with_context(|| format!("cannot list {plural}")),
-            }
+        match self.runtime.block_on(self.client.list(&path, each)) {
+            Err(error) if error.code() == Some(404) => Ok(()),
+            listed => listed.with_context(|| format!("cannot list {plural}")),
         }
     }
 }
 
+impl Client {
+    /// Passes each object of the collection at `path` to `each`, as JSON.
+    pub async fn list(&self, path: &str, mut each: impl FnMut(&str)) -> Result<(), ApiError> {
+        let mut pager = Pager::new(self, path);
+        while pager.next(&mut each).await?.is_none() {}
+        Ok(())
+    }
+}
+
 /// One consistent listing of a collection.
-pub(crate) struct Pager<'a> {
-    client: &'a Client,
-    path: &'a str,
+pub(crate) struct Pager {
+    client: Client,
+    path: String,
     token: String,
 }
 
@@ -66,9 +70,9 @@ struct PageMetadata {
     r#continue: String,
 }
 
-impl<'a> Pager<'a> {
-    pub(crate) fn new(client: &'a Client, path: &'a str) -> Self {
-        Self { client, path, token: String::new() }
+impl Pager {
+    pub(crate) fn new(client: &Client, path: &str) -> Self {
+        Self { client: client.clone(), path: path.to_owned(), token: String::new() }
     }
 
     /// Passes the next page's objects to `each`. After the last page, gives the version to watch from.
@@ -82,7 +86,7 @@ impl<'a> Pager<'a> {
 
     async fn fetch(&self) -> Result<String, ApiError> {
         // The token is URL-safe base64.
-        let url = format!("{}?limit={PAGE_SIZE}&continue={}", self.path, self.token);
+        let url = with_query(&self.path, &format!("limit={PAGE_SIZE}&continue={}", self.token));
         for _ in 1..THROTTLED_ATTEMPTS {
             match self.client.get(&url).await {
                 Err(error) if error.code() == Some(429) => tokio::time::sleep(Duration::from_secs(1)).await,

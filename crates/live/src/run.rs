@@ -1,120 +1,115 @@
-//! Starts the parts of a live run, and stops them in order.
+//! A live run, as a series of sessions. Each starts on standby, and ends at shutdown or when the Lease is lost.
+//!
+//! A session has a runtime of its own, so ending it drops every task at once, the provider's too.
 
-use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
-use tenon_control::{Config, Controller, Event, Steering};
-use tenon_model::{Catalog, Timestamp};
+use anyhow::Context;
+use tenon_control::Config;
+use tenon_model::{Key, Name};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
 
-use crate::actions::Executor;
-use crate::client::{Client, Connection};
-use crate::decode::SharedDecoder;
-use crate::driver::{Driver, Inbox};
-use crate::provider::{Kwok, Provider};
-use crate::watch::Watch;
-use crate::webhook::{self, Webhook};
-use crate::{crds, health, state};
+use crate::client::Connection;
+use crate::election::IDENTITY_PREFIX;
+use crate::health;
+use crate::provider::Cloud;
+use crate::session::{End, Session};
+use crate::throttle::Rate;
 
-/// Well within the 30 s that a pod is given by default.
-const SHUTDOWN_LIMIT: Duration = Duration::from_secs(15);
-/// Time for the watch to show the last pods that the webhook gated.
-const GATE_LAG: Duration = Duration::from_secs(1);
-
-/// Where machines come from.
-#[derive(Debug)]
-pub enum Cloud {
-    /// Node objects with nothing behind them, of these instance types.
-    Kwok(Catalog),
-}
+const RESTART_PAUSE: Duration = Duration::from_secs(2);
 
 /// How to run.
-#[derive(Debug)]
 pub struct RunOptions {
     /// The cluster.
     pub connection: Connection,
+    /// The limit on requests to it. Watches and the Lease are exempt.
+    pub rate: Rate,
     /// The provider.
     pub cloud: Cloud,
-    /// The loop's settings. Its node class and seed are filled in.
+    /// Its name in metrics.
+    pub provider_name: Name,
+    /// The loop's settings. Its node class, repair rules and seed are filled in.
     pub config: Config,
+    /// The Lease to lead by. Without one, this process acts at once.
+    pub lease: Option<Key>,
+    /// Leases whose holders manage other nodes.
+    pub ignored_leases: Vec<Key>,
+    /// The pod that this process runs in, in Tenon's namespace.
+    pub pod: Option<Name>,
+    /// The name of that pod, or else of the host.
+    pub host: String,
     /// Where `/healthz` and `/readyz` are served.
     pub health_address: SocketAddr,
-    /// Where the webhook is served, and where the API server is told to call it. Port 0 is any free one.
+    /// Where `/metrics` is served.
+    pub metrics_address: SocketAddr,
+    /// Whether to leave out the series of each pod and node.
+    pub hides_cluster_state: bool,
+    /// Where the webhook is served. Port 0 is any free one.
     pub webhook_address: SocketAddr,
+    /// The Service by which the API server calls the webhook, and the Secret of its authority. Without one, the API
+    /// server is told the address.
+    pub webhook_service: Option<Name>,
+    /// The image of the pods that hold headroom.
+    pub placeholder_image: Name,
+}
+
+/// What outlasts a session.
+pub(crate) struct Process {
+    pub(crate) options: RunOptions,
+    /// On the Lease. A process that takes the place of a killed one has the same.
+    pub(crate) identity: String,
+    pub(crate) metrics: TcpListener,
+    health: TcpListener,
 }
 
 /// Runs the control loop against a cluster until SIGTERM or SIGINT.
 pub fn run(options: RunOptions) -> anyhow::Result<()> {
-    // One thread carries all I/O and the loop; only the planner gets others.
+    let health = listen(options.health_address, "health probes", "--health-probe-port")?;
+    let identity = format!("{IDENTITY_PREFIX}{}_{}", options.host, health.local_addr()?.port());
+    let metrics = listen(options.metrics_address, "metrics", "--metrics-port")?;
+    let process = Process { options, identity, metrics, health };
+    let mut is_first = true;
+    while block_on(serve(&process, std::mem::take(&mut is_first)))? == End::Again {}
+    Ok(())
+}
+
+/// Runs `work` on a runtime of its own, whose tasks end with it.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // One thread carries all I/O and the loop; only the planner and the metrics page get others.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(serve(options));
+    let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
 }
 
-async fn serve(options: RunOptions) -> anyhow::Result<()> {
-    let stop = stop_signal()?;
-    tokio::pin!(stop);
-    let (client, mut driver, mut watches) = tokio::select! {
-        started = start(options) => started?,
-        () = &mut stop => return Ok(()),
-    };
-    // A watch ends only by a panic. Going on would mean acting on a picture that no longer changes.
-    let ended = driver.run_until(async {
-        tokio::select! {
-            () = stop => Ok(()),
-            ended = watches.join_next() => Err(anyhow::anyhow!("a watch has stopped: {ended:?}")),
+async fn serve(process: &Process, is_first: bool) -> anyhow::Result<End> {
+    let mut stop = std::pin::pin!(stop_signal()?);
+    let readiness = health::serve(&process.health)?;
+    let start = async {
+        match Session::start(process, readiness).await {
+            Err(error) if !is_first => {
+                tracing::warn!(error = format!("{error:#}"), "cannot stand by, and will try again");
+                tokio::time::sleep(RESTART_PAUSE).await;
+                Ok(None)
+            }
+            started => started.map(Some),
         }
-    });
-    let result = ended.await;
-    tracing::info!("shutting down");
-    if timeout(SHUTDOWN_LIMIT, wind_down(&mut driver, &client)).await.is_err() {
-        tracing::warn!("left some writes unfinished; the next start takes them up");
+    };
+    let session = tokio::select! {
+        started = start => started?,
+        () = &mut stop => return Ok(End::Stopped),
+    };
+    match session {
+        Some(session) => session.run(stop).await,
+        None => Ok(End::Again),
     }
-    result
 }
 
-async fn start(options: RunOptions) -> anyhow::Result<(Client, Driver, JoinSet<()>)> {
-    let RunOptions { connection, cloud, mut config, health_address, webhook_address } = options;
-    let readiness = health::serve(health_address).await?;
-    let client = Client::connect(&connection).await?;
-    crds::require_installed(&client).await?;
-    let (inbox, messages) = Inbox::new();
-    let decoder = SharedDecoder::new();
-    let provider: Box<dyn Provider> = match cloud {
-        Cloud::Kwok(catalog) => Box::new(Kwok::new(client.clone(), decoder.clone(), catalog)),
-    };
-    let webhook = if config.steering == Steering::Off {
-        // An earlier run may have been killed.
-        webhook::unregister(&client).await;
-        None
-    } else {
-        Some(Webhook::start(webhook_address, &config.namespace, &client, &decoder, &inbox).await?)
-    };
-
-    let now = Timestamp::now();
-    config.node_class = provider.node_class();
-    config.seed = now.as_nanosecond() as u64;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), steering = ?config.steering, "starting");
-    let mut controller = Controller::new(config);
-    controller.handle(now, Event::Catalog(provider.catalog()));
-    state::restore(&client).await?.into_iter().for_each(|event| controller.handle(now, event));
-
-    let kinds: BTreeSet<_> = tenon_api::RESOURCES.iter().map(|resource| resource.kind).collect();
-    let watch = |&kind| Watch { kind, client: client.clone(), decoder: decoder.clone(), inbox: inbox.clone() }.run();
-    let watches = kinds.iter().map(watch).collect();
-    let executor = Executor::new(client.clone(), decoder, provider, webhook, inbox);
-    Ok((client, Driver::new(controller, executor, messages, kinds, readiness), watches))
-}
-
-async fn wind_down(driver: &mut Driver, client: &Client) {
-    driver.shut_down();
-    driver.run_until(webhook::unregister(client)).await;
-    driver.run_until(sleep(GATE_LAG)).await;
-    driver.finish_writes().await;
+pub(crate) fn listen(address: SocketAddr, what: &str, flag: &str) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).with_context(|| format!("cannot serve {what} on {address} ({flag})"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {

@@ -16,7 +16,7 @@ pub struct Refusal {
 }
 
 #[derive(Clone)]
-pub(crate) struct Api(Client);
+pub(crate) struct Api(pub(crate) Client);
 
 impl Api {
     pub(crate) async fn connect(kubeconfig: &Path) -> Self {

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::POLL_INTERVAL;
 use crate::api::{Api, items_at};
 
+/// A node with this label never turns ready.
+pub const NEVER_READY: &str = "testbed/never-ready";
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 
 /// How long the fake kubelets take.
@@ -54,7 +56,8 @@ pub(crate) async fn play(api: Api, delays: Delays) {
         let Ok(pods) = api.call("GET", "/api/v1/pods", &Value::Null).await else { continue };
         let Ok(nodes) = api.call("GET", "/api/v1/nodes", &Value::Null).await else { continue };
         let (pods, nodes) = (items_at(&pods, "/items"), items_at(&nodes, "/items"));
-        let node_chores = nodes.iter().filter_map(|node| node_chore(node, delays));
+        let booting = nodes.iter().filter(|node| node["metadata"]["labels"][NEVER_READY].is_null());
+        let node_chores = booting.filter_map(|node| node_chore(node, delays));
         let pod_chores = pods.iter().filter_map(|pod| pod_chore(pod, nodes, delays));
         let earlier = std::mem::take(&mut first_seen);
         for chore in node_chores.chain(pod_chores).collect::<Vec<_>>() {

@@ -16,8 +16,10 @@ mod api;
 mod kubelets;
 mod plane;
 mod process;
+mod proxy;
 
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -25,9 +27,11 @@ use tokio::runtime::Runtime;
 
 use crate::api::Api;
 pub use crate::api::{Refusal, items_at, path_of};
-pub use crate::kubelets::{Delays, is_condition_true, is_terminating};
+pub use crate::kubelets::{Delays, NEVER_READY, is_condition_true, is_terminating};
 use crate::plane::ControlPlane;
 pub use crate::process::{Process, free_port};
+use crate::proxy::Traffic;
+pub use crate::proxy::{Hold, Proxy};
 
 /// Generous, since tests share a few cores with several control planes.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -48,6 +52,8 @@ pub struct Testbed {
     runtime: Runtime,
     api: Api,
     plane: ControlPlane,
+    /// The writes, by position, that met an API server which was not ready.
+    restarts: Vec<Range<usize>>,
 }
 
 impl Testbed {
@@ -57,7 +63,7 @@ impl Testbed {
         let runtime = runtime.expect("a runtime");
         let plane = ControlPlane::start_api_server();
         let api = runtime.block_on(Api::connect(&plane.kubeconfig(plane::ADMIN)));
-        let mut bed = Self { runtime, api, plane };
+        let mut bed = Self { runtime, api, plane, restarts: Vec::new() };
         bed.wait_for_api_server();
         bed.plane.start_controllers(options);
         if let Some(delays) = options.kubelets {
@@ -68,8 +74,10 @@ impl Testbed {
 
     /// Kills kube-apiserver and waits for a new one. Watches from before cannot resume, and must list again.
     pub fn restart_api_server(&mut self) {
+        let before = self.writes().len();
         self.plane.restart_api_server();
         self.wait_for_api_server();
+        self.restarts.push(before..self.writes().len());
     }
 
     /// A folder that lives as long as the testbed. It holds the logs, and is kept if the test fails.
@@ -82,9 +90,35 @@ impl Testbed {
         self.plane.kubeconfig(plane::SUBJECT)
     }
 
+    /// Like [`Self::kubeconfig`], but with only the rights of a service account.
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
+        self.plane.derive_kubeconfig(&format!("{namespace}.{account}"), |config| {
+            config["users"][0]["user"]["as"] = format!("system:serviceaccount:{namespace}:{account}").into();
+        })
+    }
+
+    /// Starts a proxy that passes requests on as the user of this kubeconfig.
+    pub fn proxy(&self, kubeconfig: &Path) -> Proxy {
+        let traffic = Traffic::default();
+        let port = self.runtime.block_on(async { traffic.serve(Api::connect(kubeconfig).await.0).await });
+        let kubeconfig = self.plane.derive_kubeconfig(&format!("proxy-{port}"), |config| {
+            config["clusters"][0]["cluster"] = json!({"server": format!("http://127.0.0.1:{port}")});
+            config["users"][0]["user"] = json!({});
+        });
+        Proxy { kubeconfig, traffic }
+    }
+
     /// The API server's audit records of every write tried with [`Self::kubeconfig`], in order.
     pub fn writes(&self) -> Vec<Value> {
         self.plane.audit_records()
+    }
+
+    /// The writes that lacked a right. A restarting API server forbids all until it has read the roles; those are left out.
+    pub fn forbidden_writes(&self) -> Vec<Value> {
+        let is_forbidden = |write: &Value| write["annotations"]["authorization.k8s.io/decision"] == "forbid";
+        let counts = |position: &usize| !self.restarts.iter().any(|restart| restart.contains(position));
+        let writes = self.writes().into_iter().enumerate();
+        writes.filter_map(|(position, write)| (counts(&position) && is_forbidden(&write)).then_some(write)).collect()
     }
 
     /// Sends any request. `PATCH` is a JSON merge patch, and a null body is none.
@@ -142,6 +176,8 @@ impl Testbed {
         let start = Instant::now();
         loop {
             if let Some(value) = probe() {
+                // Shown if the test fails, as the story so far.
+                println!("after {:.1?}: {what}", start.elapsed());
                 return value;
             }
             self.plane.assert_alive();

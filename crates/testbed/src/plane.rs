@@ -77,6 +77,15 @@ impl ControlPlane {
         self.folder().join(format!("{user}.kubeconfig"))
     }
 
+    /// Writes an edited copy of the subject's kubeconfig.
+    pub(crate) fn derive_kubeconfig(&self, name: &str, edit: impl FnOnce(&mut Value)) -> PathBuf {
+        let config = fs::read_to_string(self.kubeconfig(SUBJECT)).expect("the subject's kubeconfig");
+        let mut config = serde_json::from_str(&config).expect("JSON");
+        edit(&mut config);
+        self.write(&format!("{name}.kubeconfig"), &config.to_string());
+        self.kubeconfig(name)
+    }
+
     pub(crate) fn audit_records(&self) -> Vec<Value> {
         let log = fs::read_to_string(self.folder().join("audit.log")).expect("the audit log");
         // The last line may be half written.

@@ -1,7 +1,7 @@
-//! Writes to Nodes and NodeClaims.
+//! Writes to Nodes, NodeClaims and NodePools.
 
 use serde_json::Value;
-use tenon_control::{ClaimEdit, NodeEdit, Outcome, Target};
+use tenon_control::{ClaimEdit, NodeEdit, Outcome, PoolEdit, Target};
 use tenon_model::{Claim, Key, Kind, NodePool, Timestamp};
 
 use super::{Api, merge};
@@ -31,6 +31,15 @@ impl Api {
         self.edit(Kind::Claim, target, &[("", &metadata), ("/status", &status)]).await
     }
 
+    pub(super) async fn edit_pool(&self, target: &Target, edit: &PoolEdit) -> Result<Outcome, ApiError> {
+        let metadata = |pool: &Value| merge::pool_metadata(pool, edit);
+        let status = |pool: &Value| merge::pool_status(pool, edit, Timestamp::now());
+        Ok(match self.edit(Kind::Pool, target, &[("", &metadata), ("/status", &status)]).await? {
+            Outcome::Stored(_) => Outcome::Done,
+            other => other,
+        })
+    }
+
     pub(super) async fn edit_node(&self, target: &Target, edit: &NodeEdit) -> Result<Outcome, ApiError> {
         self.edit(Kind::Node, target, &[("", &|node| merge::node(node, edit))]).await
     }
@@ -44,7 +53,12 @@ impl Api {
     }
 
     /// Patches each subresource in turn.
-    async fn edit(&self, kind: Kind, target: &Target, parts: &[(&str, Merge<'_>)]) -> Result<Outcome, ApiError> {
+    pub(super) async fn edit(
+        &self,
+        kind: Kind,
+        target: &Target,
+        parts: &[(&str, Merge<'_>)],
+    ) -> Result<Outcome, ApiError> {
         for _ in 0..CONFLICT_RETRIES {
             match self.try_edit(kind, target, parts).await {
                 Err(error) if error.code() == Some(409) => {}

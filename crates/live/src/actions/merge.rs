@@ -1,8 +1,8 @@
 //! Turns an edit into the smallest JSON merge patch for a stored object, or into none if nothing would change.
 
 use serde_json::{Value, json};
-use tenon_control::{ClaimEdit, NodeEdit};
-use tenon_model::{Condition, Labels, Taint, Timestamp, keys};
+use tenon_control::{ClaimEdit, NodeEdit, PoolEdit};
+use tenon_model::{Condition, Labels, Name, Taint, Timestamp, keys};
 
 use crate::encode;
 
@@ -32,6 +32,7 @@ pub(super) fn node(node: &Value, edit: &NodeEdit) -> Option<Value> {
 pub(super) fn claim_metadata(claim: &Value, edit: &ClaimEdit) -> Option<Value> {
     let mut patch = Changes::to(claim);
     patch.set_entries("labels", &edit.labels);
+    patch.set_entries("annotations", &edit.annotations);
     patch.set_finalizer(edit.finalizer);
     patch.finish()
 }
@@ -40,6 +41,9 @@ pub(super) fn claim_status(claim: &Value, edit: &ClaimEdit, now: Timestamp) -> O
     let mut patch = Changes::to(claim);
     if let Some(instance) = &edit.instance {
         patch.set("status", "providerID", json!(instance.provider_id));
+        if let Some(image) = &instance.image_id {
+            patch.set("status", "imageID", json!(image));
+        }
         patch.set("status", "capacity", encode::resources(&instance.capacity));
         patch.set("status", "allocatable", encode::resources(&instance.allocatable));
     }
@@ -49,18 +53,62 @@ pub(super) fn claim_status(claim: &Value, edit: &ClaimEdit, now: Timestamp) -> O
     if let Some(time) = edit.last_pod_event {
         patch.set("status", "lastPodEventTime", encode::time(time));
     }
-    patch.edit_list("status", "conditions", |conditions| {
-        for (name, wanted) in &edit.conditions {
-            let at = conditions.iter().position(|stored| stored["type"] == **name);
-            let wanted =
-                wanted.as_ref().map(|wanted| condition(claim, name, wanted, at.map(|at| &conditions[at]), now));
-            conditions.splice(at.map_or(conditions.len()..conditions.len(), |at| at..at + 1), wanted);
+    patch.set_conditions(edit.conditions.iter().map(|(name, wanted)| (name, wanted.as_ref())), now);
+    patch.finish()
+}
+
+pub(super) fn pool_metadata(pool: &Value, edit: &PoolEdit) -> Option<Value> {
+    let mut patch = Changes::to(pool);
+    patch.set_entries("annotations", &edit.annotations);
+    patch.finish()
+}
+
+pub(super) fn pool_status(pool: &Value, edit: &PoolEdit, now: Timestamp) -> Option<Value> {
+    let (status, mut patch) = (edit.status.as_ref()?, Changes::to(pool));
+    let mut resources = encode::resources(&status.resources);
+    // As under Karpenter, an empty pool shows these as zero.
+    for name in ["cpu", "memory", "pods", "ephemeral-storage", "nodes"] {
+        if resources[name].is_null() {
+            resources[name] = "0".into();
+        }
+    }
+    patch.replace_map("status", "resources", resources);
+    patch.set("status", "nodes", status.resources.get("nodes").into());
+    patch.set("status", "nodeClassObservedGeneration", status.class_generation.into());
+    let stored = pool["status"]["conditions"].as_array().into_iter().flatten();
+    let stored: Vec<Name> = stored.filter_map(|condition| condition["type"].as_str()).map(Name::from).collect();
+    let names = stored.iter().chain(status.conditions.keys());
+    patch.set_conditions(names.map(|name| (name, status.conditions.get(name))), now);
+    patch.finish()
+}
+
+/// The ReplicaSet stays an owner, so that deleting the Deployment still deletes the pod.
+pub(super) fn release(pod: &Value, hash: &str) -> Option<Value> {
+    let mut owners = pod["metadata"]["ownerReferences"].as_array()?.clone();
+    let set = owners.iter_mut().find(|owner| owner["controller"] == true && is_replica_set(owner, hash))?;
+    set["controller"] = false.into();
+    let labels = json!({keys::POD_TEMPLATE_HASH: null, keys::RELEASED: hash});
+    Some(json!({"metadata": {"labels": labels, "ownerReferences": owners}}))
+}
+
+pub(super) fn readopt(pod: &Value, hash: &str) -> Option<Value> {
+    pod["metadata"]["labels"].get(keys::RELEASED)?;
+    let mut patch = Changes::to(pod);
+    patch.set("metadata", "labels", json!({keys::POD_TEMPLATE_HASH: hash, keys::RELEASED: null}));
+    patch.edit_list("metadata", "ownerReferences", |owners| {
+        let is_free = owners.iter().all(|owner| owner["controller"] != true);
+        if let Some(set) = owners.iter_mut().find(|owner| is_free && is_replica_set(owner, hash)) {
+            set["controller"] = true.into();
         }
     });
     patch.finish()
 }
 
-fn condition(claim: &Value, name: &str, wanted: &Condition, stored: Option<&Value>, now: Timestamp) -> Value {
+fn is_replica_set(owner: &Value, hash: &str) -> bool {
+    owner["kind"] == "ReplicaSet" && owner["name"].as_str().is_some_and(|name| name.ends_with(hash))
+}
+
+fn condition(owner: &Value, name: &str, wanted: &Condition, stored: Option<&Value>, now: Timestamp) -> Value {
     let status = wanted.status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
     let since = stored.filter(|stored| stored["status"] == status).map(|stored| stored["lastTransitionTime"].clone());
     json!({
@@ -69,7 +117,7 @@ fn condition(claim: &Value, name: &str, wanted: &Condition, stored: Option<&Valu
         "reason": if wanted.reason.is_empty() { name } else { &wanted.reason },
         "message": wanted.message,
         "lastTransitionTime": since.unwrap_or_else(|| encode::time(wanted.since.unwrap_or(now))),
-        "observedGeneration": claim["metadata"]["generation"],
+        "observedGeneration": owner["metadata"]["generation"],
     })
 }
 
@@ -93,6 +141,29 @@ impl<'a> Changes<'a> {
         if self.stored[section][field] != value {
             self.patch[section][field] = value;
         }
+    }
+
+    /// A merge patch keeps the keys that it does not name.
+    fn replace_map(&mut self, section: &str, field: &str, mut map: Value) {
+        let stored = &self.stored[section][field];
+        if *stored != map {
+            for key in stored.as_object().into_iter().flat_map(|stored| stored.keys()) {
+                map[key] = map[key].take();
+            }
+            self.patch[section][field] = map;
+        }
+    }
+
+    /// Sets conditions or, with `None`, removes them.
+    fn set_conditions<'c>(&mut self, wanted: impl Iterator<Item = (&'c Name, Option<&'c Condition>)>, now: Timestamp) {
+        let owner = self.stored;
+        self.edit_list("status", "conditions", |conditions| {
+            for (name, wanted) in wanted {
+                let at = conditions.iter().position(|stored| stored["type"] == **name);
+                let wanted = wanted.map(|wanted| condition(owner, name, wanted, at.map(|at| &conditions[at]), now));
+                conditions.splice(at.map_or(conditions.len()..conditions.len(), |at| at..at + 1), wanted);
+            }
+        });
     }
 
     fn set_entries(&mut self, field: &str, entries: &Labels) {
@@ -129,7 +200,7 @@ impl<'a> Changes<'a> {
 
 #[cfg(test)]
 mod tests {
-    use tenon_model::Effect;
+    use tenon_model::{Effect, PoolStatus, Resources};
 
     use super::*;
 
@@ -160,6 +231,46 @@ mod tests {
         assert_eq!(patch, expected);
         patch["metadata"]["labels"]["team"] = "a".into();
         assert_eq!(node(&patch, &edit), None);
+    }
+
+    #[test]
+    fn a_release_keeps_the_owners_is_undone_by_readopting_and_neither_writes_twice() {
+        let pod = |labels: Value, controller: bool| {
+            let set = json!({"kind": "ReplicaSet", "name": "web-5d9", "uid": "1", "controller": controller});
+            json!({"metadata": {"labels": labels, "ownerReferences": [{"kind": "Note", "uid": "2"}, set]}})
+        };
+        let owned = pod(json!({keys::POD_TEMPLATE_HASH: "5d9"}), true);
+        let released = pod(json!({keys::RELEASED: "5d9"}), false);
+
+        let releasing = pod(json!({keys::POD_TEMPLATE_HASH: null, keys::RELEASED: "5d9"}), false);
+        assert_eq!(release(&owned, "5d9"), Some(releasing));
+        let readopting = pod(json!({keys::POD_TEMPLATE_HASH: "5d9", keys::RELEASED: null}), true);
+        assert_eq!(readopt(&released, "5d9"), Some(readopting));
+        assert_eq!([release(&released, "5d9"), readopt(&owned, "5d9"), release(&owned, "7c4")], [None, None, None]);
+    }
+
+    #[test]
+    fn a_pools_status_is_replaced_whole_and_not_written_twice() {
+        let now = "2026-02-02T00:00:00Z".parse().unwrap();
+        let stored = json!({
+            "metadata": {"generation": 3},
+            "status": {"nodes": 2, "resources": {"cpu": "8", "nvidia.com/gpu": "1"}, "conditions": [{"type": "Old"}]},
+        });
+        let ready = Condition { status: Some(true), ..Condition::default() };
+        let resources = Resources::from_iter([("cpu", 4000), ("nodes", 1)]);
+        let status = PoolStatus { resources, class_generation: 1, conditions: [("Ready".into(), ready)].into() };
+        let edit = PoolEdit { status: Some(status), ..PoolEdit::default() };
+
+        let mut patch = pool_status(&stored, &edit, now).unwrap();
+
+        let resources = patch["status"]["resources"].as_object_mut().unwrap();
+        assert_eq!(resources.remove("nvidia.com/gpu"), Some(Value::Null));
+        let left = json!({"cpu": "4", "memory": "0", "pods": "0", "ephemeral-storage": "0", "nodes": "1"});
+        assert_eq!((&patch["status"]["resources"], &patch["status"]["nodes"]), (&left, &json!(1)));
+        let conditions = patch["status"]["conditions"].as_array().unwrap();
+        assert_eq!(conditions.iter().map(|it| &it["type"]).collect::<Vec<_>>(), ["Ready"]);
+        patch["metadata"] = stored["metadata"].clone();
+        assert_eq!(pool_status(&patch, &edit, now), None);
     }
 
     #[test]

@@ -2,18 +2,25 @@
 
 mod machines;
 mod merge;
+mod occupants;
+mod placeholders;
 mod pods;
 
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tenon_control::{Action, Event, Outcome, Ticket};
-use tenon_model::{Catalog, Cluster, Kind, Request};
-use tokio::sync::Semaphore;
+use tenon_metrics::Metrics;
+use tenon_model::{Catalog, Cluster, Key, Kind, Name, Request};
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 
+pub use self::placeholders::PLACEHOLDER_CLASS;
+pub use self::pods::{lift_gate, readopt};
 use crate::client::{ApiError, Client};
 use crate::decode::SharedDecoder;
 use crate::driver::{Inbox, Message};
@@ -24,58 +31,102 @@ use crate::webhook::Webhook;
 /// Pods have a lane of their own, so that a burst of evictions holds up no launch, and the reverse.
 const POD_WRITES_AT_ONCE: usize = 32;
 const OTHER_WRITES_AT_ONCE: usize = 16;
+/// A take-over stamps every claim, and a changed template marks them all. A new node must not wait behind that.
+const BOOKKEEPING_AT_ONCE: usize = 4;
+/// Each may have the API server read every pod of the cluster.
+const LISTINGS_AT_ONCE: usize = 4;
 
 pub(crate) struct Executor {
-    api: Api,
-    provider: Box<dyn Provider>,
-    webhook: Option<Arc<Webhook>>,
-    inbox: Inbox,
-    pod_lane: Arc<Semaphore>,
-    other_lane: Arc<Semaphore>,
+    pub(crate) api: Api,
+    pub(crate) provider: Box<dyn Provider>,
+    /// A dry run has none, and plans as if the API server reached it.
+    pub(crate) webhook: Option<Arc<Webhook>>,
+    pub(crate) placeholder_image: Name,
+    pub(crate) inbox: Inbox,
+    pub(crate) metrics: Metrics,
+    pub(crate) lanes: Lanes,
+    pub(crate) releases: Releases,
 }
 
 /// The writes to Kubernetes objects.
 #[derive(Clone)]
-struct Api {
-    client: Client,
-    decoder: SharedDecoder,
+pub(crate) struct Api {
+    pub(crate) client: Client,
+    pub(crate) decoder: SharedDecoder,
+}
+
+impl Api {
+    fn new(client: Client) -> Self {
+        Self { client, decoder: SharedDecoder::new() }
+    }
+}
+
+/// Bounds the requests that are under way.
+#[derive(Clone)]
+pub(crate) struct Lanes {
+    pods: Arc<Semaphore>,
+    others: Arc<Semaphore>,
+    bookkeeping: Arc<Semaphore>,
+    listings: Arc<Semaphore>,
+}
+
+impl Lanes {
+    pub(crate) fn new() -> Self {
+        let [pods, others, bookkeeping, listings] =
+            [POD_WRITES_AT_ONCE, OTHER_WRITES_AT_ONCE, BOOKKEEPING_AT_ONCE, LISTINGS_AT_ONCE]
+                .map(|width| Arc::new(Semaphore::new(width)));
+        Self { pods, others, bookkeeping, listings }
+    }
+
+    /// Whether nothing but bookkeeping is written just now.
+    pub(crate) fn are_empty(&self) -> bool {
+        self.pods.available_permits() + self.others.available_permits() == POD_WRITES_AT_ONCE + OTHER_WRITES_AT_ONCE
+    }
+
+    fn of(&self, action: &Action, cluster: &Cluster) -> Option<Arc<Semaphore>> {
+        let is_settled =
+            |name: &Name| cluster.claims().get(name).is_some_and(|it| it.is("Initialized") && it.deleted_at.is_none());
+        match action {
+            Action::EditClaim(claim, _) if is_settled(&claim.key.name) => Some(self.bookkeeping.clone()),
+            Action::Plan { .. } | Action::ProbeWebhook => None,
+            // A cloud batches these, and has limits of its own.
+            Action::Launch(_) | Action::Terminate(_) | Action::ListInstances | Action::Collect(_) => None,
+            Action::ListPods(_) => Some(self.listings.clone()),
+            Action::Evict(_) | Action::Nominate(..) | Action::Tolerate(..) | Action::LiftGate(_) => {
+                Some(self.pods.clone())
+            }
+            Action::Release(..) | Action::Readopt(..) | Action::DeletePod(..) => Some(self.pods.clone()),
+            Action::CreatePlaceholder { .. } | Action::DeletePlaceholder(_) => Some(self.pods.clone()),
+            _ => Some(self.others.clone()),
+        }
+    }
+}
+
+/// Keeps each pod's releases and readoptions in order. A readoption that came first would find nothing to undo.
+#[derive(Default)]
+pub(crate) struct Releases(BTreeMap<Key, oneshot::Receiver<()>>);
+
+impl Releases {
+    /// What the action waits for, and what it holds until it has ended.
+    fn queue(&mut self, action: &Action) -> (Option<oneshot::Receiver<()>>, Option<oneshot::Sender<()>>) {
+        let (Action::Release(pod, _) | Action::Readopt(pod, _)) = action else { return (None, None) };
+        self.0.retain(|_, ended| ended.try_recv() == Err(TryRecvError::Empty));
+        let (running, ended) = oneshot::channel();
+        (self.0.insert(pod.key.clone(), ended), Some(running))
+    }
 }
 
 impl Executor {
-    pub(crate) fn new(
-        client: Client,
-        decoder: SharedDecoder,
-        provider: Box<dyn Provider>,
-        webhook: Option<Webhook>,
-        inbox: Inbox,
-    ) -> Self {
-        Self {
-            api: Api { client, decoder },
-            provider,
-            webhook: webhook.map(Arc::new),
-            inbox,
-            pod_lane: Arc::new(Semaphore::new(POD_WRITES_AT_ONCE)),
-            other_lane: Arc::new(Semaphore::new(OTHER_WRITES_AT_ONCE)),
-        }
-    }
-
-    /// Lets the provider take up what an earlier process left.
-    pub(crate) fn resume(&self, cluster: &Cluster) {
-        self.provider.resume(cluster);
-    }
-
     /// Starts an action. Its outcome reaches the inbox, whatever becomes of it.
-    pub(crate) fn start(&self, ticket: Ticket, action: Action, cluster: &Cluster) {
-        let lane = match action {
-            Action::Plan { .. } | Action::ProbeWebhook => None,
-            Action::Evict(_) | Action::Nominate(..) | Action::Tolerate(..) | Action::LiftGate(_) => {
-                Some(self.pod_lane.clone())
-            }
-            _ => Some(self.other_lane.clone()),
-        };
+    pub(crate) fn start(&mut self, ticket: Ticket, action: Action, cluster: &Cluster) {
+        let (lane, (earlier, running)) = (self.lanes.of(&action, cluster), self.releases.queue(&action));
         let (name, object) = describe(&action);
-        let (work, inbox) = (self.work(action, cluster), self.inbox.clone());
+        let (work, inbox, metrics) = (self.work(action, cluster), self.inbox.clone(), self.metrics.clone());
+        metrics.started(name);
         tokio::spawn(async move {
+            if let Some(ended) = earlier {
+                let _ = ended.await;
+            }
             let permit = match &lane {
                 Some(lane) => lane.acquire().await.ok(),
                 None => None,
@@ -83,7 +134,8 @@ impl Executor {
             let started = Instant::now();
             let outcome = AssertUnwindSafe(work).catch_unwind().await;
             let outcome = outcome.unwrap_or_else(|_| Outcome::Failed("an internal error".into()));
-            drop(permit);
+            drop((permit, running));
+            metrics.finished(name, &outcome, started.elapsed());
             let (result, cause) = summarize(&outcome);
             tracing::debug!(
                 action = name,
@@ -108,13 +160,25 @@ impl Executor {
             Action::DeleteNode(target) => settle(async move { api.delete(Kind::Node, &target).await }),
             Action::Launch(claim) => self.provider.launch(claim, cluster),
             Action::Terminate(claim) => self.provider.terminate(claim),
+            Action::ListPods(node) => settle(async move { api.list_pods(&node).await }),
+            Action::ListInstances => self.provider.list(cluster),
+            Action::Collect(provider_id) => self.provider.collect(provider_id),
+            Action::EditPool(target, edit) => settle(async move { api.edit_pool(&target, &edit).await }),
+            Action::DeletePod(pod, grace) => settle(async move { api.delete_pod(&pod, Some(grace)).await }),
             Action::Evict(pod) => settle(async move { api.evict(&pod).await }),
+            Action::Release(pod, hash) => settle(async move { api.release(&pod, &hash).await }),
+            Action::Readopt(pod, hash) => settle(async move { api.readopt(&pod, &hash).await }),
+            Action::CreatePlaceholder { pod, node, requests } => {
+                let image = self.placeholder_image.clone();
+                settle(async move { api.create_placeholder(&pod, &node, &requests, &image).await })
+            }
+            Action::DeletePlaceholder(pod) => settle(async move { api.delete_pod(&pod, None).await }),
             Action::Nominate(pod, node) => settle(async move { api.nominate(&pod, &node).await }),
             Action::Tolerate(pod, taint) => settle(async move { api.tolerate(&pod, &taint).await }),
             Action::LiftGate(pod) => settle(async move { api.lift_gate(&pod).await }),
             Action::ProbeWebhook => match self.webhook.clone() {
                 Some(webhook) => async move { webhook.probe().await }.boxed(),
-                None => async { Outcome::Refused("steering is off".into()) }.boxed(),
+                None => async { Outcome::Done }.boxed(),
             },
             Action::SaveState(pool, state) => {
                 settle(async move { state::save(&api.client, &pool, &state).await.map(|()| Outcome::Done) })
@@ -145,6 +209,11 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
         Action::Plan { request, .. } if request.consolidate => return ("PlanConsolidation", None),
         Action::Plan { .. } => return ("PlanProvisioning", None),
         Action::ProbeWebhook => return ("ProbeWebhook", None),
+        Action::ListPods(node) => ("ListPods", node.to_string()),
+        Action::ListInstances => return ("ListInstances", None),
+        Action::Collect(provider_id) => ("Collect", provider_id.to_string()),
+        Action::EditPool(pool, _) => ("EditPool", pool.key.to_string()),
+        Action::DeletePod(pod, _) => ("DeletePod", pod.key.to_string()),
         Action::CreateClaim { claim, .. } => ("CreateClaim", claim.name.to_string()),
         Action::EditClaim(target, _) => ("EditClaim", target.key.to_string()),
         Action::DeleteClaim(target) => ("DeleteClaim", target.key.to_string()),
@@ -153,6 +222,10 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
         Action::Launch(claim) => ("Launch", claim.name.to_string()),
         Action::Terminate(claim) => ("Terminate", claim.name.to_string()),
         Action::Evict(pod) => ("Evict", pod.key.to_string()),
+        Action::Release(pod, _) => ("Release", pod.key.to_string()),
+        Action::Readopt(pod, _) => ("Readopt", pod.key.to_string()),
+        Action::CreatePlaceholder { pod, .. } => ("CreatePlaceholder", pod.to_string()),
+        Action::DeletePlaceholder(pod) => ("DeletePlaceholder", pod.key.to_string()),
         Action::Nominate(pod, _) => ("Nominate", pod.key.to_string()),
         Action::Tolerate(pod, _) => ("Tolerate", pod.key.to_string()),
         Action::LiftGate(pod) => ("LiftGate", pod.key.to_string()),
@@ -168,5 +241,26 @@ fn summarize(outcome: &Outcome) -> (&'static str, Option<&str>) {
         Outcome::Refused(cause) => ("Refused", Some(cause)),
         Outcome::Failed(cause) => ("Failed", Some(cause)),
         _ => ("Done", None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_control::Target;
+
+    use super::*;
+
+    #[test]
+    fn a_readoption_waits_for_the_release_of_its_own_pod_alone() {
+        let pod = |name: &str| Target { key: Key::new("apps", name), uid: name.into() };
+        let mut releases = Releases::default();
+        let (_, releasing) = releases.queue(&Action::Release(pod("a"), "5d9".into()));
+
+        assert!(releases.queue(&Action::Readopt(pod("b"), "5d9".into())).0.is_none());
+        let mut release = releases.queue(&Action::Readopt(pod("a"), "5d9".into())).0.unwrap();
+
+        assert_eq!(release.try_recv(), Err(TryRecvError::Empty));
+        drop(releasing);
+        assert_eq!(release.try_recv(), Err(TryRecvError::Closed));
     }
 }

@@ -1,14 +1,32 @@
-//! Writes to pods. They are many, so each is one request unless it is rejected.
+//! Writes to pods. They are many, so each is one request where it can be.
 
 use serde_json::{Value, json};
 use tenon_control::{Outcome, Target};
-use tenon_model::{Kind, Taint, keys};
+use tenon_model::{Kind, Object, SignedDuration, Taint, keys};
 
-use super::Api;
-use crate::client::{ApiError, Patch};
+use super::{Api, merge};
+use crate::client::{ApiError, Client, Patch};
 use crate::{encode, paths};
 
+/// Removes Tenon's scheduling gate from a pod.
+pub async fn lift_gate(client: &Client, pod: &Target) -> Result<Outcome, ApiError> {
+    Api::new(client.clone()).lift_gate(pod).await
+}
+
+/// Hands a released pod, which had this `pod-template-hash`, back to its ReplicaSet.
+pub async fn readopt(client: &Client, pod: &Target, hash: &str) -> Result<Outcome, ApiError> {
+    Api::new(client.clone()).readopt(pod, hash).await
+}
+
 impl Api {
+    pub(super) async fn delete_pod(&self, pod: &Target, grace: Option<SignedDuration>) -> Result<Outcome, ApiError> {
+        let options = json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace.map(|it| it.as_secs())});
+        match self.client.delete_with(&paths::object(Kind::Pod, &pod.key), &options).await {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(Outcome::Gone),
+            reply => reply.map(|_| Outcome::Done),
+        }
+    }
+
     pub(super) async fn evict(&self, pod: &Target) -> Result<Outcome, ApiError> {
         let eviction = json!({
             "apiVersion": "policy/v1",
@@ -22,6 +40,21 @@ impl Api {
             // A conflict is a failed precondition, or else a budget that others kept writing to.
             Err(error) => self.explain(pod, error, |_| false).await,
         }
+    }
+
+    pub(super) async fn release(&self, pod: &Target, hash: &str) -> Result<Outcome, ApiError> {
+        Ok(match self.edit(Kind::Pod, pod, &[("", &|pod| merge::release(pod, hash))]).await? {
+            Outcome::Stored(Object::Pod(pod)) if pod.released_from().is_some() => Outcome::Done,
+            Outcome::Stored(_) => Outcome::Refused(format!("no ReplicaSet of revision {hash} controls the pod")),
+            other => other,
+        })
+    }
+
+    pub(super) async fn readopt(&self, pod: &Target, hash: &str) -> Result<Outcome, ApiError> {
+        Ok(match self.edit(Kind::Pod, pod, &[("", &|pod| merge::readopt(pod, hash))]).await? {
+            Outcome::Stored(_) => Outcome::Done,
+            other => other,
+        })
     }
 
     pub(super) async fn nominate(&self, pod: &Target, node: &str) -> Result<Outcome, ApiError> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tenon_control::{Instance, Outcome};
-use tenon_model::{Catalog, Claim, Cluster, Key, Kind, Name, Node, Object, Timestamp};
-use tokio::sync::oneshot;
+use tenon_control::{Config, Instance, Outcome, RepairRule};
+use tenon_model::{Catalog, Claim, Cluster, Key, Kind, Name, Node, Object, Timestamp, keys};
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
@@ -19,12 +19,16 @@ use crate::decode::SharedDecoder;
 use crate::paths;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const CLASS_LABEL: &str = "karpenter.kwok.sh/kwoknodeclass";
+/// Its cloud is the API server, where a burst of launches would queue ahead of every other write.
+const CALLS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Kwok {
     client: Client,
     decoder: SharedDecoder,
     catalog: Arc<Catalog>,
+    lane: Arc<Semaphore>,
     /// By claim name.
     booting: Arc<Mutex<BTreeMap<Name, Boot>>>,
 }
@@ -40,6 +44,10 @@ impl Provider for Kwok {
         ("karpenter.kwok.sh".into(), "KWOKNodeClass".into())
     }
 
+    fn repair_rules(&self) -> Vec<RepairRule> {
+        Config::default().repair_rules
+    }
+
     fn catalog(&self) -> Arc<Catalog> {
         self.catalog.clone()
     }
@@ -51,8 +59,9 @@ impl Provider for Kwok {
                 && claim.deleted_at.is_none()
                 && cluster.node_of(claim).is_none()
         };
+        let catalog = self.catalog.in_force(cluster);
         for claim in cluster.claims().values().filter(was_booting) {
-            if let Some(instance) = kwok_node::cheapest_instance(claim, &self.catalog) {
+            if let Some(instance) = kwok_node::cheapest_instance(claim, &catalog) {
                 self.boot_later(claim.clone(), instance, remaining_delay(claim, cluster));
             }
         }
@@ -63,8 +72,10 @@ impl Provider for Kwok {
             return std::future::ready(adopt(&claim, node)).boxed();
         }
         let (kwok, delay) = (self.clone(), remaining_delay(&claim, cluster));
+        let instance = kwok_node::cheapest_instance(&claim, &self.catalog.in_force(cluster));
         settle(async move {
-            let Some(instance) = kwok_node::cheapest_instance(&claim, &kwok.catalog) else {
+            let _turn = kwok.lane.acquire().await;
+            let Some(instance) = instance else {
                 return Ok(Outcome::Blocked("no available offering meets the claim's requirements".into()));
             };
             if delay.is_zero() {
@@ -83,23 +94,48 @@ impl Provider for Kwok {
                 // It may be creating the Node just now.
                 let _ = task.await;
             }
-            let id = claim.provider_id.clone().unwrap_or_else(|| kwok_node::provider_id(&claim));
-            let Some(name) = id.strip_prefix(kwok_node::ID_PREFIX) else {
-                return Ok(Outcome::Refused(format!("{id} is not a kwok instance")));
-            };
-            let node = kwok.find_node(name).await?;
-            if let Some(node) = node.filter(|node| node.provider_id.as_ref() == Some(&id) && node.deleted_at.is_none())
-            {
-                unless_absent(kwok.client.delete(&node_path(name), Some(&node.uid)).await)?;
-            }
-            Ok(Outcome::Gone)
+            kwok.delete_node(&claim.provider_id.clone().unwrap_or_else(|| kwok_node::provider_id(&claim))).await
         })
+    }
+
+    fn list(&self, cluster: &Cluster) -> BoxFuture<'static, Outcome> {
+        let now = Timestamp::now();
+        // Other tools make kwok nodes too. As with a cloud's tags, only the labels of a launch make one Tenon's.
+        let was_launched = |node: &Node| {
+            node.provider_id.as_ref().is_some_and(|id| id.starts_with(kwok_node::ID_PREFIX))
+                && [keys::NODE_POOL, CLASS_LABEL].iter().all(|key| node.labels.get(key).is_some())
+        };
+        let nodes = cluster.nodes().values().filter(|node| was_launched(node) || cluster.claim_of(node).is_some());
+        let mut instances: BTreeMap<_, _> =
+            nodes.filter_map(|node| Some((node.provider_id.clone()?, node.created_at.unwrap_or(now)))).collect();
+        for (name, _) in self.booting().iter().filter(|(_, boot)| !boot.task.is_finished()) {
+            instances.entry(format!("{}{name}", kwok_node::ID_PREFIX).into()).or_insert(now);
+        }
+        std::future::ready(Outcome::Listed(instances.into_iter().collect())).boxed()
+    }
+
+    fn collect(&self, provider_id: Name) -> BoxFuture<'static, Outcome> {
+        let kwok = self.clone();
+        settle(async move { kwok.delete_node(&provider_id).await })
     }
 }
 
 impl Kwok {
     pub(crate) fn new(client: Client, decoder: SharedDecoder, catalog: Catalog) -> Self {
-        Self { client, decoder, catalog: Arc::new(catalog), booting: Arc::default() }
+        let lane = Arc::new(Semaphore::new(CALLS_AT_ONCE));
+        Self { client, decoder, catalog: Arc::new(catalog), lane, booting: Arc::default() }
+    }
+
+    async fn delete_node(&self, id: &Name) -> Result<Outcome, ApiError> {
+        let Some(name) = id.strip_prefix(kwok_node::ID_PREFIX) else {
+            return Ok(Outcome::Refused(format!("{id} is not a kwok instance")));
+        };
+        let _turn = self.lane.acquire().await;
+        let node = self.find_node(name).await?;
+        if let Some(node) = node.filter(|node| node.provider_id.as_ref() == Some(id) && node.deleted_at.is_none()) {
+            unless_absent(self.client.delete(&node_path(name), Some(&node.uid)).await)?;
+        }
+        Ok(Outcome::Gone)
     }
 
     async fn create_node(&self, claim: &Claim, instance: &Instance) -> Result<Outcome, ApiError> {

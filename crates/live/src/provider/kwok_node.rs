@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tenon_control::Instance;
-use tenon_model::{Catalog, Claim, Effect, Labels, Name, Node, NodePool, Operator, Taint, keys};
+use tenon_model::{Catalog, Claim, Effect, Labels, Name, Node, NodePool, Offering, Operator, RESERVED, Taint, keys};
 
 use crate::encode;
 
@@ -16,6 +16,7 @@ pub(super) fn provider_id(claim: &Claim) -> Name {
 }
 
 /// The cheapest available offering that meets the claim's requirements, agrees with its labels and holds its requests.
+/// One that is already paid for costs nothing while its quota lasts.
 pub(super) fn cheapest_instance(claim: &Claim, catalog: &Catalog) -> Option<Instance> {
     let pool = claim.labels.get(keys::NODE_POOL);
     let wanted = NodePool {
@@ -31,7 +32,14 @@ pub(super) fn cheapest_instance(claim: &Claim, catalog: &Catalog) -> Option<Inst
         .collect();
     let templates = wanted.templates(catalog, &implied).into_iter();
     let roomy = templates.filter(|template| claim.requests.fits(&template.instance_type.allocatable));
-    let mut node = roomy.min_by_key(|template| template.offering.price.hourly)?.node(&claim.name);
+    let is_paid = |offering: &Offering| {
+        offering.prepaid.as_ref().is_some_and(|prepaid| catalog.quotas.get(&prepaid.quota) >= Some(&prepaid.uses))
+    };
+    // A claim that has been launched holds its place in a reservation already.
+    let is_open =
+        |offering: &Offering| &*offering.capacity_type != RESERVED || is_paid(offering) || claim.provider_id.is_some();
+    let open = roomy.filter(|template| is_open(template.offering));
+    let mut node = open.min_by_key(|it| (!is_paid(it.offering), it.offering.price.hourly))?.node(&claim.name);
     if pool.is_none() {
         node.labels.remove(keys::NODE_POOL);
     }
@@ -44,7 +52,7 @@ pub(super) fn instance_of(claim: &Claim, node: &Node) -> Instance {
     [keys::HOSTNAME, keys::REGISTERED, keys::INITIALIZED].into_iter().for_each(|key| labels.remove(key));
     labels.insert(FAKE.0, FAKE.1);
     let (capacity, allocatable) = (node.capacity.clone(), node.allocatable.clone());
-    Instance { provider_id: provider_id(claim), labels, capacity, allocatable }
+    Instance { provider_id: provider_id(claim), labels, capacity, allocatable, ..Instance::default() }
 }
 
 /// The Node as its kubelet would register it.
@@ -72,7 +80,7 @@ pub(super) fn node(claim: &Claim, instance: &Instance) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use tenon_model::{InstanceType, Money, Offering, Price, Requirement, Resources};
+    use tenon_model::{InstanceType, Money, Prepaid, Price, Requirement, Resources};
 
     use super::*;
 
@@ -111,5 +119,19 @@ mod tests {
         assert_eq!(choice(2, &[Requirement::equals(keys::ZONE, "a")]).unwrap(), "c4 a");
         assert_eq!(choice(8, &[]).unwrap(), "c16 a");
         assert_eq!(choice(8, &[Requirement::equals(keys::ZONE, "b")]), None);
+    }
+
+    #[test]
+    fn takes_a_reservation_while_it_lasts() {
+        let mut catalog = catalog();
+        let offering = &mut std::sync::Arc::make_mut(catalog.types.get_mut("c4").unwrap()).offerings[0];
+        (offering.capacity_type, offering.prepaid) = (RESERVED.into(), Some(Prepaid { quota: "r".into(), uses: 1 }));
+        let claim = Claim { requirements: vec![Requirement::equals(keys::ZONE, "a").into()], ..Claim::default() };
+        for (left, expected) in [(1, "c4"), (0, "c1")] {
+            catalog.quotas.insert("r".into(), left);
+            assert!(cheapest_instance(&claim, &catalog).unwrap().labels.has(keys::INSTANCE_TYPE, expected));
+        }
+        let large = Claim { requests: Resources::new(2000, 0, 1), ..claim };
+        assert!(cheapest_instance(&large, &catalog).unwrap().labels.has(keys::INSTANCE_TYPE, "c16"));
     }
 }

@@ -7,23 +7,84 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 pub(crate) use kwok::Kwok;
-use tenon_control::Outcome;
+use tenon_control::{Event, Outcome, RepairRule};
+use tenon_metrics::Metrics;
 use tenon_model::{Catalog, Claim, Cluster, Name};
+use tokio::sync::mpsc;
+
+use crate::client::Client;
+use crate::leadership::Leadership;
+
+/// Which provider to run.
+pub enum Cloud {
+    /// Node objects with nothing behind them, of these instance types.
+    Kwok(Catalog),
+    /// Any other. It watches its own node classes, and reports them as events.
+    Custom(Start),
+}
+
+/// Starts a provider. When the Lease is lost, every task is dropped and this is called again.
+pub type Start = Box<dyn Fn(Context) -> BoxFuture<'static, anyhow::Result<Box<dyn Provider>>>>;
+
+/// What a provider is given.
+#[derive(Clone)]
+pub struct Context {
+    /// It writes only while this process leads.
+    pub client: Client,
+    /// The way to the loop. What is sent before [`Start`] returns is known to its first decision.
+    pub events: Events,
+    /// Nothing in the cloud may be changed, and no queue read, unless it is held.
+    pub leadership: Leadership,
+    /// Whether this process will never lead.
+    pub dry_run: bool,
+    /// For its own requests and messages.
+    pub metrics: Metrics,
+}
+
+/// Tells the loop what has happened.
+#[derive(Clone)]
+pub struct Events(mpsc::UnboundedSender<Event>);
+
+impl Events {
+    /// A sender, and where its events arrive.
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), receiver)
+    }
+
+    /// Never blocks.
+    pub fn send(&self, event: Event) {
+        // Nobody listens once the process is about to exit.
+        let _ = self.0.send(event);
+    }
+}
 
 /// A cloud. Its futures do nothing until they are polled, and end as the actions of the same names must.
-pub(crate) trait Provider {
+pub trait Provider: Send {
     /// Group and kind of its node class.
     fn node_class(&self) -> (Name, Name);
 
-    /// What it offers.
+    /// When its nodes count as unhealthy.
+    fn repair_rules(&self) -> Vec<RepairRule>;
+
+    /// What it offers at the start.
     fn catalog(&self) -> Arc<Catalog>;
 
-    /// Takes up what an earlier process left, once the cluster has been read.
-    fn resume(&self, cluster: &Cluster);
+    /// Sees each claim, node and pool that a watch applies or removes, also on standby.
+    fn observe(&self, _event: &Event) {}
+
+    /// Takes up what an earlier process left, once the cluster has been read and this one leads or runs dry.
+    fn resume(&self, _cluster: &Cluster) {}
 
     /// Starts the claim's instance, or finds the one that it has.
     fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome>;
 
     /// Stops the claim's instance, if it has one.
     fn terminate(&self, claim: Arc<Claim>) -> BoxFuture<'static, Outcome>;
+
+    /// Lists the instances that it runs for this cluster.
+    fn list(&self, cluster: &Cluster) -> BoxFuture<'static, Outcome>;
+
+    /// Stops an instance that no claim accounts for.
+    fn collect(&self, provider_id: Name) -> BoxFuture<'static, Outcome>;
 }

@@ -15,6 +15,7 @@ use tenon_control::Aim;
 use tenon_model::{Kind, Name, Object, keys};
 use tokio::sync::oneshot;
 
+use super::registration::{PROBE_KEY, REACHED};
 use crate::decode::SharedDecoder;
 use crate::driver::{Inbox, Message};
 
@@ -73,7 +74,7 @@ async fn steer(State(reviewer): State<Reviewer>, Json(Review { request }): Json<
 
 async fn probe(State(reviewer): State<Reviewer>, Json(Review { request }): Json<Review>) -> Json<Value> {
     reviewer.probes_seen.fetch_add(1, Ordering::Relaxed);
-    allow(&request, None)
+    allow(&request, Some(json!([{"op": "add", "path": "/metadata/annotations", "value": {PROBE_KEY: REACHED}}])))
 }
 
 fn allow(request: &Request, patch: Option<Value>) -> Json<Value> {
@@ -110,6 +111,21 @@ fn operations(pod: Value, aim: &Aim) -> Value {
         gates.push(gate);
         operations.push(json!({"op": "add", "path": "/spec/schedulingGates", "value": gates}));
     }
+    let mut spreads = list_at("/spec/topologySpreadConstraints");
+    if aim.ignores_released && !spreads.is_empty() {
+        let unreleased = json!({"key": keys::RELEASED, "operator": "DoesNotExist"});
+        for selector in spreads.iter_mut().filter_map(|spread| spread.get_mut("labelSelector")?.as_object_mut()) {
+            let mut expressions =
+                selector.get("matchExpressions").and_then(Value::as_array).cloned().unwrap_or_default();
+            // kube-scheduler counts no pod for an empty selector, and would count all for this expression alone.
+            let has_labels = selector.get("matchLabels").and_then(Value::as_object).is_some_and(|set| !set.is_empty());
+            if (has_labels || !expressions.is_empty()) && !expressions.contains(&unreleased) {
+                expressions.push(unreleased.clone());
+                selector.insert("matchExpressions".into(), expressions.into());
+            }
+        }
+        operations.push(json!({"op": "add", "path": "/spec/topologySpreadConstraints", "value": spreads}));
+    }
     operations.into()
 }
 
@@ -137,7 +153,10 @@ mod tests {
         let (own, old) = (preferring(5, "disk", "ssd"), preferring(100, keys::STEERING_TARGET, "old"));
         let pod = json!({"spec": {"affinity": affinity(&[own.clone(), old]), "schedulingGates": [{"name": "quota"}]}});
 
-        let patch = operations(pod, &Aim { target: "a".into(), fallbacks: vec!["b".into()], gate: true });
+        let patch = operations(
+            pod,
+            &Aim { target: "a".into(), fallbacks: vec!["b".into()], gate: true, ignores_released: false },
+        );
 
         let terms = [own, preferring(100, keys::STEERING_TARGET, "a"), preferring(1, keys::STEERING_TARGET, "b")];
         let gates = json!([{"name": "quota"}, {"name": keys::STEERING_GATE}]);
@@ -149,10 +168,24 @@ mod tests {
     }
 
     #[test]
+    fn a_spread_leaves_out_the_released_pod_unless_it_counts_none() {
+        let spread = |selector: Value| json!({"topologyKey": keys::ZONE, "labelSelector": selector});
+        let spreads = [spread(json!({"matchLabels": {"app": "web"}})), spread(json!({})), spread(Value::Null)];
+        let aim = Aim { target: "a".into(), fallbacks: Vec::new(), gate: false, ignores_released: true };
+
+        let patch = operations(json!({"spec": {"topologySpreadConstraints": spreads}}), &aim);
+
+        let unreleased = json!({"key": keys::RELEASED, "operator": "DoesNotExist"});
+        let narrowed = spread(json!({"matchLabels": {"app": "web"}, "matchExpressions": [unreleased]}));
+        assert_eq!(patch[1]["value"], json!([narrowed, spreads[1], spreads[2]]));
+    }
+
+    #[test]
     fn the_gate_is_not_added_twice() {
         let pod = json!({"spec": {"schedulingGates": [{"name": keys::STEERING_GATE}]}});
 
-        let patch = operations(pod, &Aim { target: "a".into(), fallbacks: Vec::new(), gate: true });
+        let patch =
+            operations(pod, &Aim { target: "a".into(), fallbacks: Vec::new(), gate: true, ignores_released: false });
 
         let terms = [preferring(100, keys::STEERING_TARGET, "a")];
         let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});

@@ -1,0 +1,99 @@
+//! What would become of the nodes, and where Tenon itself could run.
+
+use tenon_model::{Cluster, DisruptionRules, Machine, RetirementCause, Timestamp, keys};
+
+use super::{Finding, Level, some_of};
+
+const DRIFT: &str = "drift";
+const REPLICAS: usize = 2;
+
+pub(super) fn unreadable(faults: &[String]) -> Option<Finding> {
+    let message = format!("Tenon would leave these alone, with their nodes: {}", some_of(faults, "; "));
+    (!faults.is_empty()).then(|| Finding::new("definitions", Level::Unsafe, message).advise("correct them first"))
+}
+
+pub(super) fn drift(cluster: &Cluster, now: Timestamp) -> Vec<Finding> {
+    let (machines, rules) = (cluster.machines(), DisruptionRules::new(cluster, now));
+    let managed: Vec<_> = machines.iter().filter(|machine| machine.claim.is_some() && !machine.is_deleting()).collect();
+    let (mut expired, mut retiring) = (Vec::new(), Vec::new());
+    for machine in &managed {
+        match machine.claim.and_then(|claim| claim.expires_at()).filter(|end| *end <= now) {
+            Some(end) => expired.push(format!("{} (at {end})", machine.name)),
+            None => retiring
+                .extend(rules.retirement(machine).map(|why| (why.cause, format!("{}: {}", machine.name, why.message)))),
+        }
+    }
+    let of = |cause| retiring.iter().filter(|(its, _)| *its == cause).map(|(_, why)| why.clone()).collect::<Vec<_>>();
+    let groups = [
+        (expired, "would be deleted at once, being past expireAfter"),
+        (of(RetirementCause::Drifted), "would be replaced for drift, within the budgets"),
+        (of(RetirementCause::Expiring), "would be replaced ahead of expiry, within the budgets"),
+        (of(RetirementCause::Outgrown), "would be replaced to make room for a DaemonSet, within the budgets"),
+    ];
+    let describe = |(nodes, fate): &(Vec<String>, &str)| {
+        let message = format!("{} of {} nodes {fate}: {}", nodes.len(), managed.len(), some_of(nodes, "; "));
+        Finding::new(DRIFT, Level::Warning, message)
+    };
+    let mut findings: Vec<_> = groups.iter().filter(|(nodes, _)| !nodes.is_empty()).map(describe).collect();
+    if findings.is_empty() {
+        findings.push(Finding::new(DRIFT, Level::Ok, format!("0 of {} nodes would drift or expire", managed.len())));
+    }
+    if cluster.pools.values().any(|pool| &*pool.node_class.kind == "EC2NodeClass") {
+        findings[0].advice = Some("this does not ask AWS for AMIs, subnets and security groups. A dry run does".into());
+    }
+    findings
+}
+
+/// The chart keeps Tenon's replicas apart, and off the nodes that it may remove.
+pub(super) fn hosts(cluster: &Cluster) -> Finding {
+    let is_host = |machine: &&Machine| {
+        let is_open = machine.taints.iter().all(|taint| !taint.is_hard() || &*taint.key == "CriticalAddonsOnly");
+        machine.labels.get(keys::NODE_POOL).is_none() && machine.is_ready() && !machine.is_deleting() && is_open
+    };
+    let count = cluster.machines().iter().filter(is_host).count();
+    let message = format!("nodes outside every NodePool that could run Tenon's {REPLICAS} replicas: {count}");
+    if count >= REPLICAS {
+        return Finding::new("hosts", Level::Ok, message);
+    }
+    Finding::new("hosts", Level::Warning, message)
+        .advise("give Tenon the tolerations or Fargate profile that Karpenter has, or add such nodes")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tenon_fixtures::{NOW, catalog, cluster, node, pool};
+    use tenon_model::{Claim, Object, SignedDuration, Stamp};
+
+    use super::*;
+
+    #[test]
+    fn nodes_are_counted_by_what_would_become_of_them() {
+        let stamp = |hash: &str| Stamp { hash: hash.into(), version: "v3".into() };
+        let nodes = ["same", "edited", "old", "overdue"].map(|name| node(name, &catalog().types["small"]));
+        let mut cluster = cluster![pool("default").with(|pool| pool.stamp = Some(stamp("1"))), nodes.to_vec()];
+        assert_eq!(drift(&cluster, NOW), [Finding::new(DRIFT, Level::Ok, "0 of 4 nodes would drift or expire")]);
+
+        for (name, hash, hours) in [("same", "1", 720), ("edited", "2", 720), ("old", "1", 25), ("overdue", "2", 23)] {
+            let claim = Claim::clone(&cluster.claims()[&*format!("{name}-claim")]);
+            let (annotations, expire_after) = (stamp(hash).annotations(), Some(SignedDuration::from_hours(hours)));
+            cluster.apply(Object::Claim(Arc::new(Claim { annotations, expire_after, ..claim })));
+        }
+        let messages: Vec<_> = drift(&cluster, NOW).into_iter().map(|finding| finding.message).collect();
+        assert_eq!(messages.len(), 3);
+        for (message, [fate, name]) in
+            messages.iter().zip([["at once", "overdue"], ["drift", "edited"], ["expiry", "old"]])
+        {
+            assert!(message.starts_with("1 of 4") && message.contains(fate) && message.contains(name), "{message}");
+        }
+    }
+
+    #[test]
+    fn only_open_nodes_outside_pools_can_host_tenon() {
+        let own = |name| node(name, &catalog().types["small"]).unmanaged();
+        let few = || vec![own("a"), own("b").taint("gpu"), node("c", &catalog().types["small"])];
+        assert_eq!(hosts(&cluster![few()]).level, Level::Warning);
+        assert_eq!(hosts(&cluster![few(), own("d").taint("CriticalAddonsOnly")]).level, Level::Ok);
+    }
+}

@@ -1,0 +1,292 @@
+//! Starts the parts of a live run, and stops them in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use tenon_control::{Controller, Steering};
+use tenon_metrics::Metrics;
+use tenon_model::{Key, Kind, Name, Timestamp};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::actions::{Api, Executor, Lanes, Releases};
+use crate::buffers::{self, Rooms};
+use crate::client::Client;
+use crate::decode::SharedDecoder;
+use crate::driver::{Driver, Inbox, Message, Parts};
+use crate::election::Elector;
+use crate::feeds::Feeder;
+use crate::health::Readiness;
+use crate::leadership::Leadership;
+use crate::overlays::Overlays;
+use crate::policies::Policies;
+use crate::provider::{Cloud, Context, Events, Kwok, Provider};
+use crate::recorder::Recorder;
+use crate::run::{Process, RunOptions};
+use crate::standby::GateKeeper;
+use crate::takeover::{self, Lookout};
+use crate::view::{Feed, View};
+use crate::webhook::{self, Webhook};
+use crate::{paths, scrape, state};
+
+/// With the Lease's release, well within the 30 s that a pod is given by default.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
+/// Time for the watch to show the last pods that the webhook gated.
+const GATE_LAG: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// A Karpenter may come back, as by Argo CD's self-heal.
+const LOOKOUT_INTERVAL: Duration = Duration::from_secs(20);
+
+/// How a session ended.
+#[derive(PartialEq, Eq)]
+pub(crate) enum End {
+    Stopped,
+    Again,
+}
+
+/// Each runs for as long as the session may.
+type Tasks = JoinSet<anyhow::Result<End>>;
+
+pub(crate) struct Session {
+    client: Client,
+    driver: Driver,
+    leadership: Leadership,
+    elector: Option<Arc<Elector>>,
+    webhook: Option<Arc<Webhook>>,
+    tasks: Tasks,
+}
+
+impl Session {
+    pub(crate) async fn start(process: &Process, readiness: Readiness) -> anyhow::Result<Self> {
+        let Process { options, identity, .. } = process;
+        let (mut config, mut tasks) = (options.config.clone(), Tasks::new());
+        let dry_run = config.dry_run;
+        let connection = Client::connect(&options.connection).await?;
+        let connection = if dry_run { connection.read_only() } else { connection };
+        takeover::require_definitions(&connection).await?;
+        let (elector, leadership) = contend(process, &connection, &readiness, &mut tasks).await?;
+        let unfenced = connection.throttled(options.rate);
+        let client = unfenced.clone().only_while(leadership.clone());
+
+        let ((inbox, messages), (events, received)) = (Inbox::new(), Events::channel());
+        let decoder = SharedDecoder::new();
+        let metrics = start_metrics(process, &inbox, &leadership)?;
+        let context = Context {
+            client: client.clone(),
+            events,
+            leadership: leadership.clone(),
+            dry_run,
+            metrics: metrics.clone(),
+        };
+        let provider = start_provider(&options.cloud, context, &decoder).await?;
+        let feeder = Feeder { client: client.clone(), decoder: decoder.clone(), inbox: inbox.clone() };
+        let mut webhook = None;
+        if config.steering != Steering::Off && !dry_run {
+            webhook = Some(Webhook::start(options, &feeder, &unfenced).await?);
+        }
+        (config.node_class, config.repair_rules) = (provider.node_class(), provider.repair_rules());
+        config.catalog_is_complete |= matches!(options.cloud, Cloud::Kwok(_));
+        config.seed = Timestamp::now().as_nanosecond() as u64;
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, steering = ?config.steering, dry_run, "starting");
+
+        let (policies, needs_deployments) = Policies::new(client.clone(), config.overrides.clone());
+        let (relist_claims, mut view) = follow_cluster(options, &feeder, needs_deployments, &mut tasks);
+        let rooms = Rooms::new();
+        if config.gates.capacity_buffer {
+            view.await_listing(buffers::FEED);
+            let following = rooms.follow(feeder.clone(), leadership.clone());
+            tasks.spawn(async move { match following.await {} });
+        }
+        let turn = (readiness.clone(), (!dry_run).then(|| leadership.clone()));
+        tasks.spawn(take_charge(turn, feeder, webhook.clone(), config.namespace.clone()));
+        let (lanes, own_pod) = (Lanes::new(), options.pod.clone().map(|pod| Key::new(config.namespace.clone(), pod)));
+        let driver = Driver::new(Parts {
+            controller: Controller::new(config),
+            recorder: (!dry_run).then(|| Recorder::start(client.clone(), lanes.clone(), own_pod)),
+            gate_keeper: (!dry_run).then(|| GateKeeper::new(unfenced)),
+            executor: Executor {
+                api: Api { client: client.clone(), decoder },
+                provider,
+                webhook: webhook.clone(),
+                placeholder_image: options.placeholder_image.clone(),
+                inbox,
+                metrics,
+                lanes,
+                releases: Releases::default(),
+            },
+            policies,
+            overlays: Overlays::new(client.clone()),
+            rooms,
+            view,
+            messages,
+            events: received,
+            readiness,
+            relist_claims,
+        });
+        Ok(Self { client, driver, leadership, elector, webhook, tasks })
+    }
+
+    pub(crate) async fn run(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<End> {
+        let tasks = &mut self.tasks;
+        let ended = self.driver.run_until(async {
+            tokio::select! {
+                () = stop => Ok(End::Stopped),
+                // Going on after a panic would mean acting on a picture that no longer changes.
+                Some(ended) = tasks.join_next() => ended.unwrap_or_else(|panic| Err(anyhow!("a task failed: {panic}"))),
+            }
+        });
+        let result = ended.await;
+        if matches!(result, Ok(End::Again)) {
+            return result;
+        }
+        tracing::info!("shutting down");
+        if self.leadership.is_held() && timeout(SHUTDOWN_LIMIT, self.wind_down()).await.is_err() {
+            tracing::warn!("left some writes unfinished; the next leader takes them up");
+        }
+        self.tasks.shutdown().await;
+        if let Some(elector) = &self.elector {
+            elector.release().await;
+        }
+        result
+    }
+
+    async fn wind_down(&mut self) {
+        self.driver.shut_down();
+        self.webhook.iter().for_each(|webhook| webhook.close());
+        self.driver.run_until(webhook::unregister(&self.client)).await;
+        self.driver.run_until(sleep(GATE_LAG)).await;
+        self.driver.finish_writes().await;
+    }
+}
+
+/// Makes sure that no other autoscaler is at work, now or later, and stands for election.
+async fn contend(
+    Process { options, identity, .. }: &Process,
+    client: &Client,
+    readiness: &Readiness,
+    tasks: &mut Tasks,
+) -> anyhow::Result<(Option<Arc<Elector>>, Leadership)> {
+    if options.config.dry_run {
+        return Ok((None, Leadership::never()));
+    }
+    let harmless = options.lease.iter().chain(&options.ignored_leases).cloned().collect();
+    let lookout = Lookout { client: client.clone(), identity: identity.clone(), harmless };
+    if let Some(objection) = lookout.objection().await.context("cannot list Leases, to look for Karpenter")? {
+        bail!(objection);
+    }
+    tasks.spawn(async move {
+        loop {
+            sleep(LOOKOUT_INTERVAL).await;
+            if let Ok(Some(objection)) = lookout.objection().await {
+                bail!(objection);
+            }
+        }
+    });
+    let Some(lease) = &options.lease else { return Ok((None, Leadership::always())) };
+    let (elector, leadership) = Elector::new(client.clone(), lease.clone(), identity.clone());
+    let (elector, readiness) = (Arc::new(elector), readiness.clone());
+    let candidate = elector.clone();
+    tasks.spawn(async move {
+        candidate.hold(readiness).await;
+        Ok(End::Again)
+    });
+    Ok((Some(elector), leadership))
+}
+
+fn start_metrics(process: &Process, inbox: &Inbox, leadership: &Leadership) -> anyhow::Result<Metrics> {
+    let RunOptions { provider_name, config, hides_cluster_state, .. } = &process.options;
+    let (provider, dry_run, hides_cluster_state) = (provider_name.clone(), config.dry_run, *hides_cluster_state);
+    let metrics = Metrics::new(Timestamp::now(), tenon_metrics::Options { provider, dry_run, hides_cluster_state });
+    scrape::serve(&process.metrics, metrics.clone(), inbox.clone())?;
+    let (leadership, handle) = (leadership.clone(), metrics.clone());
+    tokio::spawn(async move {
+        leadership.acquired().await;
+        handle.set_leading(true);
+    });
+    Ok(metrics)
+}
+
+async fn start_provider(cloud: &Cloud, context: Context, decoder: &SharedDecoder) -> anyhow::Result<Box<dyn Provider>> {
+    match cloud {
+        Cloud::Kwok(catalog) => {
+            takeover::require_served(&context.client, &[paths::collection(Kind::NodeClass)]).await?;
+            Ok(Box::new(Kwok::new(context.client, decoder.clone(), catalog.clone())))
+        }
+        Cloud::Custom(start) => start(context).await,
+    }
+}
+
+/// Starts the watches. Gives the switch that has the claims listed anew, and a view that awaits the first listings.
+fn follow_cluster(
+    options: &RunOptions,
+    feeder: &Feeder,
+    needs_deployments: watch::Receiver<bool>,
+    tasks: &mut Tasks,
+) -> (watch::Sender<bool>, View) {
+    let (relist_claims, mut claims_switch) = watch::channel(true);
+    claims_switch.mark_changed();
+    let mut view = View::default();
+    let is_watched = |kind: &Kind| match kind {
+        Kind::NodeClass => matches!(options.cloud, Cloud::Kwok(_)),
+        Kind::Overlay => options.config.gates.node_overlay,
+        _ => true,
+    };
+    for kind in tenon_api::RESOURCES.iter().filter(|it| it.watched).map(|it| it.kind).filter(is_watched) {
+        let switch = match kind {
+            Kind::Deployment => Some(needs_deployments.clone()),
+            Kind::Claim => Some(claims_switch.clone()),
+            _ => None,
+        };
+        if kind != Kind::Deployment {
+            view.await_listing(Feed::Objects(kind));
+        }
+        let feeder = feeder.clone();
+        tasks.spawn(async move {
+            match switch {
+                Some(switch) => feeder.follow_while(kind, switch).await,
+                None => match feeder.follow(kind).await {},
+            }
+            Ok(End::Stopped)
+        });
+    }
+    view.await_listing(Feed::Pause);
+    let feeder = feeder.clone();
+    tasks.spawn(async move { match feeder.follow_pause().await {} });
+    (relist_claims, view)
+}
+
+/// Once the cluster is read and this process leads, or at once in a dry run, which has no leadership: takes up the
+/// last leader's state, and its webhook.
+async fn take_charge(
+    (readiness, leadership): (Readiness, Option<Leadership>),
+    Feeder { client, inbox, .. }: Feeder,
+    webhook: Option<Arc<Webhook>>,
+    namespace: Name,
+) -> anyhow::Result<End> {
+    readiness.ready().await;
+    if let Some(leadership) = leadership {
+        leadership.acquired().await;
+        if let Err(error) = client.ensure_namespace(&namespace).await {
+            tracing::warn!(%error, "cannot create Tenon's namespace");
+        }
+        match &webhook {
+            Some(webhook) => webhook.open().await,
+            // An earlier run may have been killed.
+            None => webhook::unregister(&client).await,
+        }
+    }
+    let states = loop {
+        match state::restore(&client).await {
+            Ok(states) => break states,
+            Err(error) => tracing::warn!(%error, "cannot list NodePoolStates, and will try again"),
+        }
+        sleep(RETRY_PAUSE).await;
+    };
+    inbox.send(Message::TakeCharge(states)).await;
+    match webhook {
+        Some(webhook) => match webhook.keep_certified().await {},
+        None => std::future::pending().await,
+    }
+}
