@@ -1,0 +1,178 @@
+//! One fleet for a batch of claims that ask for the same.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use tenon_control::Event;
+use tenon_ec2::{CallError, ErrorKind, FleetError, Order, Trouble, Wish, digest};
+use tenon_model::{Name, Timestamp};
+use tokio::time::Instant;
+
+use super::Machines;
+use super::launch::{Entry, Step};
+use crate::lock;
+use crate::sdk::{FleetReply, FleetRequest, Override};
+
+const NO_TEMPLATE: &str = "InvalidLaunchTemplate";
+const TOKEN_REUSED: &str = "IdempotentParameterMismatch";
+
+/// A request, and the claims that it is for.
+pub(super) struct Fleet {
+    /// Its overrides are in the order of the choices.
+    request: FleetRequest,
+    wish: Arc<Wish>,
+    order: Order,
+    /// Their UIDs.
+    claims: Vec<Name>,
+    /// How the last sending ended and, unless that was final, when.
+    last: tokio::sync::Mutex<Option<(Step, Option<Instant>)>>,
+}
+
+impl Machines {
+    pub(super) async fn order(&self, entries: &[Entry]) -> Step {
+        let Entry { wish, order } = &entries[0];
+        let mut claims: Vec<Name> = entries.iter().map(|entry| entry.wish.claim.uid.clone()).collect();
+        claims.sort();
+        let mut request = match self.request(wish, order, claims.len()).await {
+            Ok(Some(request)) => request,
+            Ok(None) => return Step::Next("a subnet has no free address".into()),
+            Err(Trouble::Passing(why)) => return Step::Failed(why),
+            Err(Trouble::Lasting(problem)) => return Step::Refused(problem.to_string()),
+        };
+        let fleet = {
+            let mut ledger = lock(&self.ledger);
+            let attempt = |uid: &Name| ledger.launches.get(uid).map_or(0, |launch| launch.attempt);
+            request.token = format!("tenon-{}", digest(claims.iter().map(|uid| format!("{uid}/{}", attempt(uid)))));
+            let fleet =
+                Arc::new(Fleet { request, wish: wish.clone(), order: order.clone(), claims, last: None.into() });
+            for uid in &fleet.claims {
+                ledger.launches.entry(uid.clone()).and_modify(|launch| launch.unanswered = Some(fleet.clone()));
+            }
+            fleet
+        };
+        self.reserve_addresses(&fleet, 1);
+        let step = self.send(&fleet).await;
+        self.reserve_addresses(&fleet, -1);
+        step
+    }
+
+    /// Asks EC2 whether a launch like this would be allowed.
+    pub(crate) async fn try_launch(&self, wish: &Wish, order: &Order) -> Result<(), Trouble> {
+        let Some(request) = self.request(wish, order, 1).await? else { return Ok(()) };
+        match self.sdk.try_fleet(&request).await {
+            // A new template or profile takes a while to be known everywhere.
+            Err(error) if error.kind == ErrorKind::Rejected => Ok(()),
+            reply => Ok(reply?),
+        }
+    }
+
+    /// The request for an order, once its templates exist. `None` if one of its zones has run out of addresses.
+    async fn request(&self, wish: &Wish, order: &Order, count: usize) -> Result<Option<FleetRequest>, Trouble> {
+        let templates = wish.templates(order)?;
+        let names = try_join_all(templates.iter().map(|(template, _)| self.templates.ensure(template))).await?;
+        let (class, stock, now) = (&wish.resolved.class, lock(&self.stock), Timestamp::now());
+        let overrides = order.choices.iter().enumerate().map(|(at, choice)| {
+            let used = templates.iter().position(|(_, positions)| positions.contains(&at))?;
+            Some(Override {
+                template: names[used].clone(),
+                image: templates[used].0.image.clone(),
+                instance_type: choice.kind.name.to_string(),
+                zone: choice.offering.zone.to_string(),
+                subnet: stock.subnet_in(&choice.offering.zone, &class.status, now)?.to_owned(),
+            })
+        });
+        let (market, context, tags) = (order.market, class.spec.context.clone(), wish.tags());
+        let overrides = overrides.collect::<Option<_>>();
+        Ok(overrides.map(|overrides| FleetRequest { token: String::new(), count, market, context, tags, overrides }))
+    }
+
+    /// While a fleet is under way, each subnet that it might fill counts as filled, so that the next goes elsewhere.
+    fn reserve_addresses(&self, fleet: &Fleet, sign: i64) {
+        let pods = fleet.order.choices.iter().map(|choice| choice.kind.capacity.pods).min().unwrap_or(0);
+        let subnets: std::collections::BTreeSet<_> = fleet.request.overrides.iter().map(|it| &it.subnet).collect();
+        let mut stock = lock(&self.stock);
+        subnets.into_iter().for_each(|subnet| stock.hold_addresses(subnet, sign * pods * fleet.claims.len() as i64));
+    }
+
+    /// Sends the request, unless it has been answered or another of its claims has just tried.
+    pub(super) async fn send(&self, fleet: &Fleet) -> Step {
+        let asked = Instant::now();
+        let mut last = fleet.last.lock().await;
+        if let Some((step, _)) = last.as_ref().filter(|(_, ended)| ended.is_none_or(|ended| ended >= asked)) {
+            return step.clone();
+        }
+        let (step, ended) = match self.sdk.create_fleet(&fleet.request).await {
+            Ok(reply) => (self.settle(fleet, reply), None),
+            Err(error) => match (FleetError::from(&error), error.kind) {
+                (shortage, _) if shortage.is_shortage() => {
+                    (self.settle(fleet, FleetReply { instances: vec![], errors: vec![shortage] }), None)
+                }
+                // Throttling may have met only the SDK's repeat of a request that went through.
+                (_, ErrorKind::Uncertain | ErrorKind::Deferred) => {
+                    (Step::Failed(error.to_string()), Some(Instant::now()))
+                }
+                (_, ErrorKind::Denied | ErrorKind::Rejected) => (self.reject(fleet, &error), None),
+            },
+        };
+        *last = Some((step.clone(), ended));
+        step
+    }
+
+    /// Hands out the instances of a reply, and learns from its errors.
+    fn settle(&self, fleet: &Fleet, FleetReply { instances, errors }: FleetReply) -> Step {
+        let is_unclear = instances.iter().any(|(_, at)| at.is_none()) || (instances.is_empty() && errors.is_empty());
+        let (mut guard, mut stock) = (lock(&self.ledger), lock(&self.stock));
+        let ledger = &mut *guard;
+        let mut started = instances.iter().filter_map(|(id, at)| Some((id, (*at)?)));
+        for uid in &fleet.claims {
+            let Some(launch) = ledger.launches.get_mut(uid) else { continue };
+            launch.unanswered = None;
+            if launch.wish.is_none() {
+                continue;
+            }
+            match started.find(|(id, _)| !ledger.taken.contains_key(*id)) {
+                Some((id, at)) => {
+                    let (choice, used) = (&fleet.order.choices[at], &fleet.request.overrides[at]);
+                    launch.assign(id, choice, &used.image);
+                    stock.use_up(choice, &used.subnet);
+                    ledger.take(id);
+                }
+                None if is_unclear => (launch.is_in_doubt, launch.token_seen_at) = (true, Some(Instant::now())),
+                None => launch.attempt += 1,
+            }
+        }
+        let sold_out = stock.learn(&fleet.order, &errors, &fleet.wish.resolved.class.status, Timestamp::now());
+        if !sold_out.is_empty() {
+            self.events.send(Event::OutOfStock(sold_out));
+        }
+        let words = |error: &FleetError| format!("ec2:CreateFleet failed: {}: {}", error.code, error.message);
+        match errors.iter().find(|error| !error.is_shortage()) {
+            None => Step::Next(errors.first().map_or_else(|| "EC2 started too few instances".into(), words)),
+            Some(error) => {
+                self.after(fleet, &CallError::new("ec2:CreateFleet", Some(400), Some(&error.code), &error.message))
+            }
+        }
+    }
+
+    /// The last sending was refused, but one before it may have gone through unanswered.
+    fn reject(&self, fleet: &Fleet, error: &CallError) -> Step {
+        let mut ledger = lock(&self.ledger);
+        for uid in &fleet.claims {
+            let Some(launch) = ledger.launches.get_mut(uid) else { continue };
+            (launch.unanswered, launch.is_in_doubt) = (None, true);
+            match error.code.as_str() {
+                TOKEN_REUSED => launch.token_seen_at = Some(Instant::now()),
+                _ => launch.attempt += 1,
+            }
+        }
+        self.after(fleet, error)
+    }
+
+    fn after(&self, fleet: &Fleet, error: &CallError) -> Step {
+        if error.code.starts_with(NO_TEMPLATE) {
+            fleet.request.overrides.iter().for_each(|it| self.templates.forget(&it.template));
+        }
+        // Anything but a denial may pass: IAM takes seconds to make a new profile known to EC2.
+        if error.kind == ErrorKind::Denied { Step::Refused(error.to_string()) } else { Step::Failed(error.to_string()) }
+    }
+}

@@ -1,0 +1,161 @@
+//! One claim's way to an instance.
+//!
+//! A fleet whose reply is lost may have started instances. Its claims therefore ask for nothing else until the same
+//! request, with the same client token, has been answered. A new process cannot repeat a request that it never saw, so
+//! it first looks for an instance that is set up as the claim asks and belongs to no other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenon_control::{Instance, Outcome};
+use tenon_ec2::{CallError, Choice, Order, Wish, instance_id, provider_id};
+use tenon_model::{Claim, SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use super::Machines;
+use super::fleets::Fleet;
+use crate::lock;
+
+/// Enough to fall back from reservations to spot to on-demand, with a full subnet on the way.
+const MOST_FLEETS: usize = 6;
+/// How long EC2 is given to list an instance that it has started.
+const LISTING_LAG: Duration = Duration::from_secs(45);
+/// Creation times are whole seconds, on another clock.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
+
+/// What is known of a claim's launch.
+#[derive(Default)]
+pub(super) struct Launch {
+    /// Until it has an instance.
+    pub wish: Option<Arc<Wish>>,
+    pub instance: Option<Instance>,
+    /// The fleet that it is part of and that has not been answered.
+    pub unanswered: Option<Arc<Fleet>>,
+    /// Part of the client token. EC2 would answer an old token with the old failure.
+    pub attempt: u32,
+    /// Whether an instance may have been started for it unseen.
+    pub is_in_doubt: bool,
+    /// When EC2 said that it knows the token, but not what came of it.
+    pub token_seen_at: Option<Instant>,
+}
+
+/// A claim's place in a batch.
+pub(super) struct Entry {
+    pub wish: Arc<Wish>,
+    pub order: Order,
+}
+
+/// What a claim does after a fleet, unless it got an instance.
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    /// Ask for what is left. This says what was not.
+    Next(String),
+    /// Have the loop try again.
+    Failed(String),
+    /// Have the loop give the claim up.
+    Refused(String),
+}
+
+impl Launch {
+    pub fn instance_id(&self) -> Option<&str> {
+        instance_id(&self.instance.as_ref()?.provider_id)
+    }
+
+    pub fn assign(&mut self, id: &str, choice: &Choice, image: &str) {
+        let Some(wish) = self.wish.take() else { return };
+        self.instance = Some(Instance {
+            provider_id: provider_id(&choice.offering.zone, id),
+            labels: wish.labels_of(choice),
+            annotations: wish.annotations(),
+            image_id: Some(image.into()),
+            capacity: choice.kind.capacity.clone(),
+            allocatable: choice.kind.allocatable.clone(),
+        });
+    }
+}
+
+impl Machines {
+    /// Answers `Action::Launch`.
+    pub async fn launch(self: Arc<Self>, wish: Wish) -> Outcome {
+        let (claim, wish) = (wish.claim.clone(), Arc::new(wish));
+        self.enter(wish.clone());
+        let mut lack = "no available offering meets the claim's requirements".to_owned();
+        for _ in 0..MOST_FLEETS {
+            let step = self.step(&wish).await;
+            match (self.started(&claim), step) {
+                (Some(instance), _) => return Outcome::Launched(instance),
+                (None, Some(Step::Next(why))) => lack = why,
+                (None, Some(Step::Failed(why))) => return Outcome::Failed(why),
+                (None, Some(Step::Refused(why))) => return Outcome::Refused(why),
+                (None, None) => return Outcome::Blocked(lack),
+            }
+        }
+        Outcome::Failed(lack)
+    }
+
+    /// The instance that this process has started for the claim.
+    pub(crate) fn started(&self, claim: &Claim) -> Option<Instance> {
+        lock(&self.ledger).launches.get(&claim.uid)?.instance.clone()
+    }
+
+    pub(super) fn enter(&self, wish: Arc<Wish>) {
+        let mut ledger = lock(&self.ledger);
+        let is_inherited = wish.claim.created_at.is_none_or(|at| at < ledger.began_at + CLOCK_SKEW);
+        let fresh = || Launch { is_in_doubt: is_inherited, ..Launch::default() };
+        let launch = ledger.launches.entry(wish.claim.uid.clone()).or_insert_with(fresh);
+        // A fleet that is under way was asked for with the earlier version of the class.
+        if launch.instance.is_none() && launch.unanswered.is_none() {
+            launch.wish = Some(wish);
+        }
+    }
+
+    /// `None` if there is nothing left to ask for.
+    async fn step(self: &Arc<Self>, wish: &Arc<Wish>) -> Option<Step> {
+        let uid = &wish.claim.uid;
+        let unanswered = lock(&self.ledger).launches.get(uid)?.unanswered.clone();
+        if let Some(fleet) = unanswered {
+            self.fleets.wait().await;
+            return Some(self.send(&fleet).await);
+        }
+        if let Err(error) = self.search(uid).await {
+            return Some(Step::Failed(error.to_string()));
+        }
+        {
+            let mut ledger = lock(&self.ledger);
+            let launch = ledger.launches.get_mut(uid).filter(|launch| launch.instance.is_none())?;
+            if launch.token_seen_at.is_some_and(|at| at.elapsed() < LISTING_LAG) {
+                let why = "an earlier request may have started its instance, which EC2 does not list yet";
+                return Some(Step::Failed(why.into()));
+            }
+            launch.attempt += u32::from(launch.token_seen_at.take().is_some());
+            (launch.is_in_doubt, launch.wish) = (false, Some(wish.clone()));
+        }
+        let order = wish.order(&lock(&self.stock), Timestamp::now())?;
+        let (machines, key) = (self.clone(), order.key);
+        let run = move |entries: Vec<Entry>| {
+            let machines = machines.clone();
+            async move { vec![machines.order(&entries).await; entries.len()] }
+        };
+        Some(self.fleets.join(key, Entry { wish: wish.clone(), order }, run).await)
+    }
+
+    /// Gives a claim that is in doubt an instance that suits it and that no claim has, if EC2 lists one.
+    pub(super) async fn search(&self, uid: &str) -> Result<(), CallError> {
+        let in_doubt = lock(&self.ledger).launches.get(uid).filter(|it| it.is_in_doubt).and_then(|it| it.wish.clone());
+        let Some(wish) = in_doubt else { return Ok(()) };
+        let inventory = self.inventory(Instant::now()).await?;
+        let mut ledger = lock(&self.ledger);
+        let mut free = inventory.values().filter(|instance| !ledger.taken.contains_key(&instance.id));
+        let found = free.find_map(|instance| Some((instance, wish.adopts(instance)?)));
+        if let Some(((instance, choice), launch)) = found.zip(ledger.launches.get_mut(uid)) {
+            tracing::info!(
+                claim = &*wish.claim.name,
+                instance = instance.id,
+                "found the instance of an earlier launch"
+            );
+            launch.assign(&instance.id, choice, &instance.image);
+            ledger.take(&instance.id);
+        }
+        Ok(())
+    }
+}

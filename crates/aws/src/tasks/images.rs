@@ -1,0 +1,77 @@
+//! Looks up a class's AMIs, and holds new ones back for their waiting time.
+
+use serde_json::json;
+use tenon_ec2::{Ami, Class, Image, Problem, Query, Trouble, Variant, Waiting, choose_images, keys};
+use tenon_model::Timestamp;
+
+use crate::shared::Shared;
+
+/// The most values that a filter takes.
+const MOST_IDS: usize = 200;
+
+pub(super) async fn resolve(shared: &Shared, class: &mut Class, may_write: bool) -> Result<(), Trouble> {
+    let (parameters, queries) = (class.spec.image_parameters(&shared.site().version)?, class.spec.image_queries());
+    let mut found: Vec<(Image, Variant)> = Vec::new();
+    // Any error but a missing parameter ends the lookup: with one variant lost, its nodes would count as drifted.
+    let mut named = Vec::new();
+    for parameter in &parameters {
+        let id = shared.sdk.parameter(&parameter.name).await?;
+        named.extend(id.filter(|id| id.starts_with("ami-")).map(|id| (id, &parameter.variants)));
+    }
+    for image in by_id(shared, named.iter().map(|(id, _)| id.clone()).collect()).await? {
+        let variants = named.iter().filter(|(id, _)| *id == image.id).flat_map(|(_, variants)| *variants);
+        found.extend(variants.map(|variant| (image.clone(), *variant)));
+    }
+    for query in &queries {
+        found.extend(shared.sdk.images(query).await?.into_iter().map(|image| (image, Variant::Any)));
+    }
+    let latest = choose_images(&found, Timestamp::now());
+    if latest.is_empty() {
+        let terms: Vec<String> =
+            parameters.iter().map(ToString::to_string).chain(queries.iter().map(Query::to_string)).collect();
+        class.status.amis.clear();
+        return Err(Problem::new("AMINotFound", Query::nothing_matches("AMI", &terms)).into());
+    }
+    let amis = hold_back(shared, class, latest, may_write).await?;
+    for (new, old) in amis.iter().filter_map(|new| Some((new, new.predecessor(&class.status.amis)?))) {
+        let (old, new) = (describe(old), describe(new));
+        tracing::info!(class = &*class.name, old, new, "an EC2NodeClass moves to another AMI");
+    }
+    class.status.amis = amis;
+    Ok(())
+}
+
+async fn hold_back(shared: &Shared, class: &mut Class, latest: Vec<Ami>, may_write: bool) -> Result<Vec<Ami>, Trouble> {
+    let wait = class.ami_wait()?.unwrap_or(shared.options.ami_wait);
+    let (amis, annotation) = if wait.is_positive() {
+        let (existing, now) = (by_id(shared, Waiting::candidates(class)).await?, Timestamp::now());
+        let usable = |id: &str| existing.iter().any(|it| it.id == id && it.deprecated_at.is_none_or(|at| at > now));
+        let (amis, waiting) = Waiting::advance(class, &shared.site(), latest, usable, wait, now);
+        for new in waiting.newcomers(&Waiting::of(class).unwrap_or_default()).filter(|_| may_write) {
+            let (old, new, until) = (new.predecessor(&amis).map(describe), describe(new), format!("{:.0}", now + wait));
+            tracing::info!(class = &*class.name, old, new, until, "a new AMI waits");
+        }
+        (amis, Some(waiting.annotation()))
+    } else {
+        (latest, None)
+    };
+    if may_write && annotation.as_deref() != class.annotations.get(keys::WAITING_AMIS).map(|text| &**text) {
+        let stored = shared.view().stored.get(&class.name).cloned();
+        let patch = json!({"metadata": {"annotations": {keys::WAITING_AMIS: annotation}}});
+        let written = shared.patch_class(stored.as_deref().unwrap_or(class), "", patch).await;
+        written.map_err(|error| Trouble::Passing(format!("cannot store which AMIs wait: {error}")))?;
+    }
+    Ok(amis)
+}
+
+async fn by_id(shared: &Shared, ids: Vec<String>) -> Result<Vec<Image>, Trouble> {
+    let mut images = Vec::new();
+    for ids in ids.chunks(MOST_IDS) {
+        images.extend(shared.sdk.images(&Query::images(ids.to_vec())).await?);
+    }
+    Ok(images)
+}
+
+fn describe(ami: &Ami) -> String {
+    format!("{} ({})", ami.id, ami.name)
+}

@@ -1,0 +1,60 @@
+//! The rules of running on EC2, without I/O.
+//!
+//! An EC2NodeClass is read into a [`Class`]. What AWS answers about it makes it [`Resolved`]. A claim of that class
+//! becomes an [`Order`] for a fleet, with a [`Template`] for each kind of node that it may start.
+
+mod class;
+mod definition;
+mod drift;
+mod error;
+mod images;
+mod instance;
+pub mod keys;
+mod kubelet;
+mod message;
+mod offer;
+mod order;
+mod query;
+mod site;
+pub mod spec;
+mod stamp;
+mod status;
+mod stock;
+mod template;
+mod user_data;
+mod validation;
+mod waiting;
+
+pub use class::{Class, Resolved};
+pub use definition::validate;
+pub use drift::{Verdict, drift_of};
+pub use error::{CallError, ErrorKind, Problem, Trouble};
+pub use images::{Image, Parameter, Variant, choose_images};
+pub use instance::{Instance, State, instance_id, provider_id};
+pub use message::{Message, News};
+pub use offer::{Measurements, catalog, pool_is_dedicated};
+pub use order::{Choice, Market, Order, Wish};
+pub use query::{Filter, Query};
+pub use site::{Site, Tags};
+pub use status::{Ami, Check, Reservation, SecurityGroup, Status, Subnet};
+pub use stock::{FleetError, Stock};
+pub use template::{Interface, Template};
+pub use waiting::Waiting;
+
+/// A digest of these texts that never changes between releases, since names and stored hashes are made of it.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> u64 {
+    use sha2::Digest;
+    let mut hasher = sha2::Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_be_bytes());
+        hasher.update(part.as_ref());
+    }
+    hasher.finalize().iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+/// JSON text in which the order of an object's keys is fixed.
+fn canonical(value: &impl serde::Serialize) -> String {
+    let mut value = serde_json::to_value(value).expect("every map has text for keys");
+    value.sort_all_objects();
+    value.to_string()
+}

@@ -1,0 +1,75 @@
+//! The hash by which a claim is known to be of an older version of its class.
+
+use serde_json::{Value, json};
+use tenon_model::{Claim, Labels, Name};
+
+use crate::{Class, Site, canonical, digest, keys};
+
+/// Never one of Karpenter's versions: beside a hash that it did not compute, it would replace every node.
+/// What is hashed may change only together with it.
+const VERSION: &str = "tenon-v1";
+/// A change to any other field replaces nodes only if they differ from what it now selects.
+const HASHED: [&str; 15] = [
+    "associatePublicIPAddress",
+    "blockDeviceMappings",
+    "connectionTracking",
+    "context",
+    "cpuOptions",
+    "detailedMonitoring",
+    "instanceProfile",
+    "instanceStorePolicy",
+    "kubelet",
+    "metadataOptions",
+    "networkInterfaces",
+    "placementGroupSelector",
+    "role",
+    "tags",
+    "userData",
+];
+
+impl Class {
+    /// The annotations that say which version of the class a claim is of.
+    pub fn stamp(&self, site: &Site) -> Labels {
+        Labels::from_iter([(keys::HASH, self.hash(site)), (keys::HASH_VERSION, VERSION.into())])
+    }
+
+    /// Whether the class has changed since the claim's launch, by Tenon's hashes or by those that Karpenter left.
+    pub fn has_outgrown(&self, claim: &Claim, site: &Site) -> bool {
+        let Some((hash, version)) = stamp_of(&claim.annotations) else { return false };
+        if **version == *VERSION {
+            return *hash != self.hash(site);
+        }
+        let was_found = claim.conditions.get("Drifted").is_some_and(|it| &*it.reason == "NodeClassDrift");
+        was_found || stamp_of(&self.annotations).is_some_and(|stored| stored.1 == version && stored.0 != hash)
+    }
+
+    /// The annotations for a launched claim that lacks Tenon's. One that has drifted keeps its hash, and stays drifted.
+    /// The class is stamped only after all its claims, since their old hashes compare only with its old one.
+    pub fn restamp(&self, claim: &Claim, site: &Site) -> Option<Labels> {
+        if claim.provider_id.is_none() || claim.annotations.has(keys::HASH_VERSION, VERSION) {
+            return None;
+        }
+        let mut stamp = self.stamp(site);
+        if self.has_outgrown(claim, site) {
+            stamp.remove(keys::HASH);
+        }
+        Some(stamp)
+    }
+
+    fn hash(&self, site: &Site) -> Name {
+        let fields = HASHED.iter().filter_map(|field| match &self.raw_spec[field] {
+            Value::Array(items) if !items.is_empty() => {
+                let mut items: Vec<String> = items.iter().map(canonical).collect();
+                items.sort();
+                Some(format!("{field}={}", items.join(",")))
+            }
+            value if [json!(null), json!(""), json!([]), json!({})].contains(value) => None,
+            value => Some(format!("{field}={}", canonical(value))),
+        });
+        digest(fields.chain([canonical(&self.spec.family()), site.authority.clone()])).to_string().into()
+    }
+}
+
+fn stamp_of(annotations: &Labels) -> Option<(&Name, &Name)> {
+    annotations.get(keys::HASH).zip(annotations.get(keys::HASH_VERSION))
+}

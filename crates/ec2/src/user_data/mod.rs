@@ -1,0 +1,91 @@
+//! The user data that joins a node to the cluster, merged with the class's own.
+
+mod bottlerocket;
+mod mime;
+mod nodeadm;
+mod scripts;
+
+use std::net::IpAddr;
+
+use tenon_model::{Labels, Taint};
+
+use crate::kubelet::Kubelet;
+use crate::spec::{Family, Spec};
+use crate::{Problem, Site};
+
+/// EC2's limit, before base64.
+const MOST_BYTES: usize = 16 * 1024;
+
+/// How one kind of node starts.
+pub(crate) struct Boot<'a> {
+    pub spec: &'a Spec,
+    pub site: &'a Site,
+    pub image_name: &'a str,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub max_pods: i64,
+}
+
+/// Whether the class's own user data can be merged.
+pub(crate) fn check(spec: &Spec) -> Result<(), Problem> {
+    let site = Site { service_cidr: Some(String::new()), ..Site::default() };
+    Boot { spec, site: &site, image_name: "", labels: Labels::default(), taints: vec![], max_pods: 0 }.user_data()?;
+    Ok(())
+}
+
+impl Boot<'_> {
+    pub fn user_data(&self) -> Result<String, Problem> {
+        self.check_words()?;
+        let kubelet = Kubelet::read(self.spec)?;
+        let written = self.spec.user_data.as_deref().unwrap_or_default();
+        // An editor's byte order mark or carriage return would break a script's first line.
+        let own = written.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let merged = match self.spec.family() {
+            Family::Custom => Ok(written.to_owned()),
+            Family::Al2023 => {
+                let cidr = self.site.service_cidr.as_ref().ok_or_else(|| {
+                    let message = "AL2023 needs the cluster's service CIDR, which eks:DescribeCluster has not given";
+                    Problem::new("ClusterCIDRResolutionFailed", message)
+                })?;
+                nodeadm::merge(self, &kubelet, cidr, &own)
+            }
+            Family::Al2 => scripts::shell(self, &kubelet, &own),
+            Family::Bottlerocket => bottlerocket::merge(self, &kubelet, &own),
+            Family::Windows2019 | Family::Windows2022 | Family::Windows2025 => {
+                scripts::powershell(self, &kubelet, &own)
+            }
+        };
+        let merged = merged.map_err(|cause| Problem::invalid("userData", cause))?;
+        if merged.len() > MOST_BYTES {
+            let cause = format!("merged, it has {} bytes, and EC2 takes {MOST_BYTES}", merged.len());
+            return Err(Problem { reason: "UserDataSizeLimitExceeded", ..Problem::invalid("userData", cause) });
+        }
+        Ok(merged)
+    }
+
+    /// The kubelet's flags pass through several parsers on the node, which no quoting satisfies all of. The kubelet
+    /// would refuse any character that one of them reads specially, so such a node is not started at all.
+    fn check_words(&self) -> Result<(), Problem> {
+        let pairs = self.labels.iter().chain(self.taints.iter().map(|taint| (&taint.key, &taint.value)));
+        let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+        match pairs.into_iter().find(|(key, value)| !is_plain(key) || !is_plain(value)) {
+            Some((key, value)) => {
+                Err(Problem::new("InvalidLabel", format!("{key:?}={value:?} is not a valid label or taint")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn dns(&self, kubelet: &Kubelet) -> Vec<IpAddr> {
+        if kubelet.cluster_dns.is_empty() { self.site.dns.into_iter().collect() } else { kubelet.cluster_dns.clone() }
+    }
+
+    fn labels_flag(&self) -> String {
+        let pairs: Vec<String> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        format!("--node-labels=\"{}\"", pairs.join(","))
+    }
+
+    fn uses_local_disks(&self) -> bool {
+        self.spec.instance_store_policy.is_some()
+    }
+}
