@@ -1,11 +1,38 @@
-//! Renders a plan as text or JSON. Every reason and price is the plan's own: this crate only counts and groups them.
+//! Renders a plan, a [`simulation`] or an [`explanation`] as text, JSON or HTML. Every reason and price is given: this
+//! crate only counts and groups them.
 
+mod document;
+pub mod explanation;
+mod html;
 mod json;
+mod phrases;
+pub mod simulation;
 mod text;
 
+pub use document::write_document;
+pub use html::write_html;
 pub use json::write_json;
+use tenon_explain::{Ranking, WhatIf};
 use tenon_model::{Drain, Launch, Money, Plan, Step};
+pub use text::words::Escaped;
 pub use text::write_text;
+
+/// A plan, and what replanning has shown.
+#[derive(Clone, Copy, Debug)]
+pub struct PlanReport<'a> {
+    /// The plan.
+    pub plan: &'a Plan,
+    /// What its blockers and the pools' restrictions cost.
+    pub ranking: Option<&'a Ranking>,
+    /// How it differs from the plan for the unchanged cluster.
+    pub what_if: Option<&'a WhatIf>,
+}
+
+impl<'a> From<&'a Plan> for PlanReport<'a> {
+    fn from(plan: &'a Plan) -> Self {
+        Self { plan, ranking: None, what_if: None }
+    }
+}
 
 /// The steps of one wave, or of several in a row.
 struct Wave<'a> {
@@ -22,6 +49,10 @@ impl<'a> Wave<'a> {
             .chunk_by(|a, b| a.wave == b.wave)
             .map(|same| Wave { number: same[0].wave, steps: same.to_vec() })
             .collect()
+    }
+
+    fn title(&self) -> String {
+        if self.number == 0 { "At once".to_owned() } else { format!("Wave {}", self.number) }
     }
 
     fn launches(&self) -> impl Iterator<Item = &'a Launch> {

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::{env, fs};
 
 use tenon_model::{
-    Change, Cost, DisruptionReason, Drain, Hold, Kept, KeptReason, Key, Labels, Launch, LaunchOption, Leaving, Money,
-    Move, Plan, Price, Resources, Step, Unschedulable,
+    BufferRoom, Change, Cost, Crowding, DisruptionReason, Drain, HeadroomCost, Hold, Kept, KeptReason, Key, Labels,
+    Launch, LaunchOption, Leaving, Load, Money, Move, NodeLoad, Plan, Price, Resources, Retirement, RetirementCause,
+    Step, Unschedulable,
 };
 
 #[test]
@@ -37,9 +38,10 @@ fn text_from_the_cluster_cannot_drive_the_terminal() {
         kept: vec![kept(odd, KeptReason::DoNotDisrupt, odd)],
         unschedulable: vec![Unschedulable { pod: Key::new("apps", odd), message: odd.into() }],
         notes: vec![odd.into()],
+        crowding: Some(crowding(odd)),
         ..Plan::default()
     };
-    assert_eq!(plain(&plan).matches(r"a\u{1b}[2J\r\n\u{9b}\u{202e}é").count(), 9);
+    assert_eq!(plain(&plan).matches(r"a\u{1b}[2J\r\n\u{9b}\u{202e}é").count(), 10);
     assert!(!coloured(&plan).contains("\u{1b}[2J"));
     assert_eq!(serde_json::from_str::<serde_json::Value>(&json(&plan)).unwrap()["kept"][0]["node"], odd);
 }
@@ -56,6 +58,8 @@ fn small() -> Plan {
         launches,
         drain: Some(drain(node, "m5.2xlarge", 0.384)),
         moves: vec![Move { pod: Key::new("shop", pod), from: Some(node.into()), to: "new-2".into() }],
+        retirement: (wave == 2).then(drifted),
+        ..Step::default()
     };
     let placed = Move { pod: Key::new("shop", "search-0"), from: None, to: "new-1".into() };
     let mut waiting = kept("node-d", KeptReason::Budget, "a budget allows no disruption until 2026-03-01T18:00:00Z");
@@ -77,14 +81,26 @@ fn small() -> Plan {
         ],
         leaving: vec![Leaving { node: "node-f".into(), price: price(0.096) }],
         kept: vec![
-            kept("node-c", KeptReason::DoNotDisrupt, "jobs/report-0 has karpenter.sh/do-not-disrupt"),
-            waiting,
+            Kept {
+                worth_removing: true,
+                blocked_saving: money(0.25),
+                ..kept("node-c", KeptReason::DoNotDisrupt, "jobs/report-0 has karpenter.sh/do-not-disrupt")
+            },
+            Kept { retirement: Some(drifted()), ..waiting },
             kept("node-e", KeptReason::Cheapest, "nothing cheaper holds its pods"),
         ],
         unschedulable: vec![Unschedulable { pod: Key::new("ml", "train-0"), message: "no NodePool has a GPU".into() }],
         cost: Cost { before: money(2.364), after: money(1.7328), lower_bound: money(1.65), estimated: true },
         pods: 9,
         notes: vec!["A note that is too long for one line is broken between words. ".repeat(2).trim().into()],
+        crowding: Some(crowding("new-2")),
+        buffers: vec![BufferRoom {
+            buffer: Key::new("shop", "spare"),
+            missing: 3,
+            homeless: 1,
+            message: Some("NodePool general is at its limit on cpu".into()),
+            hosts: [("new-3".into(), 2), ("node-e".into(), 1)].into(),
+        }],
     }
 }
 
@@ -98,6 +114,7 @@ fn large() -> Plan {
     };
     let stays = |at: usize| match at % 10 {
         0 => kept(&format!("kept-{at}"), KeptReason::PodDisruptionBudget, &format!("budget apps/db-{at} is spent")),
+        3 => kept(&format!("kept-{at}"), KeptReason::Rollout, "Deployment apps/web is being rolled out"),
         1 | 2 => kept(&format!("kept-{at}"), KeptReason::Unmanaged, "no NodePool owns it"),
         _ => kept(&format!("kept-{at}"), KeptReason::Destination, "it takes pods"),
     };
@@ -114,6 +131,18 @@ fn large() -> Plan {
     }
 }
 
+fn crowding(fullest: &str) -> Crowding {
+    let load = |requests, limits, unlimited_pods| Load { requests, limits, unlimited_pods };
+    let (hourly, hourly_in_the_end) = (Money::from_dollars(0.007), Money::from_dollars(0.0175));
+    Crowding {
+        fullest: vec![
+            NodeLoad { node: fullest.into(), pods: 4, cpu: load(0.99, 12.5, 1), memory: load(0.5, 1.25, 0) },
+            NodeLoad { node: "node-e".into(), pods: 3, cpu: load(0.4, 0.8, 0), memory: load(0.97, 0.97, 3) },
+        ],
+        headroom: HeadroomCost { share: 0.05, tight_nodes: 2, hourly, hourly_in_the_end },
+    }
+}
+
 fn price(dollars: f64) -> Price {
     Price { hourly: Money::from_dollars(dollars), estimated: false }
 }
@@ -124,8 +153,9 @@ fn launch(name: &str, instance_type: &str, dollars: f64) -> Launch {
         name: name.into(),
         pool: "general".into(),
         labels: Labels::default(),
-        choice: LaunchOption { instance_type, zone, capacity_type, price: price(dollars) },
+        choice: LaunchOption { instance_type, zone, capacity_type, price: price(dollars), prepaid: None },
         alternatives: Vec::new(),
+        relaxed_min_values: Default::default(),
         price_ceiling: Money::from_dollars(dollars * 1.5),
         requests: Resources::default(),
     }
@@ -137,7 +167,18 @@ fn drain(node: &str, instance_type: &str, dollars: f64) -> Drain {
 }
 
 fn kept(node: &str, reason: KeptReason, message: &str) -> Kept {
-    Kept { node: node.into(), price: price(0.5), hold: Hold::new(reason, message) }
+    Kept {
+        node: node.into(),
+        price: price(0.5),
+        hold: Hold::new(reason, message),
+        worth_removing: false,
+        retirement: None,
+        blocked_saving: Money::ZERO,
+    }
+}
+
+fn drifted() -> Retirement {
+    Retirement { cause: RetirementCause::Drifted, message: "it has drifted: AMIDrift".into() }
 }
 
 fn coloured(plan: &Plan) -> String {

@@ -1,62 +1,49 @@
 //! The plan as a page for an operator. Its length does not grow with the cluster.
 
+mod crowding;
 mod held;
+mod replans;
 mod waves;
-mod words;
+pub(crate) mod words;
 
 use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
-use tenon_model::{Money, Plan};
-use words::{Escaped, amount, count, dollars, estimate_mark, thousands};
+use tenon_model::Plan;
+use words::{Escaped, amount, count, thousands};
 
-const HOURS_PER_MONTH: f64 = 730.0;
+use crate::{PlanReport, phrases};
+
+pub(crate) const HOURS_PER_MONTH: f64 = 730.0;
 const MAX_NOTES: usize = 12;
 
-const HEADING: Style = Style::new().bold();
-const GOOD: Style = AnsiColor::Green.on_default();
-const WARNING: Style = AnsiColor::Yellow.on_default();
-const BAD: Style = AnsiColor::Red.on_default();
-const ASIDE: Style = Style::new().dimmed();
+pub(crate) const HEADING: Style = Style::new().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+pub(crate) const ASIDE: Style = Style::new().dimmed();
 
 /// Writes a summary of the plan, with ANSI colours. An `anstream` stream drops them where they do not belong.
-pub fn write_text(plan: &Plan, out: impl Write) -> io::Result<()> {
-    let out = &mut BufWriter::new(out);
+pub fn write_text<'a>(report: impl Into<PlanReport<'a>>, out: impl Write) -> io::Result<()> {
+    let (PlanReport { plan, ranking, what_if }, out) = (report.into(), &mut BufWriter::new(out));
+    what_if.into_iter().try_for_each(|what_if| replans::write_what_if(what_if, out))?;
     headline(plan, out)?;
     costs(plan, out)?;
     waves::write(plan, out)?;
-    held::write_nodes(plan, out)?;
+    held::write_nodes(plan, ranking, out)?;
+    ranking.into_iter().try_for_each(|ranking| replans::write_ranking(ranking, out))?;
     held::write_pods(plan, out)?;
+    held::write_buffers(plan, out)?;
+    crowding::write(plan, out)?;
     notes(plan, out)?;
     out.flush()
 }
 
 fn headline(plan: &Plan, out: &mut impl Write) -> io::Result<()> {
-    let (cost, mark) = (plan.cost, estimate_mark(plan.cost.estimated));
-    let monthly = |hourly: Money| dollars(hourly.dollars() * HOURS_PER_MONTH, 0);
-    if cost.after < cost.before {
-        let (saving, style) = (cost.before - cost.after, GOOD.bold());
-        let percent = 100.0 * saving.dollars() / cost.before.dollars();
-        write!(out, "{style}Saves {mark}{} a month ({percent:.1}%).{style:#}", monthly(saving))?;
-    } else if cost.after > cost.before {
-        write!(out, "{HEADING}Adds {mark}{} a month.{HEADING:#}", monthly(cost.after - cost.before))?;
-    } else {
-        write!(
-            out,
-            "{HEADING}{}{HEADING:#}",
-            if plan.steps.is_empty() { "Nothing to do." } else { "Costs the same." }
-        )?;
-    }
-    let placed = plan.moves().filter(|moved| moved.from.is_none()).count();
-    if plan.evictions() > 0 {
-        write!(out, " Restarts {} of {}.", thousands(plan.evictions()), count(plan.pods, "pod"))?;
-    }
-    if placed > 0 {
-        write!(out, " Places {}.", count(placed, "pending pod"))?;
-    }
-    if !plan.unschedulable.is_empty() {
-        write!(out, " {BAD}Leaves {} pending.{BAD:#}", count(plan.unschedulable.len(), "pod"))?;
-    }
+    let style = if plan.cost.after < plan.cost.before { GOOD.bold() } else { HEADING };
+    write!(out, "{style}{}{style:#}", phrases::verdict(plan))?;
+    phrases::work(plan).try_for_each(|sentence| write!(out, " {sentence}"))?;
+    phrases::shortfall(plan).into_iter().try_for_each(|sentence| write!(out, " {BAD}{sentence}{BAD:#}"))?;
     writeln!(out, "\n")
 }
 
@@ -92,12 +79,12 @@ fn notes(plan: &Plan, out: &mut impl Write) -> io::Result<()> {
     omitted("  ", plan.notes.len().saturating_sub(MAX_NOTES), "more note", out)
 }
 
-fn heading(title: &str, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn heading(title: &str, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n{HEADING}{title}{HEADING:#}")
 }
 
 /// Says how many things were left off a list, if any.
-fn omitted(indent: &str, number: usize, noun: &str, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn omitted(indent: &str, number: usize, noun: &str, out: &mut impl Write) -> io::Result<()> {
     match number {
         0 => Ok(()),
         _ => writeln!(out, "{indent}{ASIDE}and {} (see --output json){ASIDE:#}", count(number, noun)),

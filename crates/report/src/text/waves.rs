@@ -6,7 +6,7 @@ use tenon_model::{Drain, Launch, Money, Plan};
 
 use super::words::{Escaped, and_more, count, grouped, hourly, sample, thousands, wrap};
 use super::{GOOD, WARNING, heading};
-use crate::Wave;
+use crate::{Wave, phrases};
 
 /// The last of these stands for all that follow.
 const MAX_WAVES: usize = 5;
@@ -25,10 +25,7 @@ pub(super) fn write(plan: &Plan, out: &mut impl Write) -> io::Result<()> {
         wrap("  Already being deleted: ", &sample(names, plan.leaving.len()), out)?;
     }
     let rest = waves.split_off(if waves.len() > MAX_WAVES { MAX_WAVES - 1 } else { waves.len() });
-    for wave in &waves {
-        let title = if wave.number == 0 { "At once".to_owned() } else { format!("Wave {}", wave.number) };
-        write_wave(&title, wave, out)?;
-    }
+    waves.iter().try_for_each(|wave| write_wave(&wave.title(), wave, out))?;
     if let [first, .., last] = rest.as_slice() {
         let steps = rest.iter().flat_map(|wave| wave.steps.iter().copied()).collect();
         write_wave(&format!("Waves {} to {}", first.number, last.number), &Wave { steps, ..*first }, out)?;
@@ -46,6 +43,9 @@ fn write_wave(title: &str, wave: &Wave, out: &mut impl Write) -> io::Result<()> 
     }
     if wave.placements() > 0 {
         effects.push(format!("places {}", count(wave.placements(), "pod")));
+    }
+    if drains.is_empty() && wave.placements() == 0 {
+        effects.push("makes spare room".to_owned());
     }
     if !drains.is_empty() {
         effects.push(match wave.evictions() {
@@ -66,7 +66,9 @@ fn write_wave(title: &str, wave: &Wave, out: &mut impl Write) -> io::Result<()> 
     write_nodes("launch", &launches, placed, kind, out)?;
 
     let kind = |drain: &&Drain| Escaped(drain.instance_type.as_deref().unwrap_or("unknown type")).to_string();
-    write_nodes("remove", &drains, |drain| format!("{} ({})", Escaped(&drain.node), kind(drain)), kind, out)
+    write_nodes("remove", &drains, |drain| format!("{} ({})", Escaped(&drain.node), kind(drain)), kind, out)?;
+
+    phrases::forced(wave).iter().try_for_each(|line| wrap("    ", line, out))
 }
 
 fn write_nodes<T>(

@@ -1,22 +1,25 @@
 //! The plan as JSON. Pods are `namespace/name`, and money is dollars per hour unless its name says otherwise.
 
+mod crowding;
+mod nodes;
+
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use tenon_model::{KeptReason, Key, Money, Plan, Price, Timestamp};
+use tenon_explain::{Ranking, WhatIf};
+use tenon_model::{BufferRoom, Key, Money};
 
-use crate::Wave;
+use self::crowding::Crowding;
+use self::nodes::{Kept, Launch, Removal};
+use crate::{PlanReport, Wave, write_document};
 
 /// Raised only when a field goes or changes its meaning.
 const VERSION: u32 = 1;
 
 /// Writes the whole plan as one JSON document.
-pub fn write_json(plan: &Plan, out: impl Write) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    serde_json::to_writer_pretty(&mut out, &Document::new(plan))?;
-    writeln!(out)?;
-    out.flush()
+pub fn write_json<'a>(report: impl Into<PlanReport<'a>>, out: impl Write) -> io::Result<()> {
+    write_document(&Document::new(report.into()), out)
 }
 
 #[derive(Serialize)]
@@ -27,18 +30,26 @@ struct Document<'a> {
     pods: usize,
     evictions: usize,
     notes: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    what_if: Option<&'a WhatIf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ranking: Option<&'a Ranking>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crowding: Option<Crowding<'a>>,
     waves: Vec<WaveSummary>,
     launch: Vec<Launch<'a>>,
     remove: Vec<Removal<'a>>,
     kept: Vec<Kept<'a>>,
     unschedulable: Vec<Unschedulable<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    buffers: Vec<Buffer<'a>>,
     changes: Vec<Change>,
     steps: Vec<Step<'a>>,
     moves: Vec<Move<'a>>,
 }
 
 impl<'a> Document<'a> {
-    fn new(plan: &'a Plan) -> Self {
+    fn new(PlanReport { plan, ranking, what_if }: PlanReport<'a>) -> Self {
         let steps = || plan.steps.iter().enumerate();
         let (cost, dollars) = (plan.cost, Money::dollars);
         Self {
@@ -52,6 +63,9 @@ impl<'a> Document<'a> {
             pods: plan.pods,
             evictions: plan.evictions(),
             notes: &plan.notes,
+            what_if,
+            ranking,
+            crowding: plan.crowding.as_ref().map(Crowding::new),
             waves: Wave::all(plan).iter().map(WaveSummary::new).collect(),
             launch: steps()
                 .flat_map(|(at, step)| step.launches.iter().map(move |l| Launch::new(l, at, step)))
@@ -65,6 +79,7 @@ impl<'a> Document<'a> {
                 .iter()
                 .map(|u| Unschedulable { pod: &u.pod, message: &u.message })
                 .collect(),
+            buffers: plan.buffers.iter().map(Buffer::new).collect(),
             changes: plan.changes.iter().map(Change::new).collect(),
             steps: plan.steps.iter().map(Step::new).collect(),
             moves: steps().flat_map(|(at, step)| step.moves.iter().map(move |m| Move::new(m, at))).collect(),
@@ -79,19 +94,6 @@ struct Cost {
     after: f64,
     lower_bound: f64,
     estimated: bool,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct NodePrice {
-    hourly_cost: f64,
-    estimated: bool,
-}
-
-impl From<Price> for NodePrice {
-    fn from(price: Price) -> Self {
-        Self { hourly_cost: price.hourly.dollars(), estimated: price.estimated }
-    }
 }
 
 #[derive(Serialize)]
@@ -119,97 +121,19 @@ impl WaveSummary {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Launch<'a> {
-    name: &'a str,
-    node_pool: &'a str,
-    instance_type: &'a str,
-    zone: &'a str,
-    capacity_type: &'a str,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    labels: BTreeMap<&'a str, &'a str>,
-    #[serde(flatten)]
-    price: NodePrice,
-    price_ceiling: f64,
-    wave: u32,
-    step: usize,
-}
-
-impl<'a> Launch<'a> {
-    fn new(launch: &'a tenon_model::Launch, at: usize, step: &tenon_model::Step) -> Self {
-        Self {
-            name: &launch.name,
-            node_pool: &launch.pool,
-            instance_type: &launch.choice.instance_type,
-            zone: &launch.choice.zone,
-            capacity_type: &launch.choice.capacity_type,
-            labels: launch.labels.iter().map(|(key, value)| (&**key, &**value)).collect(),
-            price: launch.choice.price.into(),
-            price_ceiling: launch.price_ceiling.dollars(),
-            wave: step.wave,
-            step: at,
-        }
-    }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Removal<'a> {
-    node: &'a str,
-    reason: String,
+struct Buffer<'a> {
+    #[serde(serialize_with = "key")]
+    buffer: &'a Key,
+    missing: u32,
+    homeless: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    node_pool: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    instance_type: Option<&'a str>,
-    #[serde(flatten)]
-    price: NodePrice,
-    wave: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    step: Option<usize>,
+    message: Option<&'a str>,
+    nodes: &'a BTreeMap<tenon_model::Name, u32>,
 }
 
-impl<'a> Removal<'a> {
-    fn drained(at: usize, step: &'a tenon_model::Step) -> Option<Self> {
-        let drain = step.drain.as_ref()?;
-        Some(Self {
-            node: &drain.node,
-            reason: drain.reason.as_str().to_owned(),
-            node_pool: Some(&drain.pool),
-            instance_type: drain.instance_type.as_deref(),
-            price: drain.price.into(),
-            wave: step.wave,
-            step: Some(at),
-        })
-    }
-
-    fn leaving(leaving: &'a tenon_model::Leaving) -> Self {
-        let (reason, price) = (KeptReason::Deleting.name(), leaving.price.into());
-        Self { node: &leaving.node, reason, node_pool: None, instance_type: None, price, wave: 0, step: None }
-    }
-}
-
-#[derive(Serialize)]
-struct Kept<'a> {
-    node: &'a str,
-    reason: String,
-    message: &'a str,
-    blocked: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    until: Option<Timestamp>,
-    #[serde(flatten)]
-    price: NodePrice,
-}
-
-impl<'a> Kept<'a> {
-    fn new(kept: &'a tenon_model::Kept) -> Self {
-        Self {
-            node: &kept.node,
-            reason: kept.hold.reason.name(),
-            message: &kept.hold.message,
-            blocked: kept.hold.reason.is_blocker(),
-            until: kept.hold.until,
-            price: kept.price.into(),
-        }
+impl<'a> Buffer<'a> {
+    fn new(BufferRoom { buffer, missing, homeless, message, hosts }: &'a BufferRoom) -> Self {
+        Self { buffer, missing: *missing, homeless: *homeless, message: message.as_deref(), nodes: hosts }
     }
 }
 

@@ -1,0 +1,137 @@
+//! Blockers and pool restrictions, by what each costs.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{panic, thread};
+
+use serde::Serialize;
+use tenon_model::{Kept, KeptReason, Kind, Money, Name};
+
+use crate::lift::{is_circumstance, lifts};
+use crate::restrictions::Restriction;
+use crate::{Effect, Outcome, Study};
+
+const MOST_REPLANS: usize = 12;
+/// By default the replans together cover about this many pods, which takes a few seconds.
+const PODS_REPLANNED: usize = 80_000;
+/// Two searches of a large cluster differ by up to this share of its cost, so a smaller saving may be luck.
+const LUCK: f64 = 0.005;
+
+/// What stands in the way of a cheaper plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Ranking {
+    /// Those that were lifted and replanned, one at a time, the dearest first.
+    pub obstacles: Vec<Obstacle>,
+    /// The names of those for which no replan was left.
+    pub untried: Vec<String>,
+}
+
+/// A blocker or restriction, and what it costs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Obstacle {
+    /// Which of the two it is.
+    pub kind: ObstacleKind,
+    /// A blocker's reason; or `spot`, `arm64`, `limits`, `weight` or a requirement's key.
+    pub name: String,
+    /// What was changed to lift it.
+    pub lift: String,
+    /// What lifting it saves, or nothing if the replan is not clearly cheaper.
+    #[serde(serialize_with = "crate::dollars")]
+    pub hourly_saving: Money,
+    /// How the replan differs.
+    pub effect: Effect,
+}
+
+/// The kinds of [`Obstacle`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum ObstacleKind {
+    /// A rule that holds nodes.
+    Blocker,
+    /// A limit on what pools launch.
+    Restriction,
+}
+
+enum Suspect {
+    Blocker(KeptReason, Vec<Name>),
+    Restriction(Restriction),
+}
+
+/// How many replans a cluster of so many pods can have without a long wait.
+pub fn default_replans(pods: usize) -> usize {
+    (PODS_REPLANNED / pods.max(1)).min(MOST_REPLANS)
+}
+
+impl Study {
+    /// Lifts up to `replans` obstacles, each alone. `progress` hears how many are done, and of how many.
+    pub fn rank(&self, replans: usize, progress: &(dyn Fn(usize, usize) + Sync)) -> Ranking {
+        let mut suspects = self.suspects();
+        let untried = suspects.split_off(replans.min(suspects.len())).iter().map(Suspect::name).collect();
+        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let work = || {
+            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let weighed = turns.map_while(|turn| {
+                let obstacle = self.weigh(suspects.get(turn)?);
+                progress(done.fetch_add(1, Ordering::Relaxed) + 1, suspects.len());
+                Some((turn, obstacle))
+            });
+            weighed.filter_map(|(turn, obstacle)| Some((turn, obstacle?))).collect::<Vec<_>>()
+        };
+        let mut obstacles: Vec<_> = thread::scope(|scope| {
+            let workers: Vec<_> =
+                (0..self.case.request.threads.clamp(1, MOST_REPLANS)).map(|_| scope.spawn(work)).collect();
+            workers.into_iter().flat_map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()
+        });
+        obstacles.sort_by_key(|(turn, obstacle)| (Reverse(obstacle.hourly_saving), *turn));
+        Ranking { obstacles: obstacles.into_iter().map(|(_, obstacle)| obstacle).collect(), untried }
+    }
+
+    /// Blockers and restrictions by turns, each kind with its most promising first.
+    fn suspects(&self) -> Vec<Suspect> {
+        let mut held: BTreeMap<KeptReason, Vec<&Kept>> = BTreeMap::new();
+        self.plan.kept.iter().for_each(|kept| held.entry(kept.hold.reason).or_default().push(kept));
+        let mut held = Vec::from_iter(held);
+        held.retain(|(reason, _)| !lifts(*reason).is_empty() && !is_circumstance(*reason));
+        held.sort_by_key(|(_, nodes)| Reverse(nodes.iter().map(|kept| kept.blocked_saving).sum::<Money>()));
+        let names = |nodes: Vec<&Kept>| nodes.iter().map(|kept| kept.node.clone()).collect();
+        let blockers = held.into_iter().map(|(reason, nodes)| Suspect::Blocker(reason, names(nodes))).enumerate();
+        let restrictions = self.restrictions().into_iter().map(Suspect::Restriction).enumerate();
+        let mut suspects: Vec<(usize, Suspect)> = blockers.chain(restrictions).collect();
+        suspects.sort_by_key(|(place, _)| *place);
+        suspects.into_iter().map(|(_, suspect)| suspect).collect()
+    }
+
+    fn weigh(&self, suspect: &Suspect) -> Option<Obstacle> {
+        let (kind, lift, effect, luck) = match suspect {
+            Suspect::Blocker(reason, nodes) => {
+                let mut case = self.draft(&nodes.iter().cloned().collect());
+                let lift = lifts(*reason).iter().find_map(|lift| lift(&mut case, nodes))?;
+                case.request.threads = 1;
+                (ObstacleKind::Blocker, lift, self.effect_of(&case.plan()), 0.0)
+            }
+            Suspect::Restriction(restriction) => {
+                let mut case = self.case.clone();
+                let lift = restriction.lift(&mut case)?;
+                // A node for a pod that has none today would hide the saving.
+                let waiting = self.plan.unschedulable.iter();
+                waiting.for_each(|waiting| case.cluster.remove(Kind::Pod, &waiting.pod));
+                (case.request.threads, case.request.crowding) = (1, false);
+                let effect = Outcome::of(&case.plan()).since(Outcome { pending: 0, ..Outcome::of(&self.plan) });
+                (ObstacleKind::Restriction, lift, effect, if self.is_small() { 0.0 } else { LUCK })
+            }
+        };
+        let is_clear = effect.saving() > self.plan.cost.after.times(luck) && effect.pending <= 0;
+        let hourly_saving = if is_clear { effect.saving() } else { Money::ZERO };
+        Some(Obstacle { kind, name: suspect.name(), lift, hourly_saving, effect })
+    }
+}
+
+impl Suspect {
+    fn name(&self) -> String {
+        match self {
+            Self::Blocker(reason, _) => reason.name(),
+            Self::Restriction(restriction) => restriction.name(),
+        }
+    }
+}
