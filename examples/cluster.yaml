@@ -116,7 +116,7 @@ kind: Pod
 metadata:
   name: web-7d4b9-k2x8p
   namespace: shop
-  labels: {app: web}
+  labels: {app: web, pod-template-hash: 7d4b9}
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-7d4b9, controller: true}]
 spec:
   nodeName: ip-10-0-1-14
@@ -134,7 +134,7 @@ kind: Pod
 metadata:
   name: web-7d4b9-q5m7z
   namespace: shop
-  labels: {app: web}
+  labels: {app: web, pod-template-hash: 7d4b9}
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-7d4b9, controller: true}]
 spec:
   nodeName: ip-10-0-2-33
@@ -152,7 +152,7 @@ kind: Pod
 metadata:
   name: checkout-58f6c-b9w4n
   namespace: shop
-  labels: {app: checkout}
+  labels: {app: checkout, pod-template-hash: 58f6c}
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: checkout-58f6c, controller: true}]
 spec:
   nodeName: ip-10-0-1-87
@@ -165,7 +165,7 @@ kind: Pod
 metadata:
   name: search-6c8d5-t7r2v
   namespace: shop
-  labels: {app: search}
+  labels: {app: search, pod-template-hash: 6c8d5}
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: search-6c8d5, controller: true}]
 spec:
   nodeName: ip-10-0-2-33
@@ -194,7 +194,7 @@ kind: Pod
 metadata:
   name: recommender-9b7f4-h3c5s
   namespace: analytics
-  labels: {app: recommender}
+  labels: {app: recommender, pod-template-hash: 9b7f4}
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: recommender-9b7f4, controller: true}]
 spec:
   containers:

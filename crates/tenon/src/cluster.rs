@@ -1,11 +1,14 @@
 //! Reading a live cluster.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use tenon_api::{RESOURCES, Resource};
-use tenon_live::{Connection, Reader};
+use tenon_live::{ApiError, Connection, Reader};
 
-#[derive(Debug, clap::Args)]
+use crate::terminal;
+
+#[derive(Clone, Debug, clap::Args)]
 #[group(id = "cluster")]
 #[command(next_help_heading = "Live cluster")]
 pub struct Args {
@@ -18,6 +21,10 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
     pub fn connection(self) -> Connection {
         Connection { kubeconfig: self.kubeconfig, context: self.context }
     }
@@ -26,13 +33,24 @@ impl Args {
 /// Passes every object that planning reads to `each`, until that fails.
 pub fn list(args: Args, mut each: impl FnMut(&Resource, &str) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let reader = Reader::connect(&args.connection())?;
+    let mut seen = BTreeSet::new();
     for resource in &RESOURCES {
+        if resource.needed_by.is_some_and(|user| !seen.contains(&user)) {
+            continue;
+        }
         let mut outcome = Ok(());
-        reader.list(resource.api_version, resource.plural, |json| {
+        let listed = reader.list(resource.api_version, resource.plural, |json| {
+            seen.insert(resource.kind);
             if outcome.is_ok() {
                 outcome = each(resource, json);
             }
-        })?;
+        });
+        match listed {
+            Err(error) if resource.supplementary && error.downcast_ref().and_then(ApiError::code) == Some(403) => {
+                terminal::warnings(&[format!("you may not list {}, so any that exist are left out", resource.plural)]);
+            }
+            listed => listed?,
+        }
         outcome?;
     }
     Ok(())

@@ -6,7 +6,7 @@ use tenon_live::Definitions;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Leave out NodePool, NodeClaim and KWOKNodeClass, for a cluster that has them from Karpenter
+    /// Leave out Karpenter's definitions, for a cluster that has them
     #[arg(long)]
     only_tenon: bool,
 }

@@ -1,17 +1,32 @@
 //! The `tenon` command.
 
+mod aws;
+mod catalog;
+mod check;
+mod cleanup;
 mod cluster;
+mod completions;
+mod convert;
 mod crds;
+mod explain;
+#[cfg(test)]
+mod manual;
+mod pause;
 mod plan;
+mod preflight;
+mod question;
 mod run;
 mod settings;
+mod simulate;
 mod snapshot;
+mod source;
 mod terminal;
 
-use std::io;
+use std::path::Path;
 use std::process::ExitCode;
+use std::{env, fmt, io};
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 // A large plan makes millions of small allocations.
 #[global_allocator]
@@ -31,30 +46,96 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Show the way to the cheapest fleet for a cluster, without changing anything
-    Plan(plan::Args),
+    Plan(Box<plan::Args>),
+    /// Run a cluster through hours or days in virtual time; without files, a built-in one
+    Simulate(Box<simulate::Args>),
     /// Write what planning needs from a live cluster, without secrets, to standard output
     Snapshot(snapshot::Args),
     /// Provision and consolidate the nodes of a live cluster
-    Run(run::Args),
+    Run(Box<run::Args>),
+    /// Say why a node stays or goes, why a pod is pending, or what holds in a pool
+    Explain(Box<explain::Args>),
+    /// Find mistakes in Karpenter and Tenon manifests
+    Check(Box<check::Args>),
+    /// Convert manifests of Karpenter's older APIs to v1
+    Convert(Box<convert::Args>),
+    /// Save a region's instance types and prices from AWS, for `plan` and `simulate`
+    Catalog(Box<catalog::Args>),
+    /// Say whether taking over from Karpenter is safe
+    Preflight(Box<preflight::Args>),
+    /// Stop voluntary disruption; provisioning and interruptions go on
+    Pause(Box<pause::Args>),
+    /// End a pause
+    Resume(Box<pause::ResumeArgs>),
+    /// Remove every gate, taint, label, placeholder and released pod of Tenon's
+    Cleanup(Box<cleanup::Args>),
     /// Write the custom resource definitions to standard output
     Crds(crds::Args),
+    /// Write a shell's completion script to standard output
+    Completions(completions::Args),
 }
 
+/// The forms of an answer that has no page of its own.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+/// Ends a command that has said all there is to say with this status.
+#[derive(Debug)]
+pub struct Exit(pub u8);
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "exit status {}", self.0)
+    }
+}
+
+impl std::error::Error for Exit {}
+
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Plan(args) => plan::run(args),
+    let outcome = match parse().command {
+        Command::Plan(args) => plan::run(*args),
+        Command::Simulate(args) => simulate::run(*args),
         Command::Snapshot(args) => snapshot::run(args),
-        Command::Run(args) => run::run(args),
+        Command::Run(args) => run::run(*args),
+        Command::Explain(args) => explain::run(*args),
+        Command::Check(args) => check::run(*args),
+        Command::Convert(args) => convert::run(*args),
+        Command::Catalog(args) => catalog::run(*args),
+        Command::Preflight(args) => preflight::run(*args),
+        Command::Pause(args) => pause::pause(*args),
+        Command::Resume(args) => pause::resume(*args),
+        Command::Cleanup(args) => cleanup::run(*args),
         Command::Crds(args) => crds::run(args),
+        Command::Completions(args) => completions::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if let Some(&Exit(status)) = error.downcast_ref() => ExitCode::from(status),
         Err(error) => {
             terminal::error(&format!("{error:#}"));
             if is_bad_input(&error) { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
         }
     }
+}
+
+/// kubectl runs a program called `kubectl-tenon` for `kubectl tenon`, and the help should say the latter.
+fn parse() -> Cli {
+    let mut args = env::args_os();
+    let is_plugin = |program: &_| Path::new(program).file_stem().is_some_and(|name| name == "kubectl-tenon");
+    let program = args.next().map(|program| if is_plugin(&program) { "kubectl tenon".into() } else { program });
+    let command = Cli::command().mut_subcommands(|command| command.mut_args(without_empty_variable));
+    Cli::from_arg_matches(&command.get_matches_from(program.into_iter().chain(args)))
+        .unwrap_or_else(|error| error.exit())
+}
+
+/// Charts render a setting that is not given as an empty variable.
+fn without_empty_variable(flag: Arg) -> Arg {
+    let is_empty = flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
+    if is_empty { flag.env(None) } else { flag }
 }
 
 /// Whether the reader of the output, such as `head`, has seen enough. A broken connection comes wrapped in its context.
@@ -64,5 +145,8 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn is_bad_input(error: &anyhow::Error) -> bool {
-    error.is::<tenon_api::InputError>() || error.is::<tenon_catalog::kwok::FileError>()
+    error.is::<tenon_api::InputError>()
+        || error.is::<tenon_catalog::kwok::FileError>()
+        || error.is::<tenon_explain::NotFound>()
+        || error.is::<tenon_sim::Error>()
 }

@@ -1,116 +1,134 @@
 //! `tenon plan`: read a cluster, plan it, show the plan.
 
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::{io, mem, thread};
+use std::path::PathBuf;
+use std::{io, mem};
 
-use anyhow::Context;
 use clap::ValueEnum;
-use tenon_api::{Input, InputError, Loaded};
-use tenon_model::{Catalog, Cluster, Name, Request, Timestamp};
+use tenon_api::{Input, setting};
+use tenon_explain::{Allowance, Change, Ranking, Study, WhatIf};
+use tenon_model::SettingsPatch;
+use tenon_report::PlanReport;
 
-use crate::{cluster, settings, terminal};
+use crate::question;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// JSON or YAML files, folders of them, or - for standard input [default: the live cluster, read-only]
-    #[arg(value_name = "FILE|DIR|-", conflicts_with = "cluster")]
-    inputs: Vec<PathBuf>,
-    /// Instance types and prices, in the kwok provider's format [default: the embedded EC2 catalog]
-    #[arg(long, value_name = "FILE")]
-    instance_types: Option<PathBuf>,
-    /// The region of the embedded EC2 catalog [default: that of the cluster's nodes, or us-east-1]
-    #[arg(long, conflicts_with = "instance_types")]
-    region: Option<String>,
-    /// When budgets, protections and waits are judged, such as 2026-01-05T09:00:00Z [default: now]
-    #[arg(long, value_name = "TIME")]
-    now: Option<Timestamp>,
     /// The form of the plan
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Output,
-    /// Whether evicted pods can be aimed at the nodes planned for them
-    #[arg(long, default_value = "on")]
-    steering: Steering,
-    /// How many threads may work; the plan does not depend on it [default: one per core]
-    #[arg(long, value_name = "COUNT")]
-    threads: Option<NonZeroUsize>,
+    /// How many further plans may be made, to rank blockers and pool restrictions by what they cost
+    /// [default: up to 12, fewer for a large cluster, 0 for JSON]
+    #[arg(long, value_name = "COUNT", conflicts_with = "what-if")]
+    replans: Option<usize>,
     #[command(flatten)]
-    settings: settings::Args,
+    what_if: WhatIfArgs,
     #[command(flatten)]
-    cluster: cluster::Args,
+    question: question::Args,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Output {
-    Text,
-    Json,
+#[derive(Debug, clap::Args)]
+#[group(id = "what-if")]
+#[command(next_help_heading = "What if (each is repeatable; the plan with them all is compared with the plan without)")]
+struct WhatIfArgs {
+    /// The objects in this file or folder were applied: a workload, a NodePool, a policy
+    #[arg(long, value_name = "FILE|DIR")]
+    add: Vec<PathBuf>,
+    /// This node went, whatever holds it
+    #[arg(long, value_name = "NODE", value_delimiter = ',')]
+    remove_node: Vec<String>,
+    /// Every NodePool allowed this
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
+    allow: Vec<Allow>,
+    /// This PodDisruptionBudget were not there
+    #[arg(long, value_name = "[NAMESPACE/]NAME", value_delimiter = ',')]
+    ignore_pdb: Vec<String>,
+    /// These settings held in every pool, such as payback=8h,headroom=5%
+    #[arg(long, value_name = "SETTINGS", value_parser = settings)]
+    set: Vec<(String, SettingsPatch)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Steering {
-    // `tenon run` names the two ways of steering, which plan alike.
-    #[value(aliases = ["affinity", "nominate"])]
-    On,
-    Off,
+pub enum Output {
+    Text,
+    Json,
+    Html,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Allow {
+    Spot,
+    Arm64,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let threads = args.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-    let request = request(&args, threads);
-    let listed = args.instance_types.as_deref().map(read_catalog).transpose()?;
-    let Loaded { mut cluster, warnings } = read_cluster(&args.inputs, args.cluster, threads)?;
-    terminal::warnings(&warnings);
-
-    let mut notes = Vec::from_iter(tenon_catalog::unbind_nodeless_pods(&mut cluster));
-    let catalog = match listed {
-        Some(catalog) => catalog,
-        None => {
-            let (catalog, note) = embedded_catalog(&cluster, args.region.as_deref())?;
-            notes.push(note);
-            catalog
-        }
+    let (input, changes) = (args.question.read()?, args.what_if.changes());
+    let (study, what_if) = if changes.is_empty() {
+        (args.study(input)?, None)
+    } else {
+        args.compare(input, &changes).map(|(study, what_if)| (study, Some(what_if)))?
     };
-    notes.extend(tenon_catalog::add_default_pool(&mut cluster, &catalog));
-
-    let mut plan = tenon_planner::plan(&cluster, &catalog, &request);
-    plan.notes.splice(0..0, notes);
+    let ranking = if what_if.is_none() { args.rank(&study) } else { None };
+    let report = PlanReport { plan: study.plan(), ranking: ranking.as_ref(), what_if: what_if.as_ref() };
     match args.output {
-        Output::Text => tenon_report::write_text(&plan, anstream::stdout())?,
-        Output::Json => tenon_report::write_json(&plan, io::stdout())?,
+        Output::Text => tenon_report::write_text(report, anstream::stdout())?,
+        Output::Json => tenon_report::write_json(report, io::stdout())?,
+        Output::Html => tenon_report::write_html(report, &study.fleet(), study.case().request.now, io::stdout())?,
     }
     // The process is about to end, which frees a large cluster much faster.
-    mem::forget((cluster, catalog, plan));
+    mem::forget(study);
     Ok(())
 }
 
-fn request(args: &Args, threads: NonZeroUsize) -> Request {
-    let mut request = Request::new(args.now.unwrap_or_else(Timestamp::now));
-    request.overrides = args.settings.patch();
-    request.steering = args.steering == Steering::On;
-    request.threads = threads.get();
-    request
-}
+impl Args {
+    fn study(&self, input: Input) -> anyhow::Result<Study> {
+        let (mut case, notes) = self.question.case(self.question.source.finish(input)?);
+        case.request.crowding = true;
+        let _status = self.question.status("Planning");
+        Ok(Study::new(case).with_notes(notes))
+    }
 
-pub fn read_catalog(path: &Path) -> anyhow::Result<Catalog> {
-    Ok(tenon_catalog::kwok::parse(&path.to_string_lossy(), &tenon_api::read_bytes(path)?)?)
-}
+    fn compare(&self, input: Input, changes: &[Change]) -> anyhow::Result<(Study, WhatIf)> {
+        let (source, mut extended) = (&self.question.source, input.clone());
+        self.what_if.add.iter().try_for_each(|path| extended.add_path(path))?;
+        let (mut changed, notes) = self.question.case(source.finish(extended)?);
+        // Its warnings are among those of the extended input.
+        let (mut as_is, _) = self.question.case(source.complete(input.finish()?.cluster)?);
+        (as_is.request.now, changed.request.crowding) = (changed.request.now, true);
+        let _status = self.question.status("Planning with and without the change");
+        let (study, what_if) = tenon_explain::what_if(&as_is, changed, changes)?;
+        Ok((study.with_notes(notes), what_if))
+    }
 
-fn embedded_catalog(cluster: &Cluster, region: Option<&str>) -> Result<(Catalog, String), InputError> {
-    match region {
-        Some(region) => {
-            tenon_catalog::for_region(cluster, region).map_err(|cause| InputError::in_file("--region", cause))
-        }
-        None => Ok(tenon_catalog::for_cluster(cluster)),
+    fn rank(&self, study: &Study) -> Option<Ranking> {
+        let by_default = (self.output != Output::Json).then(|| tenon_explain::default_replans(study.plan().pods));
+        let replans = match self.replans {
+            Some(0) => return None,
+            given => given.or(by_default)?,
+        };
+        let status = self.question.status("Ranking blockers and restrictions");
+        Some(
+            study.rank(replans, &|done, all| {
+                status.show(&format!("Ranking blockers and restrictions: {done} of {all}"))
+            }),
+        )
     }
 }
 
-fn read_cluster(paths: &[PathBuf], live: cluster::Args, threads: NonZeroUsize) -> anyhow::Result<Loaded> {
-    let mut input = Input::new(threads);
-    if paths.is_empty() {
-        let source = Name::from("the cluster");
-        cluster::list(live, |resource, json| Ok(input.add_object(&source, resource, json)?))
-            .context("no file was given, and the live cluster cannot be read")?;
+impl WhatIfArgs {
+    fn changes(&self) -> Vec<Change> {
+        let allowance = |allow: &Allow| match allow {
+            Allow::Spot => Allowance::Spot,
+            Allow::Arm64 => Allowance::Arm64,
+        };
+        (self.add.iter().map(|path| Change::Add(path.to_string_lossy().into_owned())))
+            .chain(self.remove_node.iter().cloned().map(Change::RemoveNode))
+            .chain(self.allow.iter().map(allowance).map(Change::Allow))
+            .chain(self.ignore_pdb.iter().cloned().map(Change::IgnorePdb))
+            .chain(self.set.iter().cloned().map(|(text, patch)| Change::Set(text, patch)))
+            .collect()
     }
-    paths.iter().try_for_each(|path| input.add_path(path))?;
-    Ok(input.finish()?)
+}
+
+fn settings(text: &str) -> Result<(String, SettingsPatch), String> {
+    Ok((text.to_owned(), setting::inline(text)?))
 }

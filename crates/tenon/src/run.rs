@@ -1,49 +1,64 @@
 //! `tenon run`: the control loop, against a live cluster.
 
-use std::ffi::OsString;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::Path;
+mod process;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use clap::ValueEnum;
+use clap::{Arg, ValueEnum};
 use jiff::SignedDuration;
 use tenon_api::parse_duration;
 use tenon_live::{Cloud, Config, RunOptions, Steering};
-use tenon_model::Catalog;
-use tracing_subscriber::EnvFilter;
+use tenon_model::{Catalog, Name};
 
-use crate::plan::read_catalog;
+use self::process::{interface, label};
+use crate::source::read_catalog;
 use crate::{cluster, settings};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_args = without_empty_variable)]
 pub struct Args {
     /// Where machines come from
     #[arg(long)]
     provider: Provider,
+    /// Write nothing and take no Lease: only log and count what would be done. Safe beside Karpenter
+    #[arg(long)]
+    dry_run: bool,
     /// How evicted pods are aimed at the nodes planned for them
-    #[arg(long, default_value = "affinity")]
+    #[arg(long, default_value = "auto")]
     steering: SteeringFlag,
     /// The kwok provider's instance types [default: its built-in list]
     #[arg(long, value_name = "FILE", env = "INSTANCE_TYPES_FILE_PATH", alias = "instance-types-file-path")]
-    instance_types: Option<OsString>,
-    /// Tenon's own namespace, created if steering needs it
-    #[arg(long, value_name = "NAME", default_value = "tenon", value_parser = namespace)]
+    instance_types: Option<PathBuf>,
+    /// Tenon's own namespace, created if it is missing
+    #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "tenon", value_parser = label)]
     namespace: String,
-    /// Where the webhook is served; the API server must reach it there
+    /// The image of the pods that hold headroom
+    #[arg(long, value_name = "IMAGE", default_value = "registry.k8s.io/pause:3.10", value_parser = image)]
+    placeholder_image: String,
+    /// Where the webhook is served without a Service; the API server must reach it there
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:0", value_parser = reachable_address)]
     webhook_address: SocketAddr,
+    /// In a pod: the Service by which the API server calls the webhook, and the Secret that holds its authority
+    #[arg(long, value_name = "NAME", env = "WEBHOOK_SERVICE", value_parser = label)]
+    #[arg(requires = "pod_name", conflicts_with = "webhook_address")]
+    webhook_service: Option<String>,
+    /// The port of that Service and of the pod
+    #[arg(long, value_name = "PORT", env = "WEBHOOK_PORT", default_value_t = 8443)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    webhook_port: u16,
     /// Pending pods are planned once no new one has come for this long
     #[arg(long, value_name = "DURATION", env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = parse_duration)]
     batch_idle_duration: SignedDuration,
     /// Pending pods are planned after this long in any case
     #[arg(long, value_name = "DURATION", env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = parse_duration)]
     batch_max_duration: SignedDuration,
-    /// The port of /healthz and /readyz
-    #[arg(long, value_name = "PORT", env = "HEALTH_PROBE_PORT", default_value_t = 8081)]
-    health_probe_port: u16,
-    /// The least that is logged; debug adds every action and its outcome
-    #[arg(long, value_name = "LEVEL", env = "LOG_LEVEL", default_value = "info", ignore_case = true)]
-    log_level: LogLevel,
+    // Before `process`, whose spelling of switches then holds for these too.
+    #[command(flatten)]
+    aws: crate::aws::Args,
+    #[command(flatten)]
+    process: process::Args,
     #[command(flatten)]
     cluster: cluster::Args,
     #[command(flatten)]
@@ -54,74 +69,80 @@ pub struct Args {
 enum Provider {
     /// Node objects with no machine behind them
     Kwok,
+    /// EC2 instances, from EC2NodeClasses
+    Aws,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum SteeringFlag {
+pub enum SteeringFlag {
     /// Leave pods as they are, and plan only what suits kube-scheduler's own choices
     Off,
     /// Add a preferred node affinity to replacement pods
     Affinity,
     /// Also hold each of them at a scheduling gate until it is nominated to its node
     Nominate,
+    /// Affinity, and from 100 nodes nomination too
+    Auto,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum LogLevel {
-    Debug,
-    // Karpenter takes an empty variable for an unset one.
-    #[value(alias = "")]
-    Info,
-    Warn,
-    Error,
+impl From<SteeringFlag> for Steering {
+    fn from(flag: SteeringFlag) -> Self {
+        match flag {
+            SteeringFlag::Off => Self::Off,
+            SteeringFlag::Affinity => Self::Affinity,
+            SteeringFlag::Nominate => Self::Nominate,
+            SteeringFlag::Auto => Self::Auto,
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let cloud = match args.provider {
-        Provider::Kwok => Cloud::Kwok(kwok_catalog(args.instance_types)?),
+    let (provider_name, cloud) = match args.provider {
+        Provider::Kwok => ("kwok", Cloud::Kwok(kwok_catalog(args.instance_types)?)),
+        Provider::Aws => ("aws", crate::aws::cloud(args.aws, &args.settings)?),
     };
     let mut config = Config::default();
-    config.steering = match args.steering {
-        SteeringFlag::Off => Steering::Off,
-        SteeringFlag::Affinity => Steering::Affinity,
-        SteeringFlag::Nominate => Steering::Nominate,
-    };
+    config.steering = args.steering.into();
     config.namespace = args.namespace.into();
-    config.overrides = args.settings.patch();
+    args.settings.configure(&mut config);
+    config.dry_run = args.dry_run;
     config.batch_idle = args.batch_idle_duration;
     config.batch_max = args.batch_max_duration;
 
-    let filter = EnvFilter::new(format!("tenon={:?}", args.log_level));
-    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_env_filter(filter).init();
+    let process = args.process;
+    process.start_logging()?;
+    let behind_service = args.webhook_service.as_ref().map(|_| SocketAddr::new(interface(), args.webhook_port));
     tenon_live::run(RunOptions {
         connection: args.cluster.connection(),
+        rate: process.rate(),
         cloud,
+        provider_name: provider_name.into(),
+        lease: process.lease(&config.namespace),
         config,
-        health_address: SocketAddr::new(probe_interface(), args.health_probe_port),
-        webhook_address: args.webhook_address,
+        host: process.host(),
+        ignored_leases: process.ignore_leases,
+        pod: process.pod_name.map(Name::from),
+        health_address: SocketAddr::new(interface(), process.health_probe_port),
+        metrics_address: SocketAddr::new(interface(), process.metrics_port),
+        hides_cluster_state: process.disable_cluster_state_observability,
+        webhook_address: behind_service.unwrap_or(args.webhook_address),
+        webhook_service: args.webhook_service.map(Name::from),
+        placeholder_image: args.placeholder_image.into(),
     })
 }
 
-fn kwok_catalog(file: Option<OsString>) -> anyhow::Result<Catalog> {
-    match file.filter(|file| !file.is_empty()) {
-        Some(file) => read_catalog(Path::new(&file)),
-        None => Ok(tenon_catalog::kwok::built_in()),
-    }
+/// Charts render a setting that is not given as an empty variable.
+fn without_empty_variable(flag: Arg) -> Arg {
+    let is_empty = flag.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    if is_empty { flag.env(None) } else { flag }
 }
 
-/// In a pod, the kubelet probes from outside, in the cluster's address family. Elsewhere, loopback is enough.
-fn probe_interface() -> IpAddr {
-    match std::env::var("KUBERNETES_SERVICE_HOST") {
-        Ok(host) if host.contains(':') => Ipv6Addr::UNSPECIFIED.into(),
-        Ok(_) => Ipv4Addr::UNSPECIFIED.into(),
-        Err(_) => Ipv4Addr::LOCALHOST.into(),
-    }
+fn kwok_catalog(file: Option<PathBuf>) -> anyhow::Result<Catalog> {
+    file.map_or_else(|| Ok(tenon_catalog::kwok::built_in()), |file| read_catalog(&file))
 }
 
-fn namespace(text: &str) -> anyhow::Result<String> {
-    let is_word = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    let is_valid = is_word && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
-    ensure!(is_valid, "expected up to 63 lower-case letters, digits and inner hyphens");
+fn image(text: &str) -> anyhow::Result<String> {
+    ensure!(!text.is_empty() && !text.contains(char::is_whitespace), "expected an image, as in example.com/pause:3.10");
     Ok(text.to_owned())
 }
 

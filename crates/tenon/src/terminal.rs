@@ -1,6 +1,9 @@
 //! Messages on standard error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use tenon_report::Escaped;
 
 const MAX_WARNINGS: usize = 20;
 /// A message may quote the input, which can be of any length.
@@ -28,10 +31,44 @@ fn say(level: &str, message: &str) {
     for (at, character) in message.chars().enumerate() {
         match character {
             _ if cut.contains(&at) => line.extend((at == cut.start).then_some('…')),
-            _ if character.is_control() => line.extend(character.escape_default()),
-            _ => line.push(character),
+            _ if character == ' ' || character.is_ascii_graphic() => line.push(character),
+            _ => line += &Escaped(character).to_string(),
         }
     }
+    write(&(line + "\n"));
+}
+
+/// A line of progress that is redrawn in place, and erased when it is dropped. Only a terminal gets it.
+pub struct Status {
+    is_shown: bool,
+    width: AtomicUsize,
+}
+
+impl Status {
+    pub fn new(is_quiet: bool) -> Self {
+        Self { is_shown: !is_quiet && io::stderr().is_terminal(), width: AtomicUsize::new(0) }
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.is_shown
+    }
+
+    pub fn show(&self, line: &str) {
+        if self.is_shown {
+            write(&format!("\r{line:0$}", self.width.fetch_max(line.chars().count(), Ordering::Relaxed)));
+        }
+    }
+}
+
+impl Drop for Status {
+    fn drop(&mut self) {
+        if self.is_shown {
+            write(&format!("\r{:1$}\r", "", *self.width.get_mut()));
+        }
+    }
+}
+
+pub fn write(text: &str) {
     // There is nowhere left to report that standard error is closed.
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = io::stderr().write_all(text.as_bytes());
 }

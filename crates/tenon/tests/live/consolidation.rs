@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tenon_testbed::{Delays, is_terminating};
 
 use crate::objects::{self, LARGE, MEDIUM, SMALL};
-use crate::world::{DISRUPTED, NODES, World, has_taint};
+use crate::world::{DISRUPTED, NODES, World, has_taint, name_of};
 
 pub const REPLICAS: usize = 12;
 const MAX_UNAVAILABLE: usize = 2;
@@ -67,5 +67,25 @@ fn without_steering_the_fleet_shrinks_and_no_pod_is_changed() {
     assert!(!world.serving("web").iter().any(is_steered));
     assert_eq!(world.count_changes("patch pods"), 0);
     assert!(!world.changes().iter().any(|change| change.contains("mutatingwebhookconfigurations")));
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn a_node_that_only_a_protected_pod_holds_turns_new_pods_away_and_goes_once_it_is_free() {
+    let world = World::start(Delays::default());
+    world.add_node("large", LARGE, &world.create(&objects::pool("default")));
+    world.deploy(&objects::deployment("job", 1));
+    let pod = format!("/api/v1/namespaces/default/pods/{}", name_of(&world.serving("job")[0]));
+    let protect =
+        |value| world.patch(&pod, &json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": value}}}));
+    protect("true");
+    let tenon = world.run_tenon(&[]);
+
+    let pinned = json!([{"key": "tenon.sh/pinned", "effect": "PreferNoSchedule"}]);
+    world.wait_until("the node is tainted", || world.list(NODES)[0]["spec"]["taints"] == pinned);
+    assert_eq!(world.count_changes("create nodeclaims") + world.count_changes("create pods/eviction"), 0);
+
+    protect("false");
+    world.wait_until("a small node has replaced it", || world.fleet() == [SMALL.name]);
     world.stop_and_check_tidy(tenon);
 }

@@ -11,6 +11,7 @@ use crate::world::World;
 fn are_asked_for_when_missing_and_give_defaults_and_validation() {
     let world = World::without_definitions(Default::default());
     run_says_what_is_missing(&world);
+    run_refuses_old_definitions(&world);
     world.install(&["crds"]);
     defaults_are_karpenters(&world);
     bad_pools_are_rejected(&world);
@@ -19,11 +20,30 @@ fn are_asked_for_when_missing_and_give_defaults_and_validation() {
 }
 
 fn run_says_what_is_missing(world: &World) {
-    let output = world.command(&["run", "--provider=kwok", "--health-probe-port=0"]).output().unwrap();
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert_eq!(output.status.code(), Some(1));
+    let message = world.refusal(&[]);
     assert!(message.contains("nodeclaims") && message.contains("tenon crds | kubectl apply"), "{message}");
     assert_eq!(world.writes(), [Value::Null; 0]);
+}
+
+fn run_refuses_old_definitions(world: &World) {
+    let version = json!({
+        "name": "v1beta1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}},
+    });
+    let old = path_of(&world.create(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "nodepools.karpenter.sh"},
+        "spec": {
+            "group": "karpenter.sh", "scope": "Cluster", "names": {"kind": "NodePool", "plural": "nodepools"},
+            "versions": [version],
+        },
+    })));
+    world.wait_until("the old API is served", || world.get("/apis/karpenter.sh").is_some());
+
+    let message = world.refusal(&[]);
+
+    assert!(message.contains("karpenter.sh/v1beta1") && message.contains("Upgrade Karpenter"), "{message}");
+    world.delete(&old);
+    world.wait_until("the old definition is gone", || world.get(&old).is_none());
 }
 
 fn defaults_are_karpenters(world: &World) {
@@ -82,11 +102,18 @@ fn bad_policies_are_rejected(world: &World) {
     let all = json!({
         "nodePools": ["default"], "mode": "Observe", "evictionCost": "0.05", "launchCost": "0", "nodeCost": "1",
         "payback": "24h", "minSaving": "2.5%", "minNodeLifetime": "0s", "maxEvictionsPerMinute": "10%",
+        "stabilizationWindow": "5m", "maxMovesPerReplicaPerDay": 3, "startBeforeStop": true,
+        "headroom": {"perNode": {"cpu": "5%", "memory": "2Gi"}},
     });
     let policy = world.create(&objects::policy(all.clone()));
     assert_eq!(policy["spec"], all);
     let accepts = |spec: Value| is_valid(world, &path_of(&policy), spec);
     assert!(accepts(json!({"maxEvictionsPerMinute": 30})));
+    assert!(accepts(json!({"evictionCost": 0.05, "launchCost": 1, "minSaving": 0, "payback": "1.5h"})));
+    assert!(accepts(json!({"stabilizationWindow": 0, "maxMovesPerReplicaPerDay": "1", "startBeforeStop": "true"})));
+    assert!(accepts(json!({"headroom": {"perNode": {"cpu": 0.5}}})));
+    assert!(!accepts(json!({"nodeCost": -0.5})));
+    assert!(!accepts(json!({"stabilizationWindow": "-5m"})));
     assert!(!accepts(json!({"maxEvictionsPerMinute": -1})));
     assert!(!accepts(json!({"evictionCost": "-1"})));
     assert!(!accepts(json!({"payback": "0s"})));

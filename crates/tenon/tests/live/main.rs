@@ -1,12 +1,22 @@
 //! The `tenon` binary against a real control plane.
 //!
+//! Tenon has the rights that the Helm chart gives it, and no others.
+//!
 //! `TENON_TEST_CRDS` may name a folder of definitions, such as Karpenter's own, that replace those of `tenon crds`.
 
 mod consolidation;
 mod definitions;
+mod headroom;
+mod leadership;
+mod lifetimes;
 mod objects;
+mod policies;
+mod pricing;
 mod provisioning;
+mod races;
 mod reading;
 mod setbacks;
+mod start_before_stop;
+mod takeover;
 mod termination;
 mod world;

@@ -114,6 +114,49 @@ pub fn deployment(app: &str, replicas: usize) -> Value {
     })
 }
 
+/// A Deployment that runs only in the pool of its own name, so that several stories can share a control plane.
+pub fn tenant(name: &str, replicas: usize) -> Value {
+    let mut deployment = deployment(name, replicas);
+    deployment["spec"]["template"]["spec"]["nodeSelector"] = json!({POOL_LABEL: name});
+    deployment
+}
+
+/// A pool that is never consolidated, with these settings in its template.
+pub fn calm_pool(name: &str, settings: Value) -> Value {
+    let mut pool = pool(name);
+    pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
+    pool["spec"]["template"]["spec"].as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    pool
+}
+
+/// A pod with no owner.
+pub fn bare_pod(name: &str) -> Value {
+    let mut pod = deployment(name, 1)["spec"]["template"].take();
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+    (pod["metadata"]["name"], pod["metadata"]["namespace"]) = (name.into(), "default".into());
+    pod
+}
+
+/// A pod that must not be disrupted, bound to a node.
+pub fn protected_pod(name: &str, node: &str) -> Value {
+    let mut pod = bare_pod(name);
+    pod["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+    pod["spec"]["nodeName"] = node.into();
+    pod
+}
+
+/// A pod that the webhook has gated. A kill cannot be timed to fall between a gate and its lifting.
+pub fn gated_pod(name: &str) -> Value {
+    let mut pod = bare_pod(name);
+    pod["spec"]["schedulingGates"] = json!([{"name": "tenon.sh/steering"}]);
+    pod
+}
+
+/// While it exists, nothing voluntary happens.
+pub fn pause() -> Value {
+    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePoolState", "metadata": {"name": "pause.tenon.sh"}})
+}
+
 pub fn disruption_budget(app: &str, max_unavailable: usize) -> Value {
     json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app, "namespace": "default"},

@@ -7,7 +7,7 @@ use tenon_testbed::{Delays, is_condition_true, path_of};
 
 use crate::consolidation::{REPLICAS, oversize, watch_budgets_until};
 use crate::objects::{self, LARGE, MEDIUM, SMALL};
-use crate::world::{CLAIMS, NODES, World, name_of};
+use crate::world::{CLAIMS, DISRUPTED, NODES, World, name_of};
 
 #[test]
 fn a_refused_eviction_undoes_its_step_and_no_other() {
@@ -72,24 +72,51 @@ fn killed_during_a_launch_and_again_during_a_drain_it_finishes_and_leaks_nothing
 }
 
 #[test]
-fn what_vanishes_while_the_watches_are_down_is_noticed() {
+fn nomination_lifts_its_gates_and_those_that_a_kill_left() {
+    let world = World::start(Delays::default());
+    oversize(&world);
+    let tenon = world.run_tenon(&["--steering", "nominate"]);
+    watch_budgets_until(&world, "one medium node is left", || world.fleet() == [MEDIUM.name]);
+    let lifts = world.writes().into_iter().filter(|write| write["requestObject"]["spec"]["schedulingGates"].is_array());
+    assert!(lifts.count() >= REPLICAS, "each replacement was held at the gate");
+    assert!(world.count_changes("patch pods/status") > 0, "pods were nominated");
+    drop(tenon);
+
+    world.create(&objects::gated_pod("caught"));
+    let tenon = world.run_tenon(&["--steering", "off"]);
+
+    world.wait_until("the pod runs", || world.serving("caught").len() == 1);
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn what_vanishes_while_the_watches_are_down_is_noticed_and_acted_on_once_all_are_back() {
     let mut world = World::start(Delays::default());
     world.add_node("only", SMALL, &world.create(&objects::pool("default")));
-    let mut pod = objects::deployment("job", 1)["spec"]["template"].take();
-    pod["metadata"] =
-        json!({"name": "job", "namespace": "default", "annotations": {"karpenter.sh/do-not-disrupt": "true"}});
-    (pod["apiVersion"], pod["kind"], pod["spec"]["nodeName"]) = ("v1".into(), "Pod".into(), "only".into());
-    let pod = path_of(&world.create(&pod));
-    let tenon = world.run_tenon(&[]);
+    let pod = path_of(&world.create(&objects::protected_pod("job", "only")));
+    let proxy = world.proxy(&world.account);
+    world.account = proxy.kubeconfig();
+    // A Lease would run out meanwhile, and Tenon would start over rather than mend its watches.
+    let tenon = world.run_tenon(&["--disable-leader-election"]);
+    let knows_the_pod = || tenon.metric(&["karpenter_pods_state", "\"job\""]).is_some();
+    world.wait_until("Tenon acts", knows_the_pod);
 
-    tenon.signal("STOP");
+    let everything = proxy.hold_requests(|_| true);
+    let budgets = proxy.hold_requests(|request| request.contains("poddisruptionbudgets"));
     // This write takes the store past the version that Tenon's watch would resume from.
     world.create(&objects::policy(json!({})));
     world.bed.restart_api_server();
     world.delete(&format!("{pod}?gracePeriodSeconds=0"));
-    tenon.signal("CONT");
+    drop(everything);
 
-    world.wait_until("the empty node is gone", || world.fleet().is_empty());
+    world.wait_until("Tenon misses the pod", || !knows_the_pod());
+    world.create(&objects::calm_pool("urgent", json!({})));
+    world.deploy(&objects::tenant("urgent", 1));
+    assert_eq!(tenon.metric(&["tenon_stale"]), Some(1.0));
+    assert!(!world.writes().iter().any(|write| write["requestObject"].to_string().contains(DISRUPTED)));
+
+    drop(budgets);
+    world.wait_until("the empty node is gone", || world.of_pool(NODES, "default").is_empty());
     world.stop_and_check_tidy(tenon);
 }
 

@@ -5,23 +5,53 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenon_testbed::{
     Delays, Options, Process, Testbed, free_port, is_condition_true, is_terminating, items_at, path_of,
 };
 
-use crate::objects::{self, Size, TYPE_LABEL};
+use crate::objects::{self, POOL_LABEL, Size, TYPE_LABEL};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/pods";
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/tenon/leases/karpenter-leader-election";
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
 
 pub struct World {
     pub bed: Testbed,
+    /// The kubeconfig that Tenon is given.
+    pub account: PathBuf,
+    probe_ports: Mutex<BTreeMap<String, u16>>,
+}
+
+/// A running `tenon run`, killed on drop.
+pub struct Tenon {
+    process: Process,
+    metrics_port: u16,
+}
+
+impl Deref for Tenon {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl Tenon {
+    /// The sum of the series whose name and labels contain all of these, if there are any.
+    pub fn metric(&self, parts: &[&str]) -> Option<f64> {
+        let page = fetch(self.metrics_port, "/metrics").unwrap();
+        let series = page.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|it| line.contains(it)));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).reduce(|sum: f64, value| sum + value)
+    }
 }
 
 impl Deref for World {
@@ -33,18 +63,46 @@ impl Deref for World {
 }
 
 impl World {
-    /// A whole control plane with the definitions and a node class.
+    /// A whole control plane with the definitions, a node class, and the chart's roles, Secret and PriorityClass.
     pub fn start(delays: Delays) -> Self {
-        let world = Self::without_definitions(Options { controller_manager: true, kubelets: Some(delays) });
+        let mut world = Self::without_definitions(Options { controller_manager: true, kubelets: Some(delays) });
         world.install(&["crds"]);
         world.create(&objects::node_class());
+        world.install_chart();
+        world.account = world.kubeconfig_of("tenon", "tenon");
         world
+    }
+
+    fn install_chart(&self) {
+        let mut helm = Command::new("helm");
+        helm.args(["template", "tenon", concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/tenon")]);
+        helm.args(["--namespace=tenon", "--set=provider=kwok", "--no-hooks"]).env("KUBECONFIG", self.kubeconfig());
+        let output = helm.output().expect("helm on PATH; scripts/test installs it");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let restricted = json!({"name": "tenon", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": restricted}));
+        for object in serde_saphyr::from_multiple::<Value>(&String::from_utf8_lossy(&output.stdout)).unwrap() {
+            let kind = text_at(&object, "/kind");
+            if kind.contains("Role") || ["Secret", "PriorityClass"].contains(&&*kind) {
+                self.create(&object);
+            }
+        }
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
+            "spec": {
+                "user": "system:serviceaccount:tenon:tenon",
+                "resourceAttributes": {
+                    "namespace": "tenon", "group": "coordination.k8s.io", "resource": "leases", "verb": "create",
+                },
+            },
+        });
+        self.wait_until("the roles are in force", || self.create(&review)["status"]["allowed"] == true);
     }
 
     pub fn without_definitions(options: Options) -> Self {
         let bed = Testbed::start(options);
         fs::write(bed.folder().join("instance-types.json"), objects::instance_types().to_string()).unwrap();
-        Self { bed }
+        Self { account: bed.kubeconfig(), bed, probe_ports: Mutex::default() }
     }
 
     /// Creates the definitions that `tenon` prints for these arguments, unless they exist.
@@ -66,8 +124,9 @@ impl World {
     /// `tenon` with these arguments, and an environment that knows of the testbed alone.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-        command.args(arguments).current_dir(self.folder()).env_clear().env("KUBECONFIG", self.kubeconfig());
+        command.args(arguments).current_dir(self.folder()).env_clear().env("KUBECONFIG", &self.account);
         command.env("INSTANCE_TYPES_FILE_PATH", "instance-types.json").env("LOG_LEVEL", "debug");
+        command.env("METRICS_PORT", "0").env("HEALTH_PROBE_PORT", "0");
         command
     }
 
@@ -77,41 +136,84 @@ impl World {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Starts `tenon run` and waits until it says that it is ready.
-    pub fn run_tenon(&self, flags: &[&str]) -> Process {
-        let port = free_port();
-        let mut command = self.command(&["run", "--provider", "kwok"]);
-        command.args(flags).env("HEALTH_PROBE_PORT", port.to_string());
+    /// Why `tenon run` does not start with these flags.
+    pub fn refusal(&self, flags: &[&str]) -> String {
+        let log = self.folder().join(format!("refusal-{}.log", free_port()));
+        let tenon = Process::spawn(self.command(&["run", "--provider=kwok"]).args(flags), &log);
+        assert_eq!(self.wait_for("Tenon refuses to start", || tenon.exit_status()).code(), Some(1));
+        fs::read_to_string(log).unwrap()
+    }
+
+    /// Starts `tenon run` with no stabilization window, and waits until it says that it is ready.
+    pub fn run_tenon(&self, flags: &[&str]) -> Tenon {
+        self.run_replica("tenon-0", flags)
+    }
+
+    /// A replica of the same name has the same identity, as a container that is restarted.
+    pub fn run_replica(&self, name: &str, flags: &[&str]) -> Tenon {
+        let (port, metrics_port) =
+            (*self.probe_ports.lock().unwrap().entry(name.into()).or_insert_with(free_port), free_port());
+        let mut command = self.command(&["run", "--provider", "kwok", "--stabilization-window", "0s"]);
+        command.args(flags).env("HEALTH_PROBE_PORT", port.to_string()).env("METRICS_PORT", metrics_port.to_string());
+        command.env("POD_NAME", name);
         let tenon = Process::spawn(&mut command, &self.folder().join("tenon.log"));
         self.wait_until("Tenon is ready", || {
             assert_eq!(tenon.exit_status(), None, "{}", self.log());
-            ["/healthz", "/readyz"].iter().all(|path| answers_ok(port, path).unwrap_or(false))
+            ["/healthz", "/readyz"].iter().all(|path| fetch(port, path).is_ok_and(|page| page == "ok"))
         });
-        tenon
+        Tenon { process: tenon, metrics_port }
     }
 
     /// Waits until no step shows on the cluster, stops Tenon, and checks that it left nothing of its own.
-    pub fn stop_and_check_tidy(&self, tenon: Process) {
+    pub fn stop_and_check_tidy(&self, tenon: Tenon) {
         self.wait_until("no node is tainted or leaving, and each has one claim", || {
             let nodes = self.list(NODES);
             let ids = |objects: &[Value], pointer| sorted(objects.iter().map(|it| text_at(it, pointer)));
             nodes.iter().all(|node| items_at(node, "/spec/taints").is_empty() && !is_terminating(node))
                 && ids(&nodes, "/spec/providerID") == ids(&self.list(CLAIMS), "/status/providerID")
         });
-        tenon.signal("TERM");
-        assert!(self.wait_for("Tenon exits", || tenon.exit_status()).success(), "{}", self.log());
+        self.stop(tenon);
+        assert_eq!(text_at(&self.get(LEASE).unwrap_or_default(), "/spec/holderIdentity"), "");
         assert_eq!(self.list(WEBHOOKS), [Value::Null; 0]);
         assert!(self.list(PODS).iter().all(|pod| items_at(pod, "/spec/schedulingGates").is_empty()));
-        for line in self.log().lines() {
-            assert!(serde_json::from_str::<Value>(line).is_ok_and(|entry| entry["message"].is_string()), "{line}");
+    }
+
+    /// Stops Tenon, and checks that its log is JSON and that it never lacked a right.
+    pub fn stop(&self, tenon: Tenon) {
+        tenon.signal("TERM");
+        assert!(self.wait_for("Tenon exits", || tenon.exit_status()).success(), "{}", self.log());
+        for line in self.log().split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+            let entry: Value = serde_json::from_str(line).expect(line);
+            assert!(["level", "time", "logger", "message"].iter().all(|field| entry[field].is_string()), "{line}");
         }
+        assert_eq!(self.forbidden_writes(), [Value::Null; 0]);
+    }
+
+    /// Waits until one more line of the log than `before` contains this.
+    pub fn wait_for_log(&self, words: &str, before: usize) {
+        self.wait_until(&format!("the log says {words:?}"), || self.count_in_log(words) > before);
+    }
+
+    pub fn count_in_log(&self, words: &str) -> usize {
+        self.log().lines().filter(|line| line.contains(words)).count()
+    }
+
+    /// The nodes or claims of a pool.
+    pub fn of_pool(&self, collection: &str, pool: &str) -> Vec<Value> {
+        self.list(&format!("{collection}?labelSelector={POOL_LABEL}={pool}"))
+    }
+
+    /// How many pods of an app Tenon has evicted.
+    pub fn evictions_of(&self, app: &str) -> usize {
+        self.count_changes(&format!("create pods/eviction {app}-"))
     }
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder().join("tenon.log")).unwrap()
     }
 
-    /// Adds a ready node with its claim, as Karpenter would have left them.
+    /// Adds a ready node with its claim, as Karpenter would have left them. A running Tenon might launch the claim
+    /// before it has its status, so this comes first.
     pub fn add_node(&self, name: &str, size: Size, pool: &Value) {
         let claim = self.create_with_status(&objects::settled_claim(name, size, pool));
         self.create_with_status(&objects::settled_node(&claim));
@@ -121,7 +223,7 @@ impl World {
     pub fn deploy_on(&self, node: &str, deployment: &Value) {
         let others: Vec<_> = self.list(NODES).iter().map(name_of).filter(|name| name != node).collect();
         let cordon = |on: bool| {
-            let patch = serde_json::json!({"spec": {"unschedulable": on}});
+            let patch = json!({"spec": {"unschedulable": on}});
             others.iter().for_each(|name| drop(self.patch(&format!("{NODES}/{name}"), &patch)));
         };
         cordon(true);
@@ -186,10 +288,11 @@ pub fn sorted(names: impl Iterator<Item = String>) -> Vec<String> {
     names
 }
 
-fn answers_ok(port: u16, path: &str) -> std::io::Result<bool> {
+/// The body of the answer.
+fn fetch(port: u16, path: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
     write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;
-    Ok(reply.starts_with("HTTP/1.1 200"))
+    Ok(reply.split_once("\r\n\r\n").unwrap_or_default().1.to_owned())
 }

@@ -1,9 +1,15 @@
 //! The `tenon` binary on files: its flags, streams and exit statuses.
 
+mod explain;
+mod habits;
+mod live;
+mod manual;
+mod what_if;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cluster.yaml");
 const NOW: &str = "2030-01-05T09:00:00Z";
@@ -28,7 +34,11 @@ fn command(args: &[&str]) -> Command {
 }
 
 fn tenon(args: &[&str], stdin: &str) -> Outcome {
-    let mut child = command(args).spawn().unwrap();
+    run(&mut command(args), stdin)
+}
+
+fn run(command: &mut Command, stdin: &str) -> Outcome {
+    let mut child = command.spawn().unwrap();
     // A refusal may come before the input is read.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
     let output = child.wait_with_output().unwrap();
@@ -82,6 +92,36 @@ fn a_flag_beats_a_policy_which_beats_the_default() {
 }
 
 #[test]
+fn the_fullest_node_shows_its_limits_and_the_price_of_headroom() {
+    let node = "apiVersion: v1\nkind: Node\nmetadata: {name: n, labels: {karpenter.sh/nodepool: general}}
+status: {allocatable: {cpu: 10, memory: 10Gi, pods: 9}, conditions: [{type: Ready, status: 'True'}]}";
+    let pod = |name, resources| {
+        let spec = format!("{{nodeName: n, containers: [{{resources: {resources}}}]}}");
+        format!("\n---\napiVersion: v1\nkind: Pod\nmetadata: {{name: {name}}}\nspec: {spec}")
+    };
+    let pool = example().split("\n---\n").find(|object| object.contains("kind: NodePool\n")).unwrap().to_owned();
+    let bursty = pod("bursty", "{requests: {cpu: 8, memory: 1Gi}, limits: {cpu: 30, memory: 20Gi}}");
+    let input = format!("{pool}\n---\n{node}{bursty}{}", pod("unlimited", "{requests: {cpu: 2}}"));
+
+    let plan = plan(&["-"], &input);
+
+    let cpu = json!({"requests": 1.0, "limits": 3.2, "podsWithoutLimit": 1});
+    let memory = json!({"requests": 0.1, "limits": 2.0, "podsWithoutLimit": 1});
+    assert_eq!(plan["crowding"]["fullestNodes"], json!([{"node": "n", "pods": 2, "cpu": cpu, "memory": memory}]));
+    let estimate = |field: &str| plan["crowding"]["headroomEstimate"][field].as_f64().unwrap();
+    assert_eq!((estimate("tightNodes"), estimate("hourlyCost")), (1.0, 0.0), "a full node loses no pod");
+    assert!(cost(&plan, "after") > 0.0);
+    assert!((estimate("hourlyCostInTheEnd") / cost(&plan, "after") - 5.0 / 95.0).abs() < 1e-6);
+}
+
+#[test]
+fn headroom_is_left_free_on_new_nodes() {
+    let plan = plan(&["-", "--headroom", "cpu=40%"], DEPLOYMENT);
+    let fullest = plan["crowding"]["fullestNodes"].as_array().unwrap();
+    assert!(!fullest.is_empty() && fullest.iter().all(|node| node["cpu"]["requests"].as_f64() <= Some(0.6)), "{plan}");
+}
+
+#[test]
 fn a_manifest_alone_is_provisioned_in_the_chosen_region() {
     let plan = plan(&["-", "--region", "eu-west-1"], DEPLOYMENT);
     assert_eq!(plan["moves"].as_array().unwrap().len(), 3);
@@ -116,6 +156,9 @@ fn bad_input_and_usage_exit_with_2() {
     assert_fails(&["plan", "-"], "", 2, "error: standard input: is empty");
     assert_fails(&["plan", EXAMPLE, "--instance-types", EXAMPLE], "", 2, "cluster.yaml: ");
     assert_fails(&["plan", EXAMPLE, "--min-saving", "5"], "", 2, "a percentage such as 5%");
+    assert_fails(&["plan", EXAMPLE, "--eviction-cost", "-1"], "", 2, "\"-1\" is not dollars from 0");
+    assert_fails(&["plan", EXAMPLE, "--headroom", "memory=2"], "", 2, "memory: \"2\" is not from 1Mi");
+    assert_fails(&["plan", EXAMPLE, "--feature-gates", "SpotToSpotConsolidation=nope"], "", 2, "true or false");
     assert_fails(&["plan", EXAMPLE, "--context", "prod"], "", 2, "cannot be used with");
     assert_fails(&["plan", "-", "--region", "moon-1"], DEPLOYMENT, 2, "error: --region: ");
 }
@@ -136,12 +179,14 @@ fn input_cannot_steer_or_flood_the_terminal() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_error() {
-    for format in ["text", "json"] {
-        let mut child = command(&["plan", "-", "-o", format]).spawn().unwrap();
-        drop(child.stdout.take());
-        child.stdin.take().unwrap().write_all(DEPLOYMENT.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
-        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
-    }
+fn the_schedulers_default_spread_holds_for_pods_that_have_none() {
+    let service = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/new-service.yaml");
+    let config = "podTopologySpread: {defaultConstraints: \
+        [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule}]}";
+    let replicas = std::fs::read_to_string(service).unwrap().replace("kind: Deployment", "kind: StatefulSet");
+    let launches = |flags: &[&str]| {
+        plan(&[&["-", "--node-cost", "1"], flags].concat(), &replicas)["launch"].as_array().unwrap().len()
+    };
+    assert!(launches(&[]) == 1 && launches(&["--scheduler-config", config]) >= 3);
+    assert_fails(&["plan", service, "--scheduler-config", "podTopologySpread: 1"], "", 2, "--scheduler-config");
 }

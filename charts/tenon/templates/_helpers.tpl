@@ -1,0 +1,131 @@
+{{- define "tenon.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 55 | trimSuffix "-" }}
+{{- end }}
+
+{{/* Short enough for a suffix such as "-webhook". */}}
+{{- define "tenon.fullname" -}}
+{{- $name := include "tenon.name" . }}
+{{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 55 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tenon.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary (include "tenon.fullname" .) "default") }}
+{{- end }}
+
+{{- define "tenon.leaseNamespace" -}}
+{{ .Values.leaderElection.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "tenon.image" -}}
+{{- $image := .Values.controller.image }}
+{{- if contains "karpenter/controller" $image.repository }}
+{{- fail "controller.image is Karpenter's. Remove it from the values, or name Tenon's image" }}
+{{- end }}
+{{- $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{- define "tenon.selector" -}}
+app.kubernetes.io/name: {{ include "tenon.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Labels or annotations from a list of maps, of which later ones win. Each value is text, however it was typed. */}}
+{{- define "tenon.strings" -}}
+{{- $all := dict }}
+{{- range . }}
+{{- range $key, $value := . }}
+{{- $_ := set $all $key (kindIs "string" $value | ternary $value (toJson $value)) }}
+{{- end }}
+{{- end }}
+{{- toYaml $all }}
+{{- end }}
+
+{{/* An object's metadata. Takes root and, if they apply, name, suffix, namespace, global, labels and annotations. */}}
+{{- define "tenon.metadata" -}}
+{{- $root := .root }}
+{{- $own := include "tenon.selector" $root | fromYaml }}
+{{- $_ := set $own "app.kubernetes.io/version" $root.Chart.AppVersion }}
+{{- $_ := set $own "app.kubernetes.io/managed-by" $root.Release.Service -}}
+metadata:
+  name: {{ .name | default (print (include "tenon.fullname" $root) (.suffix | default "")) | quote }}
+  {{- if not .global }}
+  namespace: {{ .namespace | default $root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "tenon.strings" (list $root.Values.additionalLabels .labels $own) | nindent 4 }}
+  {{- if or .annotations $root.Values.additionalAnnotations }}
+  annotations: {{- include "tenon.strings" (list $root.Values.additionalAnnotations .annotations) | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{/* What the controller's pods and the cleanup's have in common. */}}
+{{- define "tenon.podSpec" -}}
+{{- $fields := pick .Values "imagePullSecrets" "priorityClassName" "schedulerName" "nodeSelector" "tolerations" }}
+{{- $_ := set $fields "securityContext" .Values.podSecurityContext -}}
+automountServiceAccountToken: true
+enableServiceLinks: false
+{{- range $field, $value := $fields }}
+{{- if $value }}
+{{ dict $field $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "tenon.container" -}}
+{{- $context := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "readOnlyRootFilesystem" true }}
+{{- $context = merge $context (dict "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL"))) }}
+{{- range $field, $value := .Values.controller.securityContext }}
+{{- /* Karpenter's values hold empty profiles, which the API server refuses. */}}
+{{- if or $value (not (kindIs "map" $value)) }}{{ $_ := set $context $field $value }}{{ end }}
+{{- end -}}
+image: {{ include "tenon.image" . | quote }}
+imagePullPolicy: {{ .Values.imagePullPolicy }}
+securityContext: {{- toYaml $context | nindent 2 }}
+{{- end }}
+
+{{/* A map of gates as Karpenter's variable spells it. */}}
+{{- define "tenon.gates" -}}
+{{- $gates := list }}
+{{- range $name, $isOn := . }}{{ $gates = append $gates (printf "%s=%t" (title $name) $isOn) }}{{ end }}
+{{- join "," $gates }}
+{{- end }}
+
+{{/* The controller's variables, as a map. */}}
+{{- define "tenon.variables" -}}
+{{- $settings := .Values.settings -}}
+LOG_LEVEL: {{ toJson .Values.logLevel }}
+LOG_OUTPUT_PATHS: {{ join "," .Values.logOutputPaths | toJson }}
+LOG_ERROR_OUTPUT_PATHS: {{ join "," .Values.logErrorOutputPaths | toJson }}
+METRICS_PORT: {{ .Values.controller.metrics.port }}
+HEALTH_PROBE_PORT: {{ .Values.controller.healthProbe.port }}
+{{- if not .Values.dryRun }}
+WEBHOOK_PORT: {{ .Values.webhook.port }}
+WEBHOOK_SERVICE: {{ printf "%s-webhook" (include "tenon.fullname" .) | toJson }}
+{{- end }}
+LEADER_ELECTION_NAME: {{ toJson .Values.leaderElection.name }}
+LEADER_ELECTION_NAMESPACE: {{ include "tenon.leaseNamespace" . | toJson }}
+IGNORE_LEASES: {{ join "," .Values.leaderElection.ignoredLeases | toJson }}
+FEATURE_GATES: {{ include "tenon.gates" $settings.featureGates | toJson }}
+BATCH_MAX_DURATION: {{ toJson $settings.batchMaxDuration }}
+BATCH_IDLE_DURATION: {{ toJson $settings.batchIdleDuration }}
+PREFERENCE_POLICY: {{ toJson $settings.preferencePolicy }}
+MIN_VALUES_POLICY: {{ toJson $settings.minValuesPolicy }}
+DISABLE_CLUSTER_STATE_OBSERVABILITY: {{ toJson $settings.disableClusterStateObservability }}
+{{- if eq .Values.provider "aws" }}
+{{- $name := required "settings.clusterName is required when provider is aws" $settings.clusterName }}
+CLUSTER_NAME: {{ tpl (kindIs "string" $name | ternary $name (toJson $name)) . | toJson }}
+CLUSTER_ENDPOINT: {{ tpl ($settings.clusterEndpoint | default "") . | toJson }}
+CLUSTER_CA_BUNDLE: {{ tpl ($settings.clusterCABundle | default "") . | toJson }}
+INTERRUPTION_QUEUE: {{ tpl ($settings.interruptionQueue | default "") . | toJson }}
+EKS_CONTROL_PLANE: {{ toJson $settings.eksControlPlane }}
+ISOLATED_VPC: {{ toJson $settings.isolatedVPC }}
+VM_MEMORY_OVERHEAD_PERCENT: {{ toJson $settings.vmMemoryOverheadPercent }}
+RESERVED_ENIS: {{ toJson $settings.reservedENIs }}
+AMI_REFRESH_INTERVAL: {{ toJson $settings.amiRefreshInterval }}
+SUBNET_REFRESH_INTERVAL: {{ toJson $settings.subnetRefreshInterval }}
+DISABLE_DRY_RUN: {{ toJson $settings.disableDryRun }}
+AMI_WAIT: {{ toJson $settings.amiWait }}
+REPLACE_ON_REBALANCE: {{ toJson $settings.replaceOnRebalance }}
+ENABLE_ZONAL_SHIFT: {{ toJson $settings.enableZonalShift }}
+{{- end }}
+{{- end }}

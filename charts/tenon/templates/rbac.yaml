@@ -1,0 +1,97 @@
+{{- $name := include "tenon.fullname" . }}
+{{- $isAws := eq .Values.provider "aws" }}
+{{- $subject := dict "kind" "ServiceAccount" "name" (include "tenon.serviceAccount" .) "namespace" .Release.Namespace }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "tenon.metadata" (dict "root" . "name" $subject.name "annotations" .Values.serviceAccount.annotations) }}
+automountServiceAccountToken: false
+---
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "tenon.metadata" (dict "root" . "global" true) }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, persistentvolumes, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, volumeattachments], verbs: [get, list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims, nodeoverlays], verbs: [get, list, watch]}
+  - {apiGroups: [tenon.sh], resources: [nodepoolpolicies, nodepoolstates, priceagreements], verbs: [get, list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [get, list, watch]}
+  {{- if $isAws }}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services], resourceNames: [kube-dns], verbs: [get]}
+  {{- else }}
+  - {apiGroups: [karpenter.kwok.sh], resources: [kwoknodeclasses], verbs: [get, list, watch]}
+  {{- end }}
+  # What a CapacityBuffer refers to.
+  - {apiGroups: [""], resources: [podtemplates], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}
+  # To find a Karpenter that leads on another Lease.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+  {{- if not .Values.dryRun }}
+  - {apiGroups: [""], resources: [nodes], verbs: [{{ if not $isAws }}create, {{ end }}patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create, patch, delete]}
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/status, nodepools, nodepools/status, nodeoverlays/status]
+    verbs: [patch]
+  # For owner references, where admission checks them.
+  - {apiGroups: [karpenter.sh], resources: [nodepools/finalizers, nodeclaims/finalizers], verbs: [update]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [patch]}
+  - {apiGroups: [tenon.sh], resources: [nodepoolstates], verbs: [create, patch]}
+  - {apiGroups: [tenon.sh], resources: [nodepoolpolicies/status], verbs: [patch]}
+  {{- if $isAws }}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses, ec2nodeclasses/status], verbs: [patch]}
+  {{- end }}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [tenon-placeholder], verbs: [get]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [tenon]
+    verbs: [get, create, patch, delete]
+  {{- end }}
+  {{- with .Values.additionalClusterRoleRules }}{{ toYaml . | nindent 2 }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "tenon.metadata" (dict "root" . "global" true) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
+subjects: [{{ toJson $subject }}]
+{{- if not .Values.dryRun }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "tenon.metadata" (dict "root" .) }}
+rules:
+  # Placeholders, and the dry-run pod that proves the webhook.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ printf "%s-webhook" $name | quote }}], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "tenon.metadata" (dict "root" .) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects: [{{ toJson $subject }}]
+---
+{{- $lease := dict "root" . "suffix" "-lease" "namespace" (include "tenon.leaseNamespace" .) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "tenon.metadata" $lease }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote .Values.leaderElection.name }}]
+    verbs: [get, patch]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "tenon.metadata" $lease }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ printf "%s-lease" $name | quote }}}
+subjects: [{{ toJson $subject }}]
+{{- end }}

@@ -1,0 +1,70 @@
+//! The flags that `plan` and `explain` share, and the case that they make.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::thread;
+
+use clap::ValueEnum;
+use tenon_api::Input;
+use tenon_explain::Case;
+use tenon_model::{Request, Timestamp};
+
+use crate::settings;
+use crate::source::{self, Subject};
+use crate::terminal::Status;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "question")]
+#[command(next_help_heading = "Planning")]
+pub struct Args {
+    /// When budgets, protections and waits are judged, such as 2026-01-05T09:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    now: Option<Timestamp>,
+    /// Whether evicted pods can be aimed at the nodes planned for them
+    #[arg(long, default_value = "on")]
+    steering: Steering,
+    /// How many threads may work; the result does not depend on it [default: one per core]
+    #[arg(long, value_name = "COUNT")]
+    threads: Option<NonZeroUsize>,
+    /// Show no progress
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    settings: settings::Args,
+    #[command(flatten)]
+    pub source: source::Args,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Steering {
+    // `tenon run` names the ways of steering, which plan alike.
+    #[value(aliases = ["auto", "affinity", "nominate"])]
+    On,
+    Off,
+}
+
+impl Args {
+    pub fn read(&self) -> anyhow::Result<Input> {
+        let _status = self.status("Reading the cluster");
+        self.source.read(self.threads())
+    }
+
+    /// The case, and what was assumed of it.
+    pub fn case(&self, Subject { mut cluster, mut catalog, notes }: Subject) -> (Case, Vec<String>) {
+        let mut request = Request::new(self.now.unwrap_or_else(Timestamp::now));
+        request.steering = self.steering == Steering::On;
+        request.threads = self.threads().get();
+        self.settings.apply(&mut request, &mut cluster, &mut catalog);
+        (Case { catalog: Arc::new(catalog.in_force(&cluster)), cluster, request }, notes)
+    }
+
+    pub fn status(&self, line: &str) -> Status {
+        let status = Status::new(self.quiet);
+        status.show(line);
+        status
+    }
+
+    fn threads(&self) -> NonZeroUsize {
+        self.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
+}

@@ -1,0 +1,5 @@
+- {kind: hpa, deployment: web, series: load.csv, column: requests, repeat: true, target: 90, min: 3, max: 30}
+- {kind: keda, deployment: thumbnails, series: load.csv, column: uploads, repeat: true, target: 20, min: 1, stabilization: 1m}
+- {kind: cronJob, name: report, runsFor: 40m}
+- {kind: interruption, at: 10h20m}
+- {kind: rollout, at: 15h, deployment: search, cpu: 60%}

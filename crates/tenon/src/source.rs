@@ -1,0 +1,90 @@
+//! Where a command's cluster and catalog come from.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use tenon_api::{Input, InputError, Loaded};
+use tenon_catalog::{CatalogFile, ec2};
+use tenon_model::{Catalog, Cluster, Name};
+
+use crate::{cluster, terminal};
+
+#[derive(Debug, clap::Args)]
+#[group(id = "source")]
+#[command(next_help_heading = "Input")]
+pub struct Args {
+    /// JSON or YAML files, folders of them, or - for standard input [default: the live cluster, read-only]
+    #[arg(value_name = "FILE|DIR|-", conflicts_with = "cluster")]
+    pub inputs: Vec<PathBuf>,
+    /// Instance types and prices, from `tenon catalog` or in the kwok provider's format [default: the embedded EC2 catalog]
+    #[arg(long, value_name = "FILE")]
+    instance_types: Option<PathBuf>,
+    /// The region of the embedded EC2 catalog [default: that of the cluster's nodes, or us-east-1]
+    #[arg(long, conflicts_with = "instance_types")]
+    region: Option<String>,
+    /// The share of an EC2 instance's memory that its system does not see
+    #[arg(long, value_name = "SHARE", env = "VM_MEMORY_OVERHEAD_PERCENT", default_value = "0.075")]
+    #[arg(value_parser = ec2::parse_memory_share)]
+    vm_memory_overhead_percent: f64,
+    /// Network interfaces of an EC2 instance that pods do not get
+    #[arg(long, value_name = "COUNT", env = "RESERVED_ENIS", default_value_t = 0)]
+    reserved_enis: u8,
+    #[command(flatten)]
+    pub cluster: cluster::Args,
+}
+
+/// A cluster that is ready to be planned.
+pub struct Subject {
+    pub cluster: Cluster,
+    pub catalog: Catalog,
+    /// What was assumed.
+    pub notes: Vec<String>,
+}
+
+impl Args {
+    /// Reads the files or, without any, the live cluster.
+    pub fn read(&self, threads: NonZeroUsize) -> anyhow::Result<Input> {
+        let mut input = Input::new(threads);
+        if self.inputs.is_empty() {
+            let source = Name::from("the cluster");
+            cluster::list(self.cluster.clone(), |resource, json| Ok(input.add_object(&source, resource, json)?))
+                .context("no file was given, and the live cluster cannot be read")?;
+        }
+        self.inputs.iter().try_for_each(|path| input.add_path(path))?;
+        Ok(input)
+    }
+
+    /// Shows the input's warnings, and adds a catalog and whatever else the cluster lacks.
+    pub fn finish(&self, input: Input) -> anyhow::Result<Subject> {
+        let Loaded { cluster, warnings, .. } = input.finish()?;
+        terminal::warnings(&warnings);
+        self.complete(cluster)
+    }
+
+    /// Adds a catalog, and whatever else the cluster lacks.
+    pub fn complete(&self, mut cluster: Cluster) -> anyhow::Result<Subject> {
+        let mut notes = Vec::from_iter(tenon_catalog::unbind_nodeless_pods(&mut cluster));
+        let (catalog, note) = self.catalog(&cluster)?;
+        notes.extend(note);
+        notes.extend(tenon_catalog::add_default_pool(&mut cluster, &catalog));
+        notes.extend(catalog.notes_on_terms(&cluster));
+        Ok(Subject { cluster, catalog, notes })
+    }
+
+    fn catalog(&self, cluster: &Cluster) -> anyhow::Result<(Catalog, Option<String>)> {
+        let (vm_memory_share, reserved_interfaces) = (self.vm_memory_overhead_percent, self.reserved_enis.into());
+        let overhead = ec2::Overhead { vm_memory_share, reserved_interfaces };
+        if let Some(path) = &self.instance_types {
+            let file = CatalogFile::parse(&path.to_string_lossy(), &tenon_api::read_bytes(path)?)?;
+            return Ok(file.catalog(cluster, &overhead)?);
+        }
+        let embedded = tenon_catalog::for_cluster_with(cluster, self.region.as_deref(), &overhead);
+        let (catalog, note) = embedded.map_err(|cause| InputError::in_file("--region", cause))?;
+        Ok((catalog, Some(note)))
+    }
+}
+
+pub fn read_catalog(path: &Path) -> anyhow::Result<Catalog> {
+    Ok(tenon_catalog::kwok::parse(&path.to_string_lossy(), &tenon_api::read_bytes(path)?)?)
+}

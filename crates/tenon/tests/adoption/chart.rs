@@ -1,0 +1,123 @@
+//! What the chart renders.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tenon_testbed::items_at;
+
+use crate::helm::{self, CHART, documents, of_kind, render, result, template};
+
+const EVERYTHING: &str = "provider=aws,settings.clusterName=shop,crds.karpenter=true,serviceMonitor.enabled=true,\
+                          prometheusRule.enabled=true,dashboard.enabled=true";
+
+fn pod_spec(objects: &[Value]) -> &Value {
+    &of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]
+}
+
+fn variables(objects: &[Value]) -> BTreeMap<&str, &str> {
+    let given = items_at(pod_spec(objects), "/containers/0/env");
+    let by_name: BTreeMap<_, _> =
+        given.iter().map(|it| (it["name"].as_str().unwrap(), it["value"].as_str().unwrap_or("a field"))).collect();
+    assert_eq!(by_name.len(), given.len(), "a variable is set twice");
+    by_name
+}
+
+#[test]
+fn it_lints_and_its_package_renders_the_same_every_time() {
+    result(helm::command(&["lint", "--strict", CHART, "--set", EVERYTHING]).output()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    result(helm::command(&["package", CHART, "--destination"]).arg(folder.path()).output()).unwrap();
+    let package = folder.path().join(concat!("tenon-", env!("CARGO_PKG_VERSION"), ".tgz"));
+    let first = template(CHART, &["--set", EVERYTHING]).unwrap();
+    assert_eq!(template(package.to_str().unwrap(), &["--set", EVERYTHING, "--is-upgrade"]).unwrap(), first);
+    assert!(first.contains(concat!("\"tenon:", env!("CARGO_PKG_VERSION"), "\"")), "appVersion is the binary's");
+}
+
+#[test]
+fn its_definitions_are_the_binarys_and_are_marked_to_be_kept() {
+    let specs = |objects: &[Value]| -> BTreeMap<String, Value> {
+        let definitions = of_kind(objects, "CustomResourceDefinition").into_iter();
+        definitions.map(|it| (it["metadata"]["name"].to_string(), it["spec"].clone())).collect()
+    };
+    for (values, flags) in [("crds.karpenter=false", &["crds", "--only-tenon"][..]), ("crds.karpenter=true", &["crds"])]
+    {
+        let printed = result(Command::new(env!("CARGO_BIN_EXE_tenon")).args(flags).output()).unwrap();
+        let rendered = render(values);
+        assert!(specs(&rendered) == specs(&documents(&printed)), "they differ with {values}");
+        for definition in of_kind(&rendered, "CustomResourceDefinition") {
+            let annotations = &definition["metadata"]["annotations"];
+            assert_eq!(annotations["helm.sh/resource-policy"], "keep");
+            assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Delete=false,Prune=false");
+        }
+    }
+}
+
+#[test]
+fn two_critical_replicas_keep_apart_and_off_managed_nodes() {
+    let objects = render("hostNetwork=true,webhook.port=9443");
+    let (deployment, pod) = (&of_kind(&objects, "Deployment")[0]["spec"], pod_spec(&objects));
+    assert_eq!((&deployment["replicas"], &pod["priorityClassName"]), (&json!(2), &json!("system-cluster-critical")));
+    let required = "requiredDuringSchedulingIgnoredDuringExecution";
+    assert_eq!(
+        pod["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"][0]["matchExpressions"],
+        json!([{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}])
+    );
+    assert_eq!(pod["affinity"]["podAntiAffinity"][required][0]["labelSelector"], deployment["selector"]);
+    assert_eq!(pod["topologySpreadConstraints"][0]["labelSelector"], deployment["selector"]);
+    assert_eq!(of_kind(&objects, "PodDisruptionBudget")[0]["spec"]["selector"], deployment["selector"]);
+    assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    assert_eq!((&pod["hostNetwork"], variables(&objects)["WEBHOOK_PORT"]), (&json!(true), "9443"));
+    assert_eq!(of_kind(&objects, "Service")[1]["spec"]["ports"][0]["targetPort"], 9443);
+}
+
+#[test]
+fn a_dry_run_may_only_read_and_cleans_nothing_up() {
+    let objects = render("dryRun=true,provider=aws,settings.clusterName=shop");
+    let rules = objects.iter().flat_map(|object| items_at(object, "/rules"));
+    let verbs: Vec<_> = rules.flat_map(|rule| items_at(rule, "/verbs")).map(|verb| verb.as_str().unwrap()).collect();
+    assert!(verbs.contains(&"watch") && verbs.iter().all(|verb| ["get", "list", "watch"].contains(verb)), "{verbs:?}");
+    assert!(of_kind(&objects, "Job").is_empty());
+    assert_eq!(of_kind(&objects, "Deployment")[0]["spec"]["replicas"], 1);
+}
+
+#[test]
+fn values_written_for_karpenter_mean_the_same() {
+    let values = "\u{feff}steering: off\r\npodLabels: {cost-centre: 12345678, audited: yes}\r\ninitContainers: {}\r\n\
+        settings:\r\n  clusterName: 20260105\r\n  interruptionQueue: '{{ .Release.Name }}-events'\r\n  reservedENIs: 1\r\n  \
+        isolatedVPC: true\r\n  featureGates: {nodeRepair: true, spotToSpotConsolidation: false}\r\n\
+        controller:\r\n  securityContext: {appArmorProfile: {}}\r\n  env: [{name: LOG_LEVEL, value: debug}]\r\n";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, values).unwrap();
+    let objects = documents(&template(CHART, &["--values", file.path().to_str().unwrap()]).unwrap());
+    for (name, value) in [
+        ("CLUSTER_NAME", "20260105"),
+        ("INTERRUPTION_QUEUE", "tenon-events"),
+        ("RESERVED_ENIS", "1"),
+        ("ISOLATED_VPC", "true"),
+        ("FEATURE_GATES", "NodeRepair=true,SpotToSpotConsolidation=false"),
+        ("LOG_LEVEL", "debug"),
+    ] {
+        assert_eq!(variables(&objects)[name], value);
+    }
+    let container = &pod_spec(&objects)["containers"][0];
+    assert_eq!(container["args"], json!(["run", "--provider=aws", "--steering=off"]));
+    assert_eq!(container["securityContext"].get("appArmorProfile"), None);
+    let labels = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["metadata"]["labels"];
+    assert_eq!([&labels["cost-centre"], &labels["audited"]], ["12345678", "true"]);
+}
+
+#[test]
+fn mistaken_values_are_refused_by_name() {
+    for (values, words) in [
+        ("provider=aws", "settings.clusterName is required"),
+        ("dryrun=true", "dryrun"),
+        ("dryRun=yes please", "dryRun"),
+        ("provider=gce", "provider"),
+        ("webhook.port=8080", "must differ"),
+        ("controller.image.repository=example.com/karpenter/controller", "controller.image is Karpenter's"),
+    ] {
+        let refusal = template(CHART, &["--set", "provider=kwok", "--set", values]).unwrap_err();
+        assert!(refusal.contains(words), "{values}: {refusal}");
+    }
+}

@@ -1,0 +1,10 @@
+//! `tenon run --provider aws` on a real control plane, against moto and against the fake account.
+
+#![cfg(feature = "aws")]
+
+mod classes;
+mod lifecycle;
+mod moto;
+mod objects;
+mod takeover;
+mod world;

@@ -1,0 +1,119 @@
+//! What users of other Kubernetes tools expect.
+
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+use crate::{DEPLOYMENT, EXAMPLE, NOW, command, example, run, tenon};
+
+const TENON: &str = env!("CARGO_BIN_EXE_tenon");
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let calls = [
+        "plan - -o text",
+        "plan - -o json",
+        "plan - -o html",
+        "simulate - -q --for 1m -o html",
+        "explain pod new-0 -",
+        "explain nodepool tenon-default - -o json",
+    ];
+    for call in calls {
+        let mut child = command(&Vec::from_iter(call.split(' '))).spawn().unwrap();
+        drop(child.stdout.take());
+        child.stdin.take().unwrap().write_all(DEPLOYMENT.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]), "{call}");
+    }
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = command(&["completions", "zsh"]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
+}
+
+#[test]
+fn a_terminal_gets_colour_and_progress_unless_they_are_declined() {
+    let on_terminal = |prefix: &str, flags: &str| {
+        let line = format!("{prefix} '{TENON}' plan '{EXAMPLE}' --replans 1 {flags}");
+        let mut script = Command::new("script");
+        script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm").env_remove("NO_COLOR").env_remove("CLICOLOR");
+        let shown = String::from_utf8(script.output().unwrap().stdout).unwrap();
+        assert!(shown.contains("Saves "), "{shown}");
+        (shown.contains("\u{1b}[1m"), shown.contains("\rPlanning") && shown.contains("1 of 1"))
+    };
+    assert_eq!(on_terminal("", ""), (true, true));
+    assert_eq!(on_terminal("NO_COLOR=1", "--quiet"), (false, false));
+}
+
+#[test]
+fn kubectl_runs_it_as_a_plugin() {
+    let folder = TempDir::new().unwrap();
+    symlink(TENON, folder.path().join("kubectl-tenon")).unwrap();
+    let path = format!("{}:{}", folder.path().display(), env::var("PATH").unwrap());
+    let kubectl = |args: &[&str]| {
+        let output = Command::new("kubectl").arg("tenon").args(args).env_clear().env("PATH", &path).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(kubectl(&["plan", "--help"]).contains("Usage: kubectl tenon plan "));
+    let plan = ["plan", EXAMPLE, "--now", NOW, "-o", "json"];
+    assert_eq!(kubectl(&plan), tenon(&plan, "").stdout);
+}
+
+#[test]
+fn bash_completes_subcommands_flags_and_values() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("script"), tenon(&["completions", "bash"], "").stdout).unwrap();
+    let complete = |line: &str| {
+        let script = format!(
+            "source ./script; COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _tenon tenon \"${{COMP_WORDS[COMP_CWORD]}}\" \"${{COMP_WORDS[COMP_CWORD - 1]}}\"; echo \"${{COMPREPLY[*]}}\""
+        );
+        let output = Command::new("bash").args(["-c", &script]).current_dir(&folder).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    };
+    assert_eq!(
+        ["tenon expl", "tenon plan --ignore", "tenon plan -o h"].map(complete),
+        ["explain", "--ignore-pdb", "html"]
+    );
+}
+
+#[test]
+fn names_labels_and_annotations_stay_text_in_every_output() {
+    const ODD: &str = r"<img src=x>\e[2J\u009b\u202e";
+    let mut input = example();
+    for name in ["general", "ip-10-0-2-90", "r6i.xlarge", "eu-west-1b", "sales-report-x4j6d", "recommender-9b7f4-h3c5s"]
+    {
+        input = input.replace(&format!(": {name}\n"), &format!(": \"{name}{ODD}\"\n"));
+    }
+    input = input.replace("{karpenter.sh/do-not", &format!("{{tenon.sh/eviction-cost: \"{ODD}\", karpenter.sh/do-not"));
+    let odd = |name: &str| format!("{name}<img src=x>\u{1b}[2J\u{9b}\u{202e}");
+    let (node, pool, pod) = (odd("ip-10-0-2-90"), odd("general"), odd("recommender-9b7f4-h3c5s"));
+    let calls: [(&[&str], &[&str]); 7] = [
+        (&["plan", "-", "--replans", "2"], &["text", "json", "html"]),
+        (&["plan", "-", "--remove-node", &node], &["text", "html"]),
+        (&["simulate", "-", "--for", "1m", "--compare", "payback=1h"], &["text", "html"]),
+        (&["explain", "node", &node, "-"], &["text", "json"]),
+        (&["explain", "pod", &pod, "-"], &["text"]),
+        (&["explain", "nodepool", &pool, "-"], &["text"]),
+        (&["explain", "node", &pod, "-"], &["text"]),
+    ];
+    for (call, format) in calls.iter().flat_map(|(call, formats)| formats.iter().map(move |format| (call, format))) {
+        let outcome = run(command(call).args(["-o", format]), &input);
+        let all = format!("{}{}", outcome.stdout, outcome.stderr);
+        assert!(all.contains("img src=x"), "{call:?} {format}: {all}");
+        assert!(!all.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{call:?} {format}: {all}");
+        assert!(
+            *format != "html" || outcome.stdout.contains("</html>") && !outcome.stdout.contains("<img"),
+            "{call:?}"
+        );
+    }
+}
+
+#[test]
+fn a_variable_stands_for_its_flag_unless_it_is_empty() {
+    let status = |value| run(command(&["plan", EXAMPLE, "-o", "json"]).env("MIN_VALUES_POLICY", value), "").status;
+    assert_eq!(["", "BestEffort", "Sloppy"].map(status), [Some(0), Some(0), Some(2)]);
+}
