@@ -19,6 +19,8 @@ DAEMONS = [
 ]
 FLEET = [f"{family}.{size}xlarge" for family in ("c6a", "m6a", "m6i", "r6a") for size in (4, 4, 8, 8, 12, 16)]
 REPLICAS_PER_NODE = 52
+SMALL_FLEET = ["m6a.2xlarge"]
+QUEUES = [Workload("queues", f"worker-{index}", Size(size, 3 * size)) for index, size in enumerate([500, 1000] * 3)]
 
 Sizer = Callable[[Random], Size]
 
@@ -31,6 +33,12 @@ def scale_in(rng: Random, scale: float) -> Iterator[Json]:
 def right_sized(rng: Random, scale: float) -> Iterator[Json]:
     """Like scale-in, but nearly every workload has its own size, as under a vertical autoscaler."""
     return running_cluster(rng, round(230 * scale), measured_size)
+
+
+def small(rng: Random, scale: float) -> Iterator[Json]:
+    """12 small nodes with steady services, beside six queue workers that are at one replica."""
+    yield from running_cluster(rng, round(12 * scale), round_size, SMALL_FLEET, 13)
+    yield from (objects.pod(queue, 0, None) for queue in QUEUES)
 
 
 def burst(rng: Random, scale: float) -> Iterator[Json]:
@@ -50,7 +58,7 @@ def gpu(rng: Random, scale: float) -> Iterator[Json]:
         yield from (objects.pod(workload, index, None) for index in range(40))
 
 
-SCENARIOS = {"scale-in": scale_in, "right-sized": right_sized, "burst": burst, "gpu": gpu}
+SCENARIOS = {"scale-in": scale_in, "right-sized": right_sized, "small": small, "burst": burst, "gpu": gpu}
 
 
 @dataclass
@@ -69,22 +77,24 @@ class Host:
         return True
 
 
-def running_cluster(rng: Random, nodes: int, sizer: Sizer) -> Iterator[Json]:
+def running_cluster(
+    rng: Random, nodes: int, sizer: Sizer, fleet: list[str] = FLEET, density: int = REPLICAS_PER_NODE
+) -> Iterator[Json]:
     yield objects.node_pool("cmr")
     allocatable = objects.allocatable_by_type()
     # A host is listed once for every 16 cores, so that a random pick fills large and small alike.
     tickets: list[list[Host]] = [[] for _ in ZONES]
     for index in range(max(nodes, len(ZONES))):
-        instance_type, zone = rng.choice(FLEET), index % len(ZONES)
+        instance_type, zone = rng.choice(fleet), index % len(ZONES)
         room = allocatable[instance_type]
         host = Host(f"node-{index}", room.millicores, room.mib, room.pods)
-        tickets[zone] += [host] * round(room.millicores / 16_000)
+        tickets[zone] += [host] * max(1, round(room.millicores / 16_000))
         yield objects.node(host.name, instance_type, ZONES[zone], room)
         yield from (objects.pod(daemon, index, host.name) for daemon in DAEMONS if host.take(daemon.size))
         pinned = Workload("batch", f"backfill-{index}", Size(1000, 2048), {}, {"karpenter.sh/do-not-disrupt": "true"})
         if index % 50 == 7 and host.take(pinned.size):
             yield objects.pod(pinned, 0, host.name)
-    for workload, replicas in services(rng, nodes * REPLICAS_PER_NODE, sizer):
+    for workload, replicas in services(rng, nodes * density, sizer):
         hosts = scatter(rng, workload, replicas, tickets)
         yield from (objects.pod(workload, index, name) for index, name in enumerate(hosts))
         if len(hosts) > 1 and rng.random() < 0.5:

@@ -13,6 +13,7 @@ HOSTNAME = "kubernetes.io/hostname"
 REGION = "us-east-2"
 ZONES = [REGION + letter for letter in "abc"]
 CREATED = "2026-01-01T00:00:00Z"
+REVISION = "6f9c7d"
 SHAPES = Path(__file__).resolve().parent.parent / "crates/catalog/data/ec2-shapes.json"
 
 
@@ -94,6 +95,9 @@ def pod(workload: Workload, index: int, host: str | None) -> Json:
     """A running replica, or a pending one if there is no `host`."""
     template = workload.template()
     owner = {"apiVersion": "apps/v1", "kind": workload.kind, "name": workload.name, "controller": True}
+    if workload.kind == "ReplicaSet":
+        owner["name"] = f"{workload.name}-{REVISION}"
+        template["metadata"]["labels"]["pod-template-hash"] = REVISION
     owner["uid"] = uid(workload.kind, workload.name)
     metadata = template["metadata"] | {"namespace": workload.namespace, "ownerReferences": [owner]}
     if host:
