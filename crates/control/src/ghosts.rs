@@ -99,14 +99,16 @@ impl Ghosts {
         falls
     }
 
-    /// As pods that cost nothing to move, largest first. Alike ones share their shape.
-    pub fn pods(&self, spec: &NodePool) -> Vec<Pod> {
+    /// As pods that cost nothing to move, largest first. Alike ones share their shape. Those that fit in the CPU and
+    /// memory of `margin`, and ask for nothing else, come twice.
+    pub fn pods(&self, spec: &NodePool, margin: &Resources) -> Vec<Pod> {
         let pool = &spec.name;
         let mut shapes: FxHashMap<(Option<*const PodShape>, &Resources), Arc<PodShape>> = FxHashMap::default();
         let owner = Owner { kind: "Ghost".into(), name: pool.clone(), uid: Name::default() };
-        let pod = |(at, ghost): (usize, &'_ Ghost)| {
+        let pod = |(at, place): (usize, usize)| {
+            let ghost = &self.queue[place];
             let like = ghost.like.as_deref();
-            let known = (like.map(|pod| Arc::as_ptr(&pod.shape)), &self.queue[at].requests);
+            let known = (like.map(|pod| Arc::as_ptr(&pod.shape)), &ghost.requests);
             let shape = shapes.entry(known).or_insert_with(|| Arc::new(ghost.shape(spec))).clone();
             // Only its own anti-affinity needs its labels. They would also count in its siblings' spread.
             let labels = like.filter(|_| !shape.anti_affinity.is_empty()).map(|pod| pod.labels.clone());
@@ -120,9 +122,22 @@ impl Ghosts {
                 ..Pod::default()
             }
         };
-        let mut pods: Vec<Pod> = self.queue.iter().enumerate().map(pod).collect();
+        let mut pods: Vec<Pod> = (0..self.queue.len()).chain(self.doubles(margin)).enumerate().map(pod).collect();
         pods.sort_by_key(|pod| std::cmp::Reverse((pod.shape.requests.cpu, pod.shape.requests.memory)));
         pods
+    }
+
+    /// The places in the queue of the oldest that fit in the margin together.
+    fn doubles(&self, margin: &Resources) -> impl Iterator<Item = usize> {
+        let mut room = Resources::new(margin.cpu, margin.memory, self.total.pods);
+        (0..self.queue.len()).filter(move |&place| {
+            let requests = &self.queue[place].requests;
+            let fits = (requests.cpu > 0 || requests.memory > 0) && requests.fits(&room);
+            if fits {
+                room -= requests;
+            }
+            fits
+        })
     }
 
     fn push(&mut self, ghost: Ghost) {
@@ -199,6 +214,18 @@ pub(crate) fn haunt(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_margin_doubles_only_ghosts_of_cpu_and_memory_that_fit_in_it() {
+        let mut ghosts = Ghosts::default();
+        let with_gpu = [("cpu", 100), ("pods", 1), ("nvidia.com/gpu", 1)].into_iter().collect();
+        let (idle, large, small) = (Resources::new(0, 0, 1), Resources::new(3_000, 1, 1), Resources::new(1_000, 1, 1));
+        for requests in [&with_gpu, &idle, &large, &small, &small, &small] {
+            ghosts.depart_unseen(requests, Timestamp::UNIX_EPOCH);
+        }
+        let doubles = |cpu| ghosts.doubles(&Resources::new(cpu, 100, 0)).collect::<Vec<_>>();
+        assert_eq!([0, 2_500, 100_000].map(doubles), [vec![], vec![3, 4], vec![2, 3, 4, 5]]);
+    }
 
     #[test]
     fn ghosts_add_up_to_the_peak_of_the_window_less_the_demand() {

@@ -81,9 +81,9 @@ impl Controller {
     }
 
     /// The pool launches nodes for pending pods with these requests. If it has just removed one, it waits twice as long
-    /// as its policy says. It doubles once more if regrets are frequent. It goes on doubling while a third of the
-    /// returning demand finds no room or it relaunches all day, up to where keeping a node costs as much as removing
-    /// and relaunching it.
+    /// as its policy says, or three times if regrets are frequent. It goes on doubling while a third of the returning
+    /// demand finds no room or it relaunches all day, up to where keeping a node costs as much as removing and
+    /// relaunching it.
     pub(crate) fn note_launches(&mut self, pool: &Name, nodes: usize, pending: &Resources) {
         let (now, settings, (window, _)) = (self.now, self.settings(pool), self.window_of(pool));
         let previous = self.last_regret(pool);
@@ -102,7 +102,7 @@ impl Controller {
         let is_soon = previous.is_some_and(|(at, _)| at.duration_until(now) <= REGRET);
         let next = match (is_short || is_restless, is_soon) {
             (true, _) => (window * 2).min(break_even).max(window),
-            (false, true) => (window * 2).min(settings.stabilization_window * 4),
+            (false, true) => (window * 2).min(settings.stabilization_window * 3),
             (false, false) => window / 2,
         };
         let next = next.max(settings.stabilization_window * 2);

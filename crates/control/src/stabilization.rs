@@ -19,6 +19,8 @@ const STORING_RESOLUTION: i64 = 100;
 const FALLS: i32 = 10;
 /// A fall of demand by one part in so many calls for a plan at once.
 const NOTABLE_FALL: i64 = 50;
+/// The next peak often tops the few that a short window has seen, so one part in so many of the swing is held as well.
+const MARGIN: i64 = 10;
 
 /// What the loop follows of a pool's demand.
 #[derive(Debug, Default)]
@@ -158,8 +160,11 @@ impl Controller {
         }
         self.demands.values_mut().for_each(|demand| demand.surplus = Resources::default());
         let haunted = self.demands.iter().filter(|(_, demand)| demand.ghosts.oldest().is_some());
-        let pods =
-            |(pool, demand): (&Name, &Demand)| Some((pool.clone(), demand.ghosts.pods(cluster.pools.get(pool)?)));
+        let pods = |(pool, demand): (&Name, &Demand)| {
+            let is_lengthened = self.window_of(pool).0 > self.settings(pool).stabilization_window;
+            let margin = if is_lengthened { Resources::default() } else { demand.swing.part(MARGIN) };
+            Some((pool.clone(), demand.ghosts.pods(cluster.pools.get(pool)?, &margin)))
+        };
         let ghosts: Vec<_> = haunted.filter_map(pods).collect();
         if !ghosts.is_empty() {
             haunt(cluster, ghosts, |pool, allocatable| self.settings(pool).headroom.on(allocatable));

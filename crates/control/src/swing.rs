@@ -52,10 +52,15 @@ impl Swing {
         Resources::new(self.level[0].saturating_sub(low[0]), self.level[1].saturating_sub(low[1]), 0)
     }
 
+    /// One part in so many of the way from its lowest to its highest.
+    pub fn part(&self, parts: i64) -> Resources {
+        let [cpu, memory] = each(self.high(), self.low(), i64::saturating_sub);
+        Resources::new(cpu / parts, memory / parts, 0)
+    }
+
     /// From its lowest to its highest, as a share of that. `current` is the demand now.
     pub fn share(&self, current: &Resources) -> f64 {
-        let low = self.low();
-        let high = self.spans.iter().fold(self.level, |high, span| each(high, span.high, i64::max));
+        let (low, high) = (self.low(), self.high());
         let share = |at: usize, current: i64| {
             let (low, high, level) = (low[at] as f64, high[at] as f64, self.level[at] as f64);
             (high - low) / (current as f64 + high - level).max(1.0)
@@ -65,6 +70,10 @@ impl Swing {
 
     fn low(&self) -> Level {
         self.spans.iter().fold(self.level, |low, span| each(low, span.low, i64::min))
+    }
+
+    fn high(&self) -> Level {
+        self.spans.iter().fold(self.level, |high, span| each(high, span.high, i64::max))
     }
 }
 

@@ -66,6 +66,28 @@ fn capacity_that_recurring_load_needs_stays() {
 }
 
 #[test]
+fn a_peak_slightly_above_the_last_needs_no_launch() {
+    for_each_seed(4, |seed| {
+        let mut shop = Shop::empty(seed, &["on-demand"]);
+        let size = shop.rng.random_range(5000..=7500);
+        shop.add_worker(size);
+        let mut world = shop.open(|_| {});
+        world.scale("worker", 45);
+        world.run(12 * MINUTE);
+        let before = world.cost();
+        for replicas in [31, 1] {
+            world.scale("worker", replicas);
+            world.run(4 * MINUTE);
+        }
+        assert!(world.cost() < before, "the older peak no longer counts: {}", world.story());
+        let launches = world.launches().len();
+        world.scale("worker", 34);
+        world.run(MINUTE);
+        assert_eq!(world.launches().len(), launches, "{}", world.story());
+    });
+}
+
+#[test]
 fn a_relaunch_lengthens_the_wait() {
     for_each_seed(8, |seed| {
         let mut shop = Shop::empty(seed, &["on-demand"]);
