@@ -89,6 +89,6 @@ pub struct Throughput {
 
 impl Default for Throughput {
     fn default() -> Self {
-        Self { pods_per_second: 7.0, burst: 30 }
+        Self { pods_per_second: 9.0, burst: 30 }
     }
 }
