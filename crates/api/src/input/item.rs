@@ -44,6 +44,8 @@ pub(super) enum Item<'a> {
     },
     Irrelevant,
     Kindless,
+    /// Has a kind that Tenon does not know and no `apiVersion`, as the entries of a timeline do.
+    Versionless,
     Faulty(InputError),
 }
 
@@ -117,6 +119,7 @@ pub(super) fn object<'a>(
         Class::Old => tree(api_version, kind, json).map(Item::Old).map_err(|fault| locate(false, fault)),
         Class::CronJob => skipped(Item::CronJob(json)),
         Class::Unread(consequence) => skipped(Item::Unread { kind: kind.to_owned(), consequence }),
+        Class::Irrelevant if api_version.is_empty() => skipped(Item::Versionless),
         Class::Irrelevant => skipped(Item::Irrelevant),
     }
 }

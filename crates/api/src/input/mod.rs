@@ -158,7 +158,7 @@ impl Input {
         let in_file = |cause| InputError::in_file(source, cause);
         self.found.has_dump |= documents::is_cluster_info_dump(text);
         let json = documents::as_json(text, Typing::AsSpelled).map_err(in_file)?;
-        let (mut count, mut kindless, mut first_kindless) = (0, 0, None);
+        let (mut count, mut foreign, mut first_kindless) = (0, 0, None);
         let outcome = item::for_each(&documents::split(&json).map_err(in_file)?, &mut self.decoders, |item| {
             count += 1;
             match item {
@@ -172,7 +172,8 @@ impl Input {
                 Item::Old(object) => self.found.old.add(source, object),
                 Item::Unread { kind, consequence } => drop(self.found.unread.insert(kind, consequence)),
                 Item::Irrelevant => {}
-                Item::Kindless => (kindless, first_kindless) = (kindless + 1, first_kindless.or(Some(count))),
+                Item::Versionless => foreign += 1,
+                Item::Kindless => (foreign, first_kindless) = (foreign + 1, first_kindless.or(Some(count))),
                 Item::Faulty(error) => return Err(error.numbered(count).of_file(source)),
             }
             Ok(())
@@ -180,7 +181,7 @@ impl Input {
         outcome.map_err(|error| documents::syntax_error(&json).map_or(error, in_file))?;
         match first_kindless {
             None => {}
-            Some(_) if kindless == count && chosen == Chosen::WithFolder => {
+            Some(_) if foreign == count && chosen == Chosen::WithFolder => {
                 self.found.warnings.push(format!("{source}: holds no Kubernetes object; it is ignored"));
             }
             Some(position) => {

@@ -103,6 +103,7 @@ fn a_folder_is_read_in_path_order_without_what_is_no_manifest() {
         ("a/web/logs.txt", "{".into()),
         (".git/config.json", "{".into()),
         ("empty.yml", String::new()),
+        ("timeline.yaml", "[{kind: rollout, at: 1h}, {at: 2h, deployment: web, replicas: 3}]".into()),
         ("values.yaml", "replicas: 3".into()),
     ];
     for (path, text) in files {
@@ -120,6 +121,7 @@ fn a_folder_is_read_in_path_order_without_what_is_no_manifest() {
     assert_eq!(
         loaded.warnings.iter().map(|warning| warning.replace(&root, "")).collect::<Vec<_>>(),
         [
+            "timeline.yaml: holds no Kubernetes object; it is ignored",
             "values.yaml: holds no Kubernetes object; it is ignored",
             "z.YAML: Pod default/p replaces the earlier one in a/deep/pods.json"
         ]
