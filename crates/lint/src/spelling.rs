@@ -14,7 +14,10 @@ pub(crate) fn suggestion<'k>(given: &str, known: impl Iterator<Item = &'k str> +
     match near.len() {
         0 => String::new(),
         1..=MAX_SUGGESTIONS => format!("; did you mean {}?", listed(&near, "or")),
-        _ => format!("; did you mean {} or another of {}?", near[..MAX_SUGGESTIONS].join(", "), near.len()),
+        _ => {
+            let (shown, rest) = near.split_at(MAX_SUGGESTIONS - 1);
+            format!("; did you mean {} or one of {} more?", shown.join(", "), rest.len())
+        }
     }
 }
 

@@ -61,6 +61,7 @@ pub(super) fn from_node_template(
         let selector = old.take_fields(name).at(at)?;
         if !selector.is_empty() {
             spec.set(terms, selector::terms(selector, &field, draft).at(&field)?);
+            draft.rebuilt(path, &field);
         }
         draft.moved(path, field);
     }
@@ -159,6 +160,7 @@ fn images(spec: &mut Fields, at: &str, draft: &mut Draft) -> Result<(), Fault> {
                 "the newest AMI, as before. Each release of one replaces the nodes; pin a version to choose when";
             draft.note(&field, format_args!("becomes the alias {alias}: {text}"));
             terms.push(json!({"alias": alias}));
+            draft.rebuilt("spec.amiSelectorTerms", &field);
         }
         _ => {}
     }

@@ -63,6 +63,8 @@ pub struct Converted {
     pub gaps: Vec<Fault>,
     /// Fields of v1, each with the original's field that it came from. The first that leads a path counts.
     moves: Vec<(&'static str, String)>,
+    /// The same for those whose parts the original does not have, such as the terms that a selector's map becomes.
+    rebuilt: Vec<(&'static str, String)>,
 }
 
 /// A v1 object in the making.
@@ -133,15 +135,17 @@ fn name_of(object: &Value) -> &str {
 impl Converted {
     /// A fault of the v1 object, under the name that its field has in the original.
     pub fn trace(&self, fault: Fault) -> Fault {
+        let rebuilt = self.rebuilt.iter().find(|(new, _)| fault.field().starts_with(new)).map(|(_, old)| old.clone());
         let moved = self.moves.iter().find_map(|(new, old)| Some(format!("{old}{}", fault.field().strip_prefix(new)?)));
-        moved.map_or_else(|| fault.clone(), |field| Fault::new(field, fault.cause()))
+        rebuilt.or(moved).map_or_else(|| fault.clone(), |field| Fault::new(field, fault.cause()))
     }
 }
 
 impl Draft {
     fn new(origin: usize, (api_version, kind): (&str, &str), metadata: Map<String, Value>) -> Self {
         let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
-        let converted = Converted { origin, object, notes: Vec::new(), gaps: Vec::new(), moves: Vec::new() };
+        let (notes, gaps, moves, rebuilt) = Default::default();
+        let converted = Converted { origin, object, notes, gaps, moves, rebuilt };
         Self { converted, is_changed: true, kubelet: None }
     }
 
@@ -163,5 +167,9 @@ impl Draft {
 
     fn moved(&mut self, new: &'static str, old: impl Into<String>) {
         self.converted.moves.push((new, old.into()));
+    }
+
+    fn rebuilt(&mut self, new: &'static str, old: impl Into<String>) {
+        self.converted.rebuilt.push((new, old.into()));
     }
 }

@@ -105,7 +105,10 @@ fn unmatched_values(pool: &NodePool, shop: &Shop) -> Found {
                 true => "; it may be newer than the catalog, or not sold in this region".to_owned(),
                 false => suggestion(value, known.iter().map(|name| &**name)),
             };
-            let message = format!("{value:?} matches no {things} in the catalog{effect}{guess}");
+            // The nodes decide the catalog's region, which is news to someone who checks two clusters at once.
+            let region = shop.values.get(keys::REGION).and_then(BTreeSet::first).filter(|_| key == keys::ZONE);
+            let region = region.map(|region| format!(" for {region}")).unwrap_or_default();
+            let message = format!("{value:?} matches no {things} in the catalog{region}{effect}{guess}");
             found.push((
                 Rule::UnmatchedValue,
                 Fault::new(format_args!("{}.values[{index}]", requirement_field(at)), message),

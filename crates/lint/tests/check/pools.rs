@@ -15,12 +15,22 @@ fn requiring(requirements: &[(&str, &str)]) -> String {
 fn values_must_match_an_instance_type() {
     let on_demand = (CAPACITY, "[on-demand]");
     let words = "in:16: warning[unmatched-value]: NodePool general: spec.template.spec.requirements[1].values[1]: \
-                 \"r6\" matches no instance type in the catalog; did you mean r6a, r6g";
+                 \"r6\" matches no instance type in the catalog; did you mean r6a, r6g, r6gd, r6i or one of 3 more?";
     assert_finds(&requiring(&[(FAMILY, "[m6i, r6]"), on_demand]), &[("unmatched-value", words)]);
     assert_finds(&requiring(&[(FAMILY, "[m6i, m6g]"), on_demand]), &[("unmatched-value", "requirements rule out m6g")]);
     assert_finds(&requiring(&[(TYPE, "[m19i.large]")]), &[("unmatched-value", "may be newer than the catalog")]);
     assert_finds(&requiring(&[(CAPACITY, "[spot, ondemand]")]), &[("unmatched-value", "did you mean on-demand?")]);
     assert_finds(&requiring(&[("node.k8s.aws/instance-type", "[m5.large]")]), &[("unknown-label", TYPE)]);
+}
+
+#[test]
+fn a_zone_outside_the_nodes_region_is_told_which_that_is() {
+    let node = format!("---\napiVersion: v1\nkind: Node\nmetadata: {{name: n, labels: {{{ZONE}: eu-west-1a}}}}\n");
+    let pool = requiring(&[(ZONE, "[eu-west-1a, us-east-1a]")]);
+    assert_finds(
+        &(pool + &node),
+        &[("unmatched-value", "\"us-east-1a\" matches no zone in the catalog for eu-west-1")],
+    );
 }
 
 #[test]

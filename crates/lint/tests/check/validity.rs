@@ -163,3 +163,12 @@ fn old_versions_are_checked_where_they_were_written() {
     );
     assert_finds(&template, &[("old-version", ""), ("conversion", "spec.launchTemplate")]);
 }
+
+#[test]
+fn a_finding_on_a_term_names_the_old_field_that_it_was_built_from() {
+    let template = "apiVersion: karpenter.k8s.aws/v1alpha1\nkind: AWSNodeTemplate\nmetadata: {name: a}\nspec:\n  \
+        instanceProfile: a\n  amiFamily: AL2\n  subnetSelector: {aws-ids: 'subnet-1,x'}\n  securityGroupSelector: {a: b}\n";
+    let alias = "in:6: warning[latest-ami]: AWSNodeTemplate a: spec.amiFamily: al2@latest";
+    let subnet = "in:7: error[schema]: AWSNodeTemplate a: spec.subnetSelector: \"x\"";
+    assert_finds(template, &[("old-version", ""), ("latest-ami", alias), ("schema", subnet)]);
+}
