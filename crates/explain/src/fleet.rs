@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tenon_model::{DisruptionReason, Drain, KeptReason, Machine, Money, Name, Price, Resources, Step, Timestamp, keys};
+use tenon_model::{
+    DaemonSet, DisruptionReason, Drain, KeptReason, Machine, Money, Name, Price, Resources, Step, Timestamp, keys,
+};
 
 use crate::Study;
 
@@ -87,14 +89,15 @@ struct Verdict {
 impl Study {
     /// Every node, in name order.
     pub fn fleet(&self) -> Vec<NodeSummary> {
-        self.verdicts().into_iter().filter_map(|(name, verdict)| self.summarize(name, verdict)).collect()
+        let daemons = self.case.cluster.daemons();
+        self.verdicts().into_iter().filter_map(|(name, verdict)| self.summarize(name, verdict, &daemons)).collect()
     }
 
     /// The node with this name, or with a claim of this name.
     pub(crate) fn summary(&self, name: &str) -> Option<NodeSummary> {
         let name = self.case.cluster.machine(name).map_or(name, |machine| machine.name);
         let (name, verdict) = self.verdicts().into_iter().find(|(known, _)| ***known == *name)?;
-        self.summarize(name, verdict)
+        self.summarize(name, verdict, &self.case.cluster.daemons())
     }
 
     fn verdicts(&self) -> BTreeMap<&Name, Verdict> {
@@ -131,7 +134,7 @@ impl Study {
         verdicts
     }
 
-    fn summarize(&self, name: &Name, verdict: Verdict) -> Option<NodeSummary> {
+    fn summarize(&self, name: &Name, verdict: Verdict, daemons: &[DaemonSet]) -> Option<NodeSummary> {
         let Verdict { fate, reason, message, until, wave, price } = verdict;
         let (before, after) = (self.case.cluster.machine(name), self.settled().cluster.machine(name));
         let labels = &before.as_ref().or(after.as_ref())?.labels;
@@ -149,16 +152,18 @@ impl Study {
             capacity_type: label(keys::CAPACITY_TYPE),
             hourly_cost: price.hourly,
             estimated: price.estimated,
-            before: before.as_ref().map(Fill::of),
-            after: after.as_ref().map(Fill::of),
+            before: before.as_ref().map(|machine| Fill::of(machine, &[])),
+            after: after.as_ref().map(|machine| Fill::of(machine, daemons)),
         })
     }
 }
 
 impl Fill {
-    fn of(machine: &Machine) -> Self {
+    /// Counts those of the daemons that have yet to arrive, since a plan holds their room.
+    fn of(machine: &Machine, daemons: &[DaemonSet]) -> Self {
         let pods = machine.pods.iter().filter(|pod| pod.is_active() && !pod.is_placeholder());
-        let requests: Resources = pods.clone().map(|pod| &pod.shape.requests).sum();
+        let due = daemons.iter().filter(|set| set.is_missing_from(machine)).map(|set| &set.shape.requests);
+        let requests: Resources = pods.clone().map(|pod| &pod.shape.requests).chain(due).sum();
         let share = |name| match machine.allocatable.get(name) {
             0 => 0.0,
             whole => requests.get(name) as f64 / whole as f64,

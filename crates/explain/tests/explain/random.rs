@@ -27,6 +27,21 @@ fn lifting_a_reason_changes_the_plan_as_promised() {
     assert!(reasons.len() >= 10 || std::env::var_os("TENON_SEED").is_some(), "only {reasons:?} came up");
 }
 
+#[test]
+fn a_node_is_as_full_in_its_explanation_as_in_the_plan() {
+    for_each_seed(100, |seed| {
+        let scenario = [random_scenario, random_scenario_with_duties][seed as usize % 2](seed, SIZE);
+        let mut case = Case { catalog: scenario.catalog.into(), ..case(scenario.cluster) };
+        case.request.crowding = true;
+        let study = Study::new(case);
+        let fleet = study.fleet();
+        for load in &study.plan().crowding.as_ref().unwrap().fullest {
+            let fill = fleet.iter().find(|node| node.name == load.node).unwrap().after.unwrap();
+            assert_eq!((fill.cpu, fill.memory), (load.cpu.requests, load.memory.requests), "{}", load.node);
+        }
+    });
+}
+
 fn check_blocker(study: &Study, kept: &Kept) {
     let rule = study.node(&kept.node).unwrap().rules.remove(0);
     assert!(rule.messages[0] == kept.hold.message && rule.lift.is_some(), "{rule:#?}");
