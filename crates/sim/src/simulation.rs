@@ -92,6 +92,7 @@ impl Simulation {
         Summary {
             floor_after: self.floor(&world.cluster, &world.market.catalog, world.now).dollars(),
             fullest_node_cpu: self.fullest_node_cpu(),
+            workloads_missing_at_end: world.short_workloads().into_iter().map(ToString::to_string).collect(),
             ..world.meter.summary(world.gauges(), self.floor(cluster, catalog, world.options.start))
         }
     }

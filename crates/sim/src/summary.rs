@@ -43,6 +43,8 @@ pub struct Summary {
     pub outage_seconds: u64,
     /// Replicas that are wanted but not ready at the end.
     pub missing_at_end: u64,
+    /// Their workloads, as `namespace/name` and in that order.
+    pub workloads_missing_at_end: Vec<String>,
     /// The most nodes that had the drain's taint at once.
     pub most_nodes_draining: u64,
     /// Pods, other than daemons, that were still on a node when it went.

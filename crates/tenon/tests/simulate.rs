@@ -128,8 +128,13 @@ fn the_example_runs_and_shows_a_table_a_picture_and_its_progress() {
     let example = "EXAMPLES/cluster.yaml --timeline EXAMPLES/timeline.yaml --for 20m";
     let output = simulate(example);
     assert_eq!(text(&output.stderr), "simulated 25%\nsimulated 50%\nsimulated 75%\nsimulated 100%\n");
-    for part in ["Simulated 20m from", "Mean cost", "$0 │████", "From 4 nodes at $", "Not ready at the end: 1 replica."]
-    {
+    for part in [
+        "Simulated 20m from",
+        "Mean cost",
+        "$0 │████",
+        "From 4 nodes at $",
+        "Not ready at the end: 1 replica of analytics/recommender.",
+    ] {
         assert!(text(&output.stdout).contains(part), "{part} is not in\n{}", text(&output.stdout));
     }
     assert_eq!(text(&simulate(&format!("{PEAK} --quiet")).stderr), "");

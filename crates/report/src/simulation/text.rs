@@ -101,7 +101,10 @@ pub(super) fn course(summary: &Summary, decimals: usize) -> impl Iterator<Item =
 
 pub(super) fn harm(summary: &Summary) -> impl Iterator<Item = String> {
     let lost = if_any("Lost with their node:", summary.pods_lost_with_node, "pod");
-    lost.into_iter().chain(if_any("Not ready at the end:", summary.missing_at_end, "replica"))
+    let (replicas, workloads) = (summary.missing_at_end as usize, &summary.workloads_missing_at_end);
+    let whose = words::sample(workloads.iter().take(3).map(|name| Escaped(name).to_string()), workloads.len());
+    let missing = (replicas > 0).then(|| format!("Not ready at the end: {} of {whose}.", count(replicas, "replica")));
+    lost.into_iter().chain(missing)
 }
 
 fn if_any(lead: &str, number: u64, noun: &str) -> Option<String> {

@@ -166,6 +166,11 @@ impl Workloads {
 }
 
 impl World {
+    /// Those that miss replicas.
+    pub fn short_workloads(&self) -> BTreeSet<&Key> {
+        self.workloads.all.values().filter(|workload| workload.shortage().0 > 0).map(|workload| &workload.key).collect()
+    }
+
     /// Adds a pod from outside to its owner's replicas.
     pub(in crate::world) fn enlist(&mut self, pod: &Arc<Pod>) {
         if pod.owner.is_none() || pod.is_node_bound() || !pod.needs_home() {
