@@ -1,18 +1,16 @@
 //! Raw JSON requests to the API server, with a time limit and no hidden retries.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::AsyncBufRead;
 use http::{Method, Request, header};
-use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use crate::connection::Connection;
 use crate::leadership::Leadership;
 use crate::throttle::{Rate, Throttle};
 
@@ -20,15 +18,6 @@ use crate::throttle::{Rate, Throttle};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 /// Changes are missed while a watch is being opened, and nobody knows until this has passed.
 const STREAM_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Which cluster to talk to. With neither field set: `KUBECONFIG`, `~/.kube/config`, or the pod's service account.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    /// The kubeconfig file.
-    pub kubeconfig: Option<PathBuf>,
-    /// The context within it, in place of its current one.
-    pub context: Option<String>,
-}
 
 /// A request that did not succeed.
 #[derive(Debug, thiserror::Error)]
@@ -108,13 +97,7 @@ pub struct Client {
 impl Client {
     /// Loads the kubeconfig. Nothing is sent yet.
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
-        let mut config = match (&connection.kubeconfig, &connection.context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            // Its message already holds its causes.
-            (None, None) => Config::infer().await.map_err(|error| anyhow::anyhow!("{error}"))?,
-        };
+        let mut config = connection.config().await?;
         // kube would repeat an eviction that a PodDisruptionBudget refuses for minutes.
         config.default_retry = false;
         let agent = header::HeaderValue::from_static(concat!("tenon/", env!("CARGO_PKG_VERSION")));

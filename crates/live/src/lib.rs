@@ -7,6 +7,7 @@ mod actions;
 mod buffers;
 mod client;
 mod conditions;
+mod connection;
 mod crds;
 mod decode;
 mod driver;
@@ -35,7 +36,8 @@ mod watch;
 mod webhook;
 
 pub use actions::{PLACEHOLDER_CLASS, lift_gate, readopt};
-pub use client::{ApiError, Client, Connection, Patch, unless_absent, unless_present};
+pub use client::{ApiError, Client, Patch, unless_absent, unless_present};
+pub use connection::Connection;
 pub use crds::Definitions;
 pub use election::DEFAULT_LEASE;
 pub use leadership::Leadership;

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
-use crate::client::{ApiError, Client, Connection, with_query};
+use crate::client::{ApiError, Client, with_query};
+use crate::connection::Connection;
 use crate::paths;
 
 const PAGE_SIZE: u32 = 500;

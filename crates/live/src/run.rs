@@ -10,7 +10,7 @@ use tenon_control::Config;
 use tenon_model::{Key, Name};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::client::Connection;
+use crate::connection::Connection;
 use crate::election::IDENTITY_PREFIX;
 use crate::health;
 use crate::provider::Cloud;

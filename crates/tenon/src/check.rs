@@ -11,13 +11,13 @@ use tenon_lint::{Finding, Market, Report, Rule, Schemas, Severity};
 use tenon_live::Definitions;
 
 use crate::terminal::{self, Escaped};
-use crate::{Exit, Output, cluster, source};
+use crate::{Exit, Output, cluster, files, source};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_group("files", |files| files.conflicts_with("cluster")))]
 pub struct Args {
-    /// JSON or YAML files, folders of them, or - for standard input [default: the live cluster, read-only]
-    #[arg(value_name = "FILE|DIR|-", conflicts_with = "cluster")]
-    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    files: files::Args,
     /// The form of the findings
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Output,
@@ -38,8 +38,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let catalog = args.instance_types.as_deref().map(source::read_catalog).transpose()?;
     let market = catalog.map_or(Market::Ec2, |catalog| Market::Given(Box::new(catalog)));
-    let is_live = args.inputs.is_empty();
-    let files = if is_live { vec![live_objects(args.cluster)?] } else { load(&args.inputs)? };
+    let is_live = args.files.is_empty();
+    let files = if is_live { vec![live_objects(args.cluster)?] } else { load(&args.files)? };
 
     let Report { objects, mut findings } = tenon_lint::check(&files, &schemas()?, &market);
     findings.retain(|finding| !args.ignore.iter().any(|name| name == finding.rule.name()));
@@ -62,8 +62,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if errors > 0 || (args.strict && warnings > 0) { Err(Exit(1).into()) } else { Ok(written?) }
 }
 
-pub fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<File>> {
-    let files = paths.iter().map(|path| File::load(path)).collect::<Result<Vec<_>, _>>()?;
+pub fn load(given: &files::Args) -> anyhow::Result<Vec<File>> {
+    let files = given.paths().map(File::load).collect::<Result<Vec<_>, _>>()?;
     Ok(files.into_iter().flatten().collect())
 }
 

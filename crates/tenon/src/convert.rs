@@ -1,7 +1,6 @@
 //! `tenon convert`: manifests of Karpenter's older APIs, as v1.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde_json::json;
@@ -9,13 +8,14 @@ use tenon_api::convert::Identity;
 use tenon_lint::{Finding, Manifest, Rewritten};
 
 use crate::terminal::{self, Escaped};
-use crate::{BAD_INPUT, Exit, check};
+use crate::{BAD_INPUT, Exit, check, files};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_group("files", |files| files.required(true)))]
+#[command(mut_arg("inputs", |arg| arg.help("JSON or YAML files, folders of them, or - for standard input")))]
 pub struct Args {
-    /// JSON or YAML files, folders of them, or - for standard input
-    #[arg(value_name = "FILE|DIR|-", required = true)]
-    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    files: files::Args,
     /// The form of the manifests
     #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
     output: Output,
@@ -38,7 +38,7 @@ enum Output {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let identity = args.role.map(Identity::Role).or(args.instance_profile.map(Identity::InstanceProfile));
-    let files = check::load(&args.inputs)?;
+    let files = check::load(&args.files)?;
     let Rewritten { manifests, errors, warnings, is_whole } =
         tenon_lint::rewrite(&files, &check::schemas()?, &identity.unwrap_or(Identity::Unknown));
     if !(errors.is_empty() || (args.force && is_whole)) {

@@ -1,9 +1,11 @@
 //! `tenon explain`: why a node, pod or pool is as it is.
 
+use std::path::Path;
 use std::{io, mem};
 
 use clap::ValueEnum;
 use jiff::tz::TimeZone;
+use tenon_api::InputError;
 use tenon_explain::{NotFound, Study};
 use tenon_report::explanation::{self, Explanation};
 
@@ -11,7 +13,7 @@ use crate::{Output, question};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What to explain
+    /// What to explain. KIND/NAME in one word will do too
     #[arg(ignore_case = true)]
     kind: Kind,
     /// Its name. A node's may be its NodeClaim's, and a pod's may be NAMESPACE/NAME
@@ -37,6 +39,9 @@ enum Kind {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    if args.question.source.files.is_empty() && is_manifest(Path::new(&args.name)) {
+        return Err(InputError::in_file(&args.name, "is a file; the name comes first: explain KIND NAME FILE").into());
+    }
     let (case, notes) = args.question.case(args.question.source.finish(args.question.read()?)?);
     let (now, status) = (case.request.now, args.question.status("Planning"));
     let study = Study::new(case).with_notes(notes);
@@ -49,6 +54,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // The process is about to end, which frees a large cluster much faster.
     mem::forget(study);
     Ok(())
+}
+
+fn is_manifest(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ["json", "yaml", "yml"].iter().any(|known| ending == *known))
+        && path.is_file()
 }
 
 impl Args {

@@ -9,6 +9,8 @@ mod completions;
 mod convert;
 mod crds;
 mod explain;
+mod files;
+mod invocation;
 #[cfg(test)]
 mod manual;
 mod pause;
@@ -22,11 +24,10 @@ mod snapshot;
 mod source;
 mod terminal;
 
-use std::path::Path;
 use std::process::ExitCode;
-use std::{env, fmt, io};
+use std::{fmt, io};
 
-use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 // A large plan makes millions of small allocations.
 #[global_allocator]
@@ -95,7 +96,7 @@ impl fmt::Display for Exit {
 impl std::error::Error for Exit {}
 
 fn main() -> ExitCode {
-    let outcome = match parse().command {
+    let outcome = match invocation::parse().command {
         Command::Plan(args) => plan::run(*args),
         Command::Simulate(args) => simulate::run(*args),
         Command::Snapshot(args) => snapshot::run(args),
@@ -120,22 +121,6 @@ fn main() -> ExitCode {
             if is_bad_input(&error) { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
         }
     }
-}
-
-/// kubectl runs a program called `kubectl-tenon` for `kubectl tenon`, and the help should say the latter.
-fn parse() -> Cli {
-    let mut args = env::args_os();
-    let is_plugin = |program: &_| Path::new(program).file_stem().is_some_and(|name| name == "kubectl-tenon");
-    let program = args.next().map(|program| if is_plugin(&program) { "kubectl tenon".into() } else { program });
-    let command = Cli::command().mut_subcommands(|command| command.mut_args(without_empty_variable));
-    Cli::from_arg_matches(&command.get_matches_from(program.into_iter().chain(args)))
-        .unwrap_or_else(|error| error.exit())
-}
-
-/// Charts render a setting that is not given as an empty variable.
-fn without_empty_variable(flag: Arg) -> Arg {
-    let is_empty = flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
-    if is_empty { flag.env(None) } else { flag }
 }
 
 /// Whether the reader of the output, such as `head`, has seen enough. A broken connection comes wrapped in its context.

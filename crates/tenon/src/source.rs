@@ -8,15 +8,15 @@ use tenon_api::{Input, InputError, Loaded};
 use tenon_catalog::{CatalogFile, ec2};
 use tenon_model::{Catalog, Cluster, Name};
 
-use crate::{cluster, terminal};
+use crate::{cluster, files, terminal};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "source")]
 #[command(next_help_heading = "Input")]
+#[command(mut_group("files", |files| files.conflicts_with("cluster")))]
 pub struct Args {
-    /// JSON or YAML files, folders of them, or - for standard input [default: the live cluster, read-only]
-    #[arg(value_name = "FILE|DIR|-", conflicts_with = "cluster")]
-    pub inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub files: files::Args,
     /// Instance types and prices, from `tenon catalog` or in the kwok provider's format [default: the embedded EC2 catalog]
     #[arg(long, value_name = "FILE")]
     instance_types: Option<PathBuf>,
@@ -46,12 +46,12 @@ impl Args {
     /// Reads the files or, without any, the live cluster.
     pub fn read(&self, threads: NonZeroUsize) -> anyhow::Result<Input> {
         let mut input = Input::new(threads);
-        if self.inputs.is_empty() {
+        if self.files.is_empty() {
             let source = Name::from("the cluster");
             cluster::list(self.cluster.clone(), |resource, json| Ok(input.add_object(&source, resource, json)?))
                 .context("no file was given, and the live cluster cannot be read")?;
         }
-        self.inputs.iter().try_for_each(|path| input.add_path(path))?;
+        self.files.paths().try_for_each(|path| input.add_path(path))?;
         Ok(input)
     }
 

@@ -65,7 +65,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    let is_built_in = args.source.inputs.is_empty() && !args.source.cluster.is_given();
+    let is_built_in = args.source.files.is_empty() && !args.source.cluster.is_given();
     let mut input = if is_built_in { day::input()? } else { args.source.read(threads)? };
     let cron_jobs = input.cron_jobs();
     let Subject { cluster, catalog, mut notes } = args.source.finish(input)?;

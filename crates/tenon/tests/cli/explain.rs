@@ -73,3 +73,15 @@ fn an_unknown_name_is_bad_input_and_gets_a_suggestion() {
     assert_fails(&["explain", "po", "web-7d4b9-k2x8p", "-n", "other", EXAMPLE], "", 2, "no pod other/web-7d4b9-k2x8p");
     assert_fails(&["explain", "node", "n"], "", 1, "no file was given");
 }
+
+#[test]
+fn a_file_in_place_of_the_name_is_pointed_out() {
+    assert_fails(&["explain", "node", EXAMPLE], "", 2, "cluster.yaml: is a file; the name comes first");
+}
+
+#[test]
+fn a_node_will_hold_the_daemons_that_it_lacks_now() {
+    let node = &explain("node", "ip-10-0-2-90", "")["node"];
+    let millicores = |when: &str| (node[when]["cpu"].as_f64().unwrap() * 3920.0).round();
+    assert_eq!(["before", "after"].map(millicores), [3000.0, 3000.0 + 750.0 + 100.0]);
+}

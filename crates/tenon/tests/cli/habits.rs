@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::{DEPLOYMENT, EXAMPLE, NOW, command, example, run, tenon};
+use crate::{DEPLOYMENT, EXAMPLE, NOW, assert_fails, command, example, run, tenon};
 
 const TENON: &str = env!("CARGO_BIN_EXE_tenon");
 
@@ -116,4 +116,47 @@ fn names_labels_and_annotations_stay_text_in_every_output() {
 fn a_variable_stands_for_its_flag_unless_it_is_empty() {
     let status = |value| run(command(&["plan", EXAMPLE, "-o", "json"]).env("MIN_VALUES_POLICY", value), "").status;
     assert_eq!(["", "BestEffort", "Sloppy"].map(status), [Some(0), Some(0), Some(2)]);
+}
+
+#[test]
+fn the_spellings_of_kubectl_mean_the_same() {
+    let answer = |call: &str| {
+        let words = call.split(' ').map(|word| if word == "FILE" { EXAMPLE } else { word });
+        let outcome = tenon(&Vec::from_iter(words), DEPLOYMENT);
+        assert_eq!(outcome.status, Some(0), "{call}: {}", outcome.stderr);
+        (outcome.stdout, outcome.stderr)
+    };
+    for (theirs, ours) in [
+        ("version", "--version"),
+        ("plan -f FILE --filename - --replans 0", "plan FILE - --replans 0"),
+        ("simulate -q --for 1m -f FILE", "simulate -q --for 1m FILE"),
+        ("check -f - FILE", "check - FILE"),
+        ("convert -f FILE", "convert FILE"),
+        ("explain node/ip-10-0-2-90 FILE", "explain node ip-10-0-2-90 FILE"),
+        ("explain nodepool.karpenter.sh/general -f FILE", "explain nodepool general FILE"),
+        ("explain -n shop pod/web-7d4b9-k2x8p FILE", "explain pod shop/web-7d4b9-k2x8p FILE"),
+    ] {
+        assert_eq!(answer(theirs), answer(ours), "{theirs}");
+    }
+    assert_fails(&["explain", "service/web", EXAMPLE], "", 2, "invalid value 'service'");
+    assert_fails(&["convert"], "", 2, "required");
+    for subcommand in ["plan", "simulate", "check"] {
+        assert_fails(&[subcommand, "-f", EXAMPLE, "--context", "prod"], "", 2, "cannot be used with");
+    }
+}
+
+#[test]
+fn a_kubeconfig_that_leads_nowhere_is_named_in_plain_words() {
+    let folder = TempDir::new().unwrap();
+    let empty = folder.path().join("config");
+    fs::write(&empty, "{apiVersion: v1, kind: Config}").unwrap();
+    let empty = empty.to_str().unwrap();
+    let calls: [(&[&str], &str); 5] = [
+        (&["plan"], "cannot be read: there is no kubeconfig at /nonexistent\n"),
+        (&["check", "--context", "prod"], "cannot be read: there is no kubeconfig at /nonexistent\n"),
+        (&["snapshot", "--kubeconfig", "/absent"], "there is no kubeconfig at /absent\n"),
+        (&["plan", "--kubeconfig", empty], "the kubeconfig has no current context; pass --context\n"),
+        (&["pause", "--kubeconfig", empty, "--context", "prod"], "the kubeconfig has no context \"prod\"\n"),
+    ];
+    calls.into_iter().for_each(|(call, message)| assert_fails(call, "", 1, message));
 }
