@@ -180,10 +180,10 @@ impl Input {
         });
         outcome.map_err(|error| documents::syntax_error(&json).map_or(error, in_file))?;
         match first_kindless {
-            None => {}
-            Some(_) if foreign == count && chosen == Chosen::WithFolder => {
+            _ if foreign == count && count > 0 && (chosen == Chosen::WithFolder || first_kindless.is_none()) => {
                 self.found.warnings.push(format!("{source}: holds no Kubernetes object; it is ignored"));
             }
+            None => {}
             Some(position) => {
                 let fault = Fault::new("kind", "missing; expected Kubernetes objects, as from kubectl get -o json");
                 return Err(InputError::in_object(format_args!("object {position}"), fault).of_file(source));

@@ -95,6 +95,13 @@ fn the_later_of_two_objects_wins_with_a_warning() {
 }
 
 #[test]
+fn a_timeline_given_as_manifests_is_not_passed_over_in_silence() {
+    let mut input = Input::default();
+    input.add_text("day.yaml", "[{kind: rollout, at: 1h}]").unwrap();
+    assert_eq!(input.finish().unwrap().warnings, ["day.yaml: holds no Kubernetes object; it is ignored"]);
+}
+
+#[test]
 fn a_folder_is_read_in_path_order_without_what_is_no_manifest() {
     let folder = tempfile::tempdir().unwrap();
     let files = [
