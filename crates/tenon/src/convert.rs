@@ -11,8 +11,9 @@ use crate::terminal::{self, Escaped};
 use crate::{BAD_INPUT, Exit, check, files};
 
 #[derive(Debug, clap::Args)]
-#[command(mut_group("files", |files| files.required(true)))]
-#[command(mut_arg("inputs", |arg| arg.help("JSON or YAML files, folders of them, or - for standard input")))]
+#[command(mut_arg("inputs", |arg| {
+    arg.required_unless_present("filename").help("JSON or YAML files, folders of them, or - for standard input")
+}))]
 pub struct Args {
     #[command(flatten)]
     files: files::Args,

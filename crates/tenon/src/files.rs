@@ -8,7 +8,7 @@ pub struct Args {
     /// JSON or YAML files, folders of them, or - for standard input [default: the live cluster, read-only]
     #[arg(value_name = "FILE|DIR|-")]
     inputs: Vec<PathBuf>,
-    /// The same, as kubectl takes them. These are read first
+    /// An input, as kubectl takes it; read before those without this flag
     #[arg(long, short, value_name = "FILE|DIR|-")]
     filename: Vec<PathBuf>,
 }
