@@ -21,6 +21,7 @@ use crate::stabilization::Demands;
 use crate::steering::Webhook;
 use crate::steps::Steps;
 use crate::surges::Surges;
+use crate::suspension::Suspension;
 use crate::{Action, Aim, Config, Event, Fact, Notice, Outcome, Ticket};
 
 /// The control loop.
@@ -53,6 +54,8 @@ pub struct Controller {
     pub(crate) spares: BTreeSet<Name>,
     pub(crate) pools: Pools,
     pub(crate) collection: Collection,
+    pub(crate) suspension: Suspension,
+    /// Whether the suspension has a cause.
     pub(crate) is_paused: bool,
     /// Whether its picture of the cluster may be out of date.
     pub(crate) is_blind: bool,
@@ -85,6 +88,7 @@ impl Controller {
             spares: BTreeSet::new(),
             pools: Pools::default(),
             collection: Collection::default(),
+            suspension: Suspension::default(),
             is_paused: false,
             is_blind: false,
             synced: false,
@@ -115,6 +119,7 @@ impl Controller {
             Event::Drifted(claim, drift) => self.observe_provider_drift(&claim, drift),
             Event::OutOfStock(offerings) => self.run_out_of(offerings),
             Event::Paused(is_paused) => self.set_paused(is_paused),
+            Event::Rival(has_rival) => self.set_rival(has_rival),
             Event::Stale(is_stale) => self.set_blind(is_stale),
             Event::Finished(ticket, outcome) => self.finish(ticket, outcome),
         }

@@ -24,7 +24,7 @@ impl Controller {
     /// The annotations and the `Drifted` condition that a launched claim lacks.
     pub(crate) fn judge_drift(&mut self, claim: &Claim) -> ClaimEdit {
         let mut edit = ClaimEdit::default();
-        let Some(pool) = self.pool_of(claim).cloned() else { return edit };
+        let Some(pool) = self.pool_of(claim).filter(|_| !self.suspension.has_rival()).cloned() else { return edit };
         let (fresh, known) = (pool.fresh_stamp(), claim.conditions.get("Drifted"));
         if !Stamp::of(&claim.annotations).is_some_and(|stamp| stamp.is_own()) {
             // The condition follows in the next write, by the new stamp.

@@ -54,6 +54,8 @@ pub(crate) struct Memo {
     pub census: Census,
     /// Pods are steered to it, so it needs the label.
     pub is_target: bool,
+    /// Its node's disruption taint is this process's, and not another autoscaler's.
+    owns_taint: bool,
     pub pod_event: Option<Timestamp>,
     pub termination: Option<crate::termination::Progress>,
 }
@@ -243,8 +245,12 @@ impl Controller {
             edit.labels.insert(keys::STEERING_TARGET, value);
         }
         let drained = self.steps.drains(id) || self.is_leaving(id);
+        let is_tainted = node.taints.iter().any(|taint| taint.is_same(&Taint::disrupted()));
+        let memo = self.machines.memo(id);
+        memo.owns_taint = drained || (memo.owns_taint && is_tainted);
+        let is_rivals = is_tainted && !memo.owns_taint && self.suspension.has_rival();
         let wanted = [
-            (Taint::disrupted(), drained),
+            (Taint::disrupted(), drained || is_rivals),
             (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), !drained && self.steps.has_source(id)),
             (Taint::new(keys::PINNED, Effect::PreferNoSchedule), !drained && self.consolidation.is_pinned(id)),
             (awaiting_taint(id), self.provisioning.holds(id)),

@@ -85,7 +85,7 @@ impl Controller {
                 || Stamp::of(&claim.annotations).is_some_and(|stamp| stamp.is_own())
         };
         let stamp = Some(pool.fresh_stamp()).filter(|fresh| pool.stamp.as_ref() != Some(fresh));
-        let stamp = stamp.filter(|_| self.claims_of(&pool.name).all(is_stamped));
+        let stamp = stamp.filter(|_| !self.suspension.has_rival() && self.claims_of(&pool.name).all(is_stamped));
         let edit = PoolEdit { annotations: stamp.map(|stamp| stamp.annotations()).unwrap_or_default(), status };
         let memo = self.pools.memos.entry(pool.name.clone()).or_default();
         if edit == PoolEdit::default() {

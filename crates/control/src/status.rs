@@ -34,7 +34,9 @@ impl Controller {
         let is_quiet = is_initialized && self.is_quiet(claim, quiet_since);
         edit.conditions.extend(self.flag(claim, "Consolidatable", is_quiet.then_some("Consolidatable")));
         let reason = self.steps.reason_for(&claim.name).map(|reason| reason.as_str());
-        edit.conditions.extend(self.flag(claim, "DisruptionReason", reason));
+        if !self.suspension.has_rival() {
+            edit.conditions.extend(self.flag(claim, "DisruptionReason", reason));
+        }
         edit
     }
 
