@@ -102,6 +102,8 @@ pub enum Action {
 pub struct NodeEdit {
     /// Labels to set.
     pub labels: Labels,
+    /// Labels to remove, by key.
+    pub remove_labels: Vec<Name>,
     /// Annotations to set.
     pub annotations: Labels,
     /// Taints to add, unless one of the same key and effect is there.

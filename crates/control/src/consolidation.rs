@@ -35,6 +35,8 @@ pub(crate) struct Consolidation {
     waits_for_pdbs: bool,
     /// The machines that would go if their pods could.
     pinned: BTreeSet<Name>,
+    /// Those of them that take no new pod.
+    closed: BTreeSet<Name>,
     /// When something that held a node in the last plan ends.
     revisit: Option<Timestamp>,
     planning: Option<Asked>,
@@ -63,6 +65,10 @@ impl Consolidation {
 
     pub fn is_pinned(&self, machine: &Name) -> bool {
         self.pinned.contains(machine)
+    }
+
+    pub fn is_closed(&self, machine: &Name) -> bool {
+        self.closed.contains(machine)
     }
 
     pub fn observe_change(&mut self, is_notable: bool) {
@@ -292,7 +298,7 @@ impl Controller {
     }
 
     /// A pod that no plan had foreseen came to the machine, or left it.
-    pub(crate) fn observe_newcomer(&mut self, machine: &Name, came: bool) {
+    pub(crate) fn observe_newcomer(&mut self, machine: &Name, _pod: &tenon_model::Pod, came: bool) {
         let own = &mut self.consolidation;
         own.observe_change(!came && own.is_pinned(machine));
         own.pods_gained += if came { 1 } else { -1 };

@@ -16,6 +16,7 @@ use crate::placeholders::Placeholders;
 use crate::pools::Pools;
 use crate::protections::Protections;
 use crate::provisioning::Provisioning;
+use crate::siblings::Siblings;
 use crate::slots::Slots;
 use crate::stabilization::Demands;
 use crate::steering::Webhook;
@@ -50,6 +51,7 @@ pub struct Controller {
     pub(crate) placeholders: Placeholders,
     pub(crate) protections: Protections,
     pub(crate) surges: Surges,
+    pub(crate) siblings: Siblings,
     /// Machines launched for a step that no longer needs them.
     pub(crate) spares: BTreeSet<Name>,
     pub(crate) pools: Pools,
@@ -85,6 +87,7 @@ impl Controller {
             placeholders: Placeholders::default(),
             protections: Protections::default(),
             surges: Surges::default(),
+            siblings: Siblings::default(),
             spares: BTreeSet::new(),
             pools: Pools::default(),
             collection: Collection::default(),
@@ -105,7 +108,7 @@ impl Controller {
             Event::Removed(kind, key) => self.observe_removal(kind, &key),
             Event::Catalog(catalog) => self.observe_catalog(catalog),
             Event::Interrupted(provider_id) => self.observe_interruption(&provider_id),
-            Event::Restored(pool, state) if !self.synced => drop(self.paces.insert(pool, Pace::restored(state))),
+            Event::Restored(pool, state) if !self.synced => self.restore(pool, state),
             Event::Synced if !self.synced => {
                 self.synced = true;
                 self.observe_new_terms();

@@ -51,6 +51,7 @@ mod reports;
 mod resumption;
 mod revalidation;
 mod room;
+mod siblings;
 mod slots;
 mod stabilization;
 mod state;

@@ -253,6 +253,7 @@ impl Controller {
             (Taint::disrupted(), drained || is_rivals),
             (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), !drained && self.steps.has_source(id)),
             (Taint::new(keys::PINNED, Effect::PreferNoSchedule), !drained && self.consolidation.is_pinned(id)),
+            (Taint::new(keys::PINNED, Effect::NoSchedule), !drained && self.consolidation.is_closed(id)),
             (awaiting_taint(id), self.provisioning.holds(id)),
         ];
         for (taint, wanted) in wanted.into_iter().filter(|_| managed) {
@@ -262,6 +263,7 @@ impl Controller {
                 _ => {}
             }
         }
+        crate::termination::mark_for_load_balancers(node, managed && drained, &mut edit);
         edit
     }
 

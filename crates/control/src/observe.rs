@@ -181,6 +181,7 @@ impl Controller {
         self.track_pending(&pod.key, new);
         self.track_gate(&pod.key, new);
         self.protections.observe(&pod.key, old, new);
+        self.siblings.observe(old, new, self.now);
         if new.is_some_and(|pod| pod.is_stranded_daemon()) && !old.is_some_and(|pod| pod.is_stranded_daemon()) {
             (self.consolidation.stale, self.pools.is_dirty) = (true, true);
         }
@@ -196,7 +197,7 @@ impl Controller {
             self.record_pod_event(&id);
             self.refill_buffers();
             if !was_ours {
-                self.observe_newcomer(&id, home(new).is_some());
+                self.observe_newcomer(&id, pod, home(new).is_some());
             }
         }
         // A pod that is resized in place leaves in its old size, and comes in its new one.

@@ -224,6 +224,9 @@ impl Controller {
         let bookings =
             pending.filter_map(|planned| Some((self.cluster.pod(&planned.pod)?.clone(), destination(&planned.to))));
         let bookings: Vec<_> = bookings.filter(|(_, to)| self.is_alive(to)).collect();
+        let evacuees = moves.iter().filter(|planned| planned.from.is_some());
+        let evacuees: Vec<_> = evacuees.map(|planned| (planned.pod.clone(), destination(&planned.to))).collect();
+        self.plan_evacuation(evacuees);
         self.note_provisioning(&claims.values().collect(), &bookings);
         for (pod, to) in &bookings {
             self.out.info("Nominated", Some((Kind::Pod, pod.key.clone())), format!("it should be scheduled on {to}"));

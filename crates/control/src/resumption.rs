@@ -10,6 +10,10 @@ use crate::state::{StepRecord, pod_key};
 use crate::steps::{Phase, Step};
 
 impl Controller {
+    pub(crate) fn restore(&mut self, pool: Name, state: crate::NodePoolState) {
+        self.paces.insert(pool, crate::pace::Pace::restored(state));
+    }
+
     /// Takes up the steps that an earlier run recorded. Each is checked again before it touches a pod.
     pub(crate) fn resume_steps(&mut self) {
         for (pool, records) in

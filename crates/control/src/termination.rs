@@ -10,6 +10,8 @@ use crate::outbox::{Errand, about, back_off};
 use crate::{Action, ClaimEdit, Controller, NodeEdit, Outcome, Target};
 
 const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Karpenter's value of that label. Any other is not a drain's.
+const EXCLUDED_BY: &str = "karpenter";
 /// Lets pods that were bound just before the taint show up.
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// A pod this far past its deletion time has no kubelet left to stop it.
@@ -29,6 +31,8 @@ pub(crate) struct Progress {
     evictions: BTreeMap<Key, (u32, Timestamp)>,
     /// The UIDs of the pods that were deleted for the deadline.
     deleted: BTreeSet<Name>,
+    /// Where the latest plan has room for each pod.
+    destinations: BTreeMap<Key, Name>,
     instance_gone: bool,
 }
 
@@ -49,11 +53,7 @@ impl Controller {
         }
         let instance_gone = self.progress(id).instance_gone;
         if let Some(node) = node.filter(|_| !claim.is_some_and(|claim| claim.is("InstanceTerminating"))) {
-            let mut edit = self.marks(id, node, true);
-            if node.labels.get(EXCLUDE_FROM_LOAD_BALANCERS).is_none() {
-                edit.labels.insert(EXCLUDE_FROM_LOAD_BALANCERS, "karpenter");
-            }
-            if let Some(action) = edit_node(node, edit) {
+            if let Some(action) = edit_node(node, self.marks(id, node, true)) {
                 return Some(action);
             }
             // Without the finalizer, deleting the Node would take its pods with it.
@@ -201,10 +201,38 @@ impl Controller {
         }
     }
 
+    /// A plan has found these machines for pods of nodes that are being deleted.
+    pub(crate) fn plan_evacuation(&mut self, moves: Vec<(Key, Name)>) {
+        for (pod, to) in moves {
+            let source = self.cluster.pod(&pod).and_then(|pod| pod.node.as_ref()).map(|node| self.id_of(node));
+            let Some(source) = source else { continue };
+            if let Some(progress) = &mut self.machines.memo(&source).termination {
+                progress.destinations.insert(pod, to);
+            }
+            self.machines.touch(&source);
+        }
+    }
+
     fn progress(&mut self, id: &Name) -> &mut Progress {
-        let fresh =
-            Progress { since: self.now, evictions: BTreeMap::new(), deleted: BTreeSet::new(), instance_gone: false };
+        let fresh = Progress {
+            since: self.now,
+            evictions: BTreeMap::new(),
+            deleted: BTreeSet::new(),
+            destinations: BTreeMap::new(),
+            instance_gone: false,
+        };
         self.machines.memo(id).termination.get_or_insert(fresh)
+    }
+}
+
+/// Takes a node out of load balancers along with the drain's taint, and puts it back when that is lifted.
+pub(crate) fn mark_for_load_balancers(node: &Node, is_drained: bool, edit: &mut NodeEdit) {
+    if is_drained && node.labels.get(EXCLUDE_FROM_LOAD_BALANCERS).is_none() {
+        edit.labels.insert(EXCLUDE_FROM_LOAD_BALANCERS, EXCLUDED_BY);
+    } else if edit.remove_taints.contains(&Taint::disrupted())
+        && node.labels.has(EXCLUDE_FROM_LOAD_BALANCERS, EXCLUDED_BY)
+    {
+        edit.remove_labels.push(EXCLUDE_FROM_LOAD_BALANCERS.into());
     }
 }
 

@@ -14,6 +14,8 @@ pub type Interceptor = Box<dyn FnMut(Timestamp, &Cluster, &Action) -> Option<Out
 pub struct Faults {
     /// Pods start, but never become ready.
     pub pods_stay_unready: bool,
+    /// A ResourceQuota lets no workload have more pods than replicas, stopping and released ones included.
+    pub quotas_are_full: bool,
     /// No agent removes a new node's startup taints.
     pub startup_taints_stay: bool,
     /// The API server cannot call the webhook.

@@ -9,6 +9,9 @@ use crate::encode;
 pub(super) fn node(node: &Value, edit: &NodeEdit) -> Option<Value> {
     let mut patch = Changes::to(node);
     patch.set_entries("labels", &edit.labels);
+    for key in edit.remove_labels.iter().filter(|key| node["metadata"]["labels"][&***key].is_string()) {
+        patch.patch["metadata"]["labels"][&**key] = Value::Null;
+    }
     patch.set_entries("annotations", &edit.annotations);
     patch.set_finalizer(edit.finalizer);
     if let Some(owner) = &edit.owner {

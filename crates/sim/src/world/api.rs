@@ -57,11 +57,11 @@ impl World {
                 Outcome::Occupants(self.cluster.pods_on(&node).map(|pod| pod.uid.clone()).collect())
             }
             Action::EditPool(target, edit) => self.edit_pool(&target.key.name, *edit),
-            Action::DeletePod(target, _) => self.with_pod(&target, |world, pod| {
+            Action::DeletePod(target, grace) => self.with_pod(&target, |world, pod| {
                 if pod.is_active() {
                     world.note_departure(pod, Record::Evicted);
-                    world.delete_pod(pod);
                 }
+                world.delete_pod_within(pod, grace);
                 Outcome::Done
             }),
             Action::SaveState(pool, state) => self.save_state(&pool.name, &state),
@@ -158,6 +158,7 @@ fn edit_claim(claim: &mut Claim, edit: ClaimEdit) {
 
 fn edit_node(node: &mut Node, edit: NodeEdit) {
     node.labels.merge(&edit.labels);
+    edit.remove_labels.iter().for_each(|key| node.labels.remove(key));
     node.do_not_disrupt |= edit.annotations.has(keys::DO_NOT_DISRUPT, "true");
     set_finalizer(&mut node.finalizers, edit.finalizer);
     node.taints.retain(|taint| !edit.remove_taints.iter().any(|removed| removed.is_same(taint)));

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use tenon_control::Target;
-use tenon_model::{Key, Kind, Name, Node, Object, Phase, Pod, Taint, keys};
+use tenon_model::{Key, Kind, Name, Node, Object, Phase, Pod, SignedDuration, Taint, Timestamp, keys};
 
 use super::World;
 use super::agenda::Task;
 use super::store::{global, target};
+
+/// The default of `terminationGracePeriodSeconds`.
+const USUAL_GRACE: SignedDuration = SignedDuration::from_secs(30);
 
 impl World {
     /// Makes the node ready, and lets its agents lift their taints.
@@ -58,12 +61,22 @@ impl World {
         }
     }
 
-    /// Begins a graceful deletion. A pod without a node has nothing to stop.
+    /// Begins a graceful deletion. A pod that states no grace period gets as long as it needs.
     pub(super) fn delete_pod(&mut self, pod: &Pod) {
-        let now = Some(self.now);
-        match pod.node {
-            Some(_) => self.change_pod(pod, |pod| pod.deleted_at = now),
-            None => self.erase(Kind::Pod, &pod.key),
+        let grace = pod.termination_grace.unwrap_or(USUAL_GRACE.max(self.options.delays.pod_stop));
+        self.delete_pod_within(pod, grace);
+    }
+
+    /// A second deletion can only shorten the grace period. A pod without a node has nothing to stop.
+    pub(super) fn delete_pod_within(&mut self, pod: &Pod, grace: SignedDuration) {
+        let end = self.now.checked_add(grace.max(SignedDuration::ZERO)).unwrap_or(Timestamp::MAX);
+        if pod.node.is_none() {
+            self.erase(Kind::Pod, &pod.key);
+        } else if pod.deleted_at.is_none_or(|known| end < known) {
+            self.change_pod(pod, |pod| pod.deleted_at = Some(end));
+            if grace < self.options.delays.pod_stop {
+                self.after(self.now.duration_until(end), Task::RemovePod(target(pod)));
+            }
         }
     }
 
