@@ -35,7 +35,7 @@ const CONTAINER: &str = "name restartPolicy resources { requests limits }
 
 const POD_SPEC: &str = "nodeName schedulingGates resources overhead hostNetwork nodeSelector affinity tolerations
     topologySpreadConstraints priority priorityClassName schedulerName resourceClaims { name }
-    schedulingGroup workloadRef terminationGracePeriodSeconds
+    schedulingGroup workloadRef terminationGracePeriodSeconds restartPolicy preemptionPolicy
     volumes {
         name persistentVolumeClaim { claimName } ephemeral { }
         awsElasticBlockStore { volumeID readOnly } gcePersistentDisk { pdName readOnly }
@@ -50,10 +50,11 @@ const CLAIM_SPEC: &str = "nodeClassRef { group kind name } requirements { key op
 
 const VOLUME_SPEC: &str = "nodeAffinity csi { driver volumeHandle } awsElasticBlockStore { volumeID }
     gcePersistentDisk { pdName } azureDisk { diskURI } cinder { volumeID } vsphereVolume { volumePath }
-    portworxVolume { volumeID }";
+    portworxVolume { volumeID } storageClassName capacity { storage } claimRef { namespace name }";
 
 const POLICY_SPEC: &str = "nodePools mode evictionCost launchCost nodeCost payback minSaving stabilizationWindow
-    minNodeLifetime maxEvictionsPerMinute maxMovesPerReplicaPerDay startBeforeStop headroom { perNode }";
+    minNodeLifetime maxEvictionsPerMinute maxMovesPerReplicaPerDay startBeforeStop jobDriftTimeout spreadCost
+    headroom { perNode } workloads";
 
 const REQUIREMENTS: &str = "requirements { key operator values }";
 
@@ -97,6 +98,8 @@ pub(crate) fn unknown_spec_fields(kind: Kind, json: &str) -> impl Iterator<Item 
 fn list_for(kind: Kind) -> String {
     let pod_spec = format!("{POD_SPEC} containers {{ {CONTAINER} }} initContainers {{ {CONTAINER} }}");
     let annotations = ANNOTATIONS.join(" ");
+    let template =
+        format!("template {{ metadata {{ labels annotations {{ {annotations} }} }} spec {{ {pod_spec} }} }}");
     let own = match kind {
         Kind::Pod => format!(
             "spec {{ {pod_spec} }}
@@ -122,15 +125,22 @@ fn list_for(kind: Kind) -> String {
         Kind::NodeClass => format!("spec {{ nodeRegistrationDelay }} status {{ {CONDITIONS} }}"),
         Kind::Policy => format!("spec {{ {POLICY_SPEC} }} status {{ lastValidSpec }}"),
         Kind::Deployment => format!(
-            "spec {{
-                replicas selector strategy minReadySeconds
-                template {{ metadata {{ labels annotations {{ {annotations} }} }} spec {{ {pod_spec} }} }}
-            }}"
+            "spec {{ replicas selector strategy minReadySeconds {template} }}
+            status {{ replicas updatedReplicas }}"
         ),
-        Kind::Pdb => "spec { selector minAvailable maxUnavailable unhealthyPodEvictionPolicy }
-            status { disruptionsAllowed expectedPods observedGeneration }"
-            .into(),
-        Kind::VolumeClaim => "spec { volumeName storageClassName accessModes } status { phase }".into(),
+        Kind::StatefulSet => format!(
+            "spec {{ replicas selector updateStrategy {{ rollingUpdate {{ partition }} }} {template} }}
+            status {{ currentRevision updateRevision }}"
+        ),
+        Kind::Job => "spec { podFailurePolicy }".into(),
+        Kind::Pdb => format!(
+            "spec {{ selector minAvailable maxUnavailable unhealthyPodEvictionPolicy }}
+            status {{ disruptionsAllowed expectedPods observedGeneration {CONDITIONS} }}"
+        ),
+        Kind::VolumeClaim => {
+            "spec { volumeName storageClassName accessModes resources { requests { storage } } } status { phase }"
+                .into()
+        }
         Kind::PersistentVolume => format!("spec {{ {VOLUME_SPEC} }}"),
         Kind::StorageClass => "provisioner volumeBindingMode allowedTopologies".into(),
         Kind::CsiNode => "spec { drivers { name allocatable } }".into(),

@@ -24,12 +24,14 @@ pub struct Resource {
     pub watched: bool,
     /// Whether a plan is still of use to someone who may not list it.
     pub supplementary: bool,
+    /// Whether the control loop is safe without it, if it may not list it.
+    pub dispensable: bool,
     /// The earlier kind without whose objects this one is of no interest.
     pub needed_by: Option<Kind>,
 }
 
 /// Every kind that Tenon reads. Pods come last, so that a listing in this order misses no pod of a node that it saw.
-pub const RESOURCES: [Resource; 21] = [
+pub const RESOURCES: [Resource; 23] = [
     Resource::new(Kind::Pool, "NodePool", "karpenter.sh/v1", "nodepools").custom(),
     Resource::new(Kind::Claim, "NodeClaim", "karpenter.sh/v1", "nodeclaims").custom(),
     Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses").custom(),
@@ -46,6 +48,8 @@ pub const RESOURCES: [Resource; 21] = [
     Resource::new(Kind::Node, "Node", "v1", "nodes"),
     Resource::new(Kind::DaemonSet, "DaemonSet", "apps/v1", "daemonsets").in_namespaces(),
     Resource::new(Kind::Deployment, "Deployment", "apps/v1", "deployments").in_namespaces(),
+    Resource::new(Kind::StatefulSet, "StatefulSet", "apps/v1", "statefulsets").in_namespaces().dispensable(),
+    Resource::new(Kind::Job, "Job", "batch/v1", "jobs").in_namespaces().dispensable(),
     Resource::new(Kind::Pdb, "PodDisruptionBudget", "policy/v1", "poddisruptionbudgets").in_namespaces(),
     Resource::new(Kind::StorageClass, "StorageClass", "storage.k8s.io/v1", "storageclasses"),
     Resource::new(Kind::CsiNode, "CSINode", "storage.k8s.io/v1", "csinodes"),
@@ -76,12 +80,17 @@ impl Resource {
             optional: false,
             watched: true,
             supplementary: false,
+            dispensable: false,
             needed_by: None,
         }
     }
 
     const fn extra(kind: Kind, kind_name: &'static str, api_version: &'static str, plural: &'static str) -> Self {
         Self { supplementary: true, ..Self::new(kind, kind_name, api_version, plural).custom() }
+    }
+
+    const fn dispensable(self) -> Self {
+        Self { supplementary: true, dispensable: true, ..self }
     }
 
     const fn unwatched(self) -> Self {

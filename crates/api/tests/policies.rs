@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_api::{Input, Loaded, RESOURCES, StoredPolicy, redact, setting};
 use tenon_model::{
-    Amount, Cluster, Headroom, Kind, Margin, Mode, Money, NodePool, Object, Settings, SettingsPatch, SignedDuration,
+    Amount, Cluster, Headroom, Kind, LabelSelector, Margin, Mode, Money, NodePool, Object, Protection, Settings,
+    SettingsPatch, SignedDuration, WorkloadRule,
 };
 
 const THEN: &str = "2026-01-01T00:00:00Z";
@@ -56,11 +57,13 @@ fn every_setting_reads_the_same_bare_quoted_and_inline() {
         max_evictions_per_minute: Some(Amount::Pods(30)),
         max_moves_per_replica_per_day: Some(1),
         start_before_stop: Some(true),
+        job_drift_timeout: Some(SignedDuration::from_hours(6)),
+        spread_cost: Some(Money(20_000_000)),
         headroom: Some(Headroom(headroom.into())),
     };
     let quoted = "mode: Observe, evictionCost: '0.01', launchCost: '2', nodeCost: '.5', payback: 1.5h, minSaving: 7.5%,
         stabilizationWindow: '0', minNodeLifetime: 60s, maxEvictionsPerMinute: '30', maxMovesPerReplicaPerDay: '1',
-        startBeforeStop: 'true', headroom: {perNode: {cpu: '5%', memory: 2Gi}}";
+        startBeforeStop: 'true', jobDriftTimeout: 6h, spreadCost: '0.02', headroom: {perNode: {cpu: '5%', memory: 2Gi}}";
     assert_eq!(stated(quoted), expected);
     assert_eq!(stated(&quoted.replace('\'', "")), expected);
 
@@ -71,6 +74,22 @@ fn every_setting_reads_the_same_bare_quoted_and_inline() {
         "{row}"
     );
     assert_eq!(setting::inline(&row), Ok(expected));
+}
+
+#[test]
+fn a_rule_for_workloads_has_its_conditions_and_what_it_sets() {
+    let rules = "workloads: [{namespaces: [db], namespaceSelector: {matchLabels: {tier: 1}}, ownerKinds: [Rollout],
+        selector: {matchLabels: {app: pg}}, evictionCost: 2, protection: DoNotConsolidate}, {protection: SafeToEvict}]";
+    let first = WorkloadRule {
+        namespaces: vec!["db".into()],
+        namespace_selector: LabelSelector::exact([("tier", "1")]),
+        selector: LabelSelector::exact([("app", "pg")]),
+        owner_kinds: vec!["Rollout".into()],
+        eviction_cost: Some(Money::from_dollars(2.0)),
+        protection: Some(Protection::NotSafeToEvict),
+    };
+    let second = WorkloadRule { protection: Some(Protection::SafeToEvict), ..WorkloadRule::default() };
+    assert_eq!(load(&manifest(rules)).unwrap().cluster.policies["p"].workloads, [first, second]);
 }
 
 #[test]
@@ -91,6 +110,23 @@ fn a_fault_in_a_manifest_names_object_field_and_cause() {
         ("stabilizationWindow: 300", "stabilizationWindow: \"300\" is not a duration"),
         ("maxMovesPerReplicaPerDay: 0.5", "maxMovesPerReplicaPerDay: \"0.5\" is not a whole number"),
         ("startBeforeStop: maybe", "startBeforeStop: \"maybe\" is not true or false"),
+        ("jobDriftTimeout: 1d", "jobDriftTimeout: \"1d\" is not a duration"),
+        ("workloads: {protection: SafeToEvict}", "workloads: expected a list such as"),
+        ("workloads: [{namespaces: [db]}]", "workloads[0]: sets nothing"),
+        ("workloads: [{namespace: db, evictionCost: 1}]", "workloads[0].namespace: not one of namespaces, "),
+        (
+            "workloads: [{namespaces: [team-*]}]",
+            "workloads[0].namespaces[0]: \"team-*\" is not the name of a namespace",
+        ),
+        ("workloads: [{selector: {app: web}}]", "workloads[0].selector.app: not one of matchLabels, matchExpressions"),
+        (
+            "workloads: [{selector: {matchExpressions: [{key: a, operator: Is}]}}]",
+            "workloads[0].selector.matchExpressions[0].operator: \"Is\" is not one of In, ",
+        ),
+        ("workloads: [{ownerKinds: [jobs]}]", "workloads[0].ownerKinds[0]: \"jobs\" is spelled Job"),
+        ("workloads: [{ownerKinds: [DaemonSet]}]", "workloads[0].ownerKinds[0]: the pods of a DaemonSet go with"),
+        ("workloads: [{evictionCost: lots}]", "workloads[0].evictionCost: \"lots\" is not dollars"),
+        ("workloads: [{protection: true}]", "workloads[0].protection: \"true\" is not one of DoNotDisrupt, "),
         ("nodePools: [a, '']", "nodePools[1]: missing"),
         ("headroom: 5%", "headroom: expected an object such as {perNode: {cpu: 5%}}"),
         ("headroom: {perNode: 5%}", "headroom.perNode: expected an object"),
@@ -143,7 +179,8 @@ fn the_status_shows_pools_and_settings_and_is_due_only_when_it_changes() {
     let settings = json!({
         "mode": "Observe", "evictionCost": "0.2", "launchCost": "0", "nodeCost": "0", "payback": "24h",
         "minSaving": "5%", "stabilizationWindow": "5m", "minNodeLifetime": "10m", "maxEvictionsPerMinute": "10%",
-        "maxMovesPerReplicaPerDay": 3, "startBeforeStop": false, "headroom": {"perNode": {}},
+        "maxMovesPerReplicaPerDay": 3, "startBeforeStop": "unset", "jobDriftTimeout": "24h", "spreadCost": "0.01",
+        "headroom": {"perNode": {}},
     });
     assert_eq!(status["settings"], settings);
     assert_eq!(status["exceptions"], json!([{"nodePool": "b", "settings": {"payback": "1h"}}]));

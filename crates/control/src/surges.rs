@@ -94,7 +94,7 @@ impl Controller {
     /// Whether the pod's replacement is to start before the pod stops.
     pub(crate) fn starts_first(&self, pod: &Pod, pool: &Name) -> bool {
         !self.cluster.deployments.is_empty()
-            && self.settings(pool).start_before_stop
+            && self.settings(pool).start_before_stop == Some(true)
             && self.cluster.surging_deployment(pod).is_some()
     }
 

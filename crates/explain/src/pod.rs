@@ -102,7 +102,7 @@ impl Study {
             until: hold.as_ref().and_then(|hold| hold.until),
             message: waiting.map(|waiting| waiting.message.clone()).or(of_daemon).or(hold.map(|hold| hold.message)),
             destination: moved.and_then(|moved| self.summary(&moved.to)),
-            eviction_dollars: settings.cost_of_evicting(pod),
+            eviction_dollars: rules.eviction_cost(pod, &settings),
             disruption_budgets: pdbs.collect(),
             rules: kept.map_or_else(Vec::new, |kept| self.rules_holding(&kept.node, &kept.hold)),
             nearest_miss: pools.iter().filter_map(|fit| fit.nearest.clone()).min_by_key(NearMiss::distance),

@@ -99,7 +99,31 @@ definitions:
                       pattern: '^[0-9]+$'
                     startBeforeStop:
                       <<: *scalar
-                      description: If true, a Deployment's pod is evicted only once its replacement is ready. Default false.
+                      description: If true, a Deployment's pod is evicted only once its replacement is ready. Left out, that holds for its last ready pod.
+                    jobDriftTimeout:
+                      <<: *duration
+                      description: How long a drifted node waits for pods that run to completion. Default 24h.
+                    spreadCost:
+                      <<: *dollars
+                      description: Dollars per hour for gathering a workload on one node, or in one zone. Default 0.01.
+                    workloads:
+                      description: Eviction cost and protection for the pods that a rule selects. For each, the first rule that states it holds.
+                      type: array
+                      maxItems: 200
+                      items:
+                        type: object
+                        # A misspelt condition that was pruned would widen the rule. Kept, it makes the spec invalid.
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          namespaces: {<<: *names, description: Namespaces by name. All if empty.}
+                          namespaceSelector: {<<: *fields, description: A label selector for the pod's namespace.}
+                          selector: {<<: *fields, description: A label selector for the pod.}
+                          ownerKinds: {<<: *names, description: "Such as Deployment, StatefulSet, Job or CronJob; Pod for no owner. All if empty."}
+                          evictionCost: {<<: *dollars, description: Dollars per pod restarted. The pod's own annotation comes first.}
+                          protection:
+                            description: DoNotDisrupt holds consolidation and drift, DoNotConsolidate only the first. SafeToEvict frees Jobs, pods without an owner and those marked not safe to evict.
+                            type: string
+                            enum: [DoNotDisrupt, DoNotConsolidate, SafeToEvict]
                     headroom:
                       description: Room that is kept free. Default none.
                       type: object

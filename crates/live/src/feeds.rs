@@ -41,7 +41,7 @@ impl Feeder {
     pub(crate) async fn follow(&self, kind: Kind) -> Infallible {
         let (feed, mut watch) = (Feed::Objects(kind), self.client.watch(&paths::collection(kind)));
         let may_be_absent = paths::resource(kind).optional && !matches!(kind, Kind::Pool | Kind::Claim);
-        let mut is_listing = false;
+        let (mut is_listing, mut is_forbidden) = (false, false);
         loop {
             let change = watch.next().await;
             let was_listing = std::mem::replace(&mut is_listing, matches!(change, Change::Listing));
@@ -52,6 +52,13 @@ impl Feeder {
                 Change::Removed(key) => Message::Event(Event::Removed(kind, key)),
                 // The definition may be installed later.
                 Change::Broken(error) if may_be_absent && was_listing && error.code() == Some(404) => {
+                    Message::ListingEnded(feed)
+                }
+                Change::Broken(error) if paths::resource(kind).dispensable && error.code() == Some(403) => {
+                    if !std::mem::replace(&mut is_forbidden, true) {
+                        tracing::warn!(watch = %feed, "may not watch, and goes on as if there were none");
+                    }
+                    self.inbox.send(Message::ListingStarted(kind)).await;
                     Message::ListingEnded(feed)
                 }
                 Change::Broken(error) => broken(feed, &error),

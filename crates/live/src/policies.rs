@@ -62,11 +62,9 @@ impl Policies {
         );
     }
 
-    /// Turns the watch on Deployments on or off, and says which, if `startBeforeStop` calls for that.
-    pub(crate) fn switch_deployments(&self, cluster: &Cluster) -> Option<bool> {
-        let is_stated = || cluster.policies.values().any(|policy| policy.settings.start_before_stop == Some(true));
-        let needed = self.overrides.start_before_stop.unwrap_or_else(is_stated);
-        self.needs_deployments.send_if_modified(|on| std::mem::replace(on, needed) != needed).then_some(needed)
+    /// Turns the watch on Deployments on, and says so the first time. Every pool needs their templates.
+    pub(crate) fn switch_deployments(&self, _: &Cluster) -> Option<bool> {
+        self.needs_deployments.send_if_modified(|on| !std::mem::replace(on, true)).then_some(true)
     }
 
     /// Writes each status that is not as it should be.

@@ -6,8 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Ec2Class, Labels, Name, Node, NodeClass, NodePool,
-    Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StorageClass, VolumeAttachment, VolumeClaim,
+    Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Ec2Class, Job, Labels, Name, Node, NodeClass, NodePool,
+    Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment, VolumeClaim,
 };
 
 /// Namespace and name. The namespace of a cluster-scoped object is empty.
@@ -58,6 +58,8 @@ pub enum Kind {
     PodTemplate,
     Ec2Class,
     PoolState,
+    StatefulSet,
+    Job,
 }
 
 /// One object of a cluster.
@@ -86,6 +88,8 @@ pub enum Object {
     PodTemplate(Arc<PodTemplate>),
     Ec2Class(Arc<Ec2Class>),
     PoolState(Name, Arc<str>),
+    StatefulSet(Arc<StatefulSet>),
+    Job(Arc<Job>),
 }
 
 impl Object {
@@ -114,6 +118,8 @@ impl Object {
             Object::PodTemplate(template) => (Kind::PodTemplate, template.key.clone()),
             Object::Ec2Class(class) => global(Kind::Ec2Class, &class.name),
             Object::PoolState(name, _) => global(Kind::PoolState, name),
+            Object::StatefulSet(set) => (Kind::StatefulSet, set.key.clone()),
+            Object::Job(job) => (Kind::Job, job.key.clone()),
         }
     }
 }
@@ -144,8 +150,12 @@ pub struct Cluster {
     pub csi_nodes: BTreeMap<Name, CsiNode>,
     /// VolumeAttachments.
     pub volume_attachments: BTreeMap<Name, VolumeAttachment>,
-    /// Deployments. Only `startBeforeStop` and the simulator read them.
+    /// Deployments.
     pub deployments: BTreeMap<Key, Arc<Deployment>>,
+    /// StatefulSets.
+    pub stateful_sets: BTreeMap<Key, Arc<StatefulSet>>,
+    /// Jobs.
+    pub jobs: BTreeMap<Key, Arc<Job>>,
     /// NodeOverlays.
     pub overlays: BTreeMap<Name, Arc<Overlay>>,
     /// PriceAgreements.
@@ -207,6 +217,8 @@ impl Cluster {
                 self.ec2_classes.insert(class.name.clone(), class);
             }
             Object::PoolState(name, json) => drop(self.pool_states.insert(name, json)),
+            Object::StatefulSet(set) => drop(self.stateful_sets.insert(set.key.clone(), set)),
+            Object::Job(job) => drop(self.jobs.insert(job.key.clone(), job)),
         }
     }
 
@@ -242,6 +254,8 @@ impl Cluster {
                 }
             }
             Kind::PoolState => drop(self.pool_states.remove(&key.name)),
+            Kind::StatefulSet => drop(self.stateful_sets.remove(key)),
+            Kind::Job => drop(self.jobs.remove(key)),
         }
     }
 
@@ -274,6 +288,8 @@ impl Cluster {
             Kind::PodTemplate => self.pod_templates.keys().cloned().collect(),
             Kind::Ec2Class => global(&self.ec2_classes),
             Kind::PoolState => global(&self.pool_states),
+            Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
+            Kind::Job => self.jobs.keys().cloned().collect(),
         }
     }
 
@@ -303,7 +319,11 @@ impl Cluster {
     }
 
     /// The pods of a namespace whose names begin so.
-    pub(crate) fn pods_named(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = &Arc<Pod>> + Clone {
+    pub(crate) fn pods_named<'a, 'n>(
+        &'a self,
+        namespace: &'n str,
+        prefix: &'n str,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> + Clone + use<'a, 'n> {
         let pods = self.pods.range(Key::new(namespace, prefix)..).map(|(_, pod)| pod);
         pods.take_while(move |pod| *pod.key.namespace == *namespace && pod.key.name.starts_with(prefix))
     }

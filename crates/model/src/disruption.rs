@@ -3,12 +3,18 @@
 use std::cell::{OnceCell, RefCell};
 
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::replicas::ReadyReplicas;
 use crate::{
-    Claim, Cluster, ConsolidationPolicy, DisruptionReason, Hold, KeptReason, Machine, Name, NodePool, Pdb, Pod,
-    Protection, Retirement, RetirementCause, SelectorIndex, Settings, keys,
+    Claim, Cluster, ConsolidationPolicy, DisruptionReason, Hold, KeptReason, Machine, Money, Name, NodePool, Pdb, Pod,
+    Retirement, RetirementCause, SelectorIndex, Settings, keys,
 };
+
+/// An eviction costs so many times more if it leaves the workload with no ready pod,
+const GAP_FACTOR: f64 = 5.0;
+/// and so many times more if a volume must be detached and attached.
+const VOLUME_FACTOR: f64 = 2.0;
 
 /// The rules of voluntary disruption, for one cluster at one moment. NodePool budgets are [`NodePool`]'s own.
 #[derive(Debug)]
@@ -16,18 +22,34 @@ pub struct DisruptionRules<'a> {
     cluster: &'a Cluster,
     now: Timestamp,
     pdbs: FxHashMap<&'a str, (SelectorIndex<'a>, Vec<&'a Pdb>)>,
-    /// How many pods each PodDisruptionBudget selects, and how many of those are ready.
+    /// How many pods each PodDisruptionBudget that can count them selects, and how many of those are ready.
     headcounts: OnceCell<FxHashMap<&'a crate::Key, (u32, u32)>>,
     /// The answers so far of [`Cluster::rollout_end`].
     rollouts: RefCell<FxHashMap<(&'a Name, &'a Name), Option<Timestamp>>>,
     stranded: OnceCell<Vec<&'a Pod>>,
+    ready: ReadyReplicas<'a>,
+}
+
+/// The circumstances of an eviction, which decide what may hold it.
+#[derive(Clone, Copy)]
+struct Occasion {
+    reason: DisruptionReason,
+    /// Whether a `terminationGracePeriod` bounds protections and PodDisruptionBudgets.
+    is_overruled: bool,
+    /// When work that cannot resume is no longer waited for.
+    work_deadline: Option<Timestamp>,
+}
+
+impl Occasion {
+    const CONSOLIDATION: Self =
+        Self { reason: DisruptionReason::Underutilized, is_overruled: false, work_deadline: None };
 }
 
 impl<'a> DisruptionRules<'a> {
     /// Indexes the cluster's PodDisruptionBudgets.
     pub fn new(cluster: &'a Cluster, now: Timestamp) -> Self {
-        let (headcounts, rollouts, stranded) = Default::default();
-        let mut rules = Self { cluster, now, pdbs: FxHashMap::default(), headcounts, rollouts, stranded };
+        let (headcounts, rollouts, stranded, ready) = Default::default();
+        let mut rules = Self { cluster, now, pdbs: FxHashMap::default(), headcounts, rollouts, stranded, ready };
         for pdb in cluster.pdbs.values() {
             let Some(selector) = &pdb.selector else { continue };
             let (index, pdbs) = rules.pdbs.entry(&pdb.key.namespace).or_default();
@@ -39,7 +61,11 @@ impl<'a> DisruptionRules<'a> {
 
     /// Why the machine must be replaced, at any price, once [`Self::hold`] lets it go.
     pub fn retirement(&self, machine: &Machine) -> Option<Retirement> {
-        machine.retirement(self.stranded.get_or_init(|| self.cluster.stranded_daemons().collect()), self.now)
+        machine.retirement(self.stranded(), self.now)
+    }
+
+    fn stranded(&self) -> &[&'a Pod] {
+        self.stranded.get_or_init(|| self.cluster.stranded_daemons().collect())
     }
 
     /// The reason under which removing the machine counts against budgets.
@@ -68,43 +94,83 @@ impl<'a> DisruptionRules<'a> {
         if let Some(retirement) = self.retirement(machine).filter(|_| !pool.is_static()) {
             return self.replacement_hold(machine, retirement.cause, settings);
         }
-        let by_pods = machine.pods.iter().filter_map(|pod| self.move_hold(pod, settings));
+        let by_pods = machine.pods.iter().filter_map(|pod| self.move_hold(pod, Occasion::CONSOLIDATION, settings));
         by_pods.min_by_key(|hold| hold.reason).or_else(|| self.pool_hold(machine, pool, settings))
     }
 
     /// Why the pods of a machine that must be replaced may not leave it yet.
     pub fn replacement_hold(&self, machine: &Machine<'a>, cause: RetirementCause, settings: &Settings) -> Option<Hold> {
-        let is_overruled = machine.claim.is_some_and(Claim::overrules_pods);
-        let applies = |hold: &Hold| match hold.reason {
-            KeptReason::DoNotDisrupt | KeptReason::PodDisruptionBudget => !is_overruled,
-            reason => reason != KeptReason::MoveLimit,
-        };
-        // A pod's first hold, which may be waived, would hide that nothing can take its place.
-        let by_pods = machine.pods.iter().flat_map(|pod| [self.move_hold(pod, settings), irreplaceable(pod)]).flatten();
+        let occasion = self.replacing(machine, cause, settings);
+        // A pod's first hold may pass, and would hide that nothing can take its place.
+        let by_pods = machine.pods.iter().flat_map(|pod| {
+            let lasting = self.irreplaceable(pod).filter(|_| !self.awaits_work(pod, occasion));
+            [self.move_hold(pod, occasion, settings), lasting]
+        });
         // A replacement could be outgrown in turn, if other pods reach it before the daemon's.
         let by_youth = || self.youth_hold(machine, settings).filter(|_| cause == RetirementCause::Outgrown);
-        by_pods.filter(applies).min_by_key(|hold| hold.reason).or_else(by_youth)
+        by_pods.flatten().min_by_key(|hold| hold.reason).or_else(by_youth)
     }
 
-    /// Whether pods' protections or PodDisruptionBudgets hold the machine, and none of these other rules does.
+    fn replacing(&self, machine: &Machine, cause: RetirementCause, settings: &Settings) -> Occasion {
+        Occasion {
+            reason: DisruptionReason::Drifted,
+            is_overruled: machine.claim.is_some_and(Claim::overrules_pods),
+            work_deadline: machine.work_deadline(cause, self.stranded(), settings.job_drift_timeout, self.now),
+        }
+    }
+
+    /// Whether pods' protections, their unfinished work or PodDisruptionBudgets hold the machine, and none of these
+    /// other rules does.
     pub fn is_only_pinned(&self, machine: &Machine<'a>, settings: &Settings) -> bool {
-        let pins = |hold: Hold| matches!(hold.reason, KeptReason::DoNotDisrupt | KeptReason::PodDisruptionBudget);
-        self.hold(machine, settings).is_some_and(pins)
-            && machine.node.is_some_and(|node| !node.do_not_disrupt)
-            && machine.pods.iter().filter_map(|pod| self.move_hold(pod, settings)).all(pins)
-            && machine.pool.is_some_and(|pool| self.pool_hold(machine, pool, settings).is_none())
+        use KeptReason::{DoNotDisrupt, PodDisruptionBudget, RunsToCompletion};
+        let pins = |hold: Hold| matches!(hold.reason, DoNotDisrupt | PodDisruptionBudget | RunsToCompletion);
+        let Some(pool) = machine.pool.filter(|_| self.hold(machine, settings).is_some_and(pins)) else { return false };
+        let replacing = self.retirement(machine).filter(|_| !pool.is_static());
+        let occasion =
+            replacing.as_ref().map_or(Occasion::CONSOLIDATION, |it| self.replacing(machine, it.cause, settings));
+        machine.node.is_some_and(|node| !node.do_not_disrupt)
+            && machine.pods.iter().filter_map(|pod| self.move_hold(pod, occasion, settings)).all(pins)
+            && (replacing.is_some() || self.pool_hold(machine, pool, settings).is_none())
     }
 
-    /// Why consolidation may not move the pod off a node with these settings, if anything forbids it.
-    fn move_hold(&self, pod: &'a Pod, settings: &Settings) -> Option<Hold> {
-        let starts_first = || settings.start_before_stop && self.cluster.surging_deployment(pod).is_some();
-        if let Some(hold) = self.eviction_hold(pod, starts_first) {
+    /// Dollars that restarting the pod costs: what its annotation or a policy says, or else the pool's cost, weighted.
+    pub fn eviction_cost(&self, pod: &Pod, settings: &Settings) -> Money {
+        let by_policy = || self.cluster.ruling(pod, |rule| rule.eviction_cost).map(|(cost, ..)| cost);
+        pod.eviction_cost.or_else(by_policy).unwrap_or_else(|| {
+            let gap = if self.leaves_gap(pod, settings) { GAP_FACTOR } else { 1.0 };
+            let volume = if pod.has_volume() { VOLUME_FACTOR } else { 1.0 };
+            settings.eviction_cost.times(pod.disruption_weight() * gap * volume)
+        })
+    }
+
+    /// Whether a move of the pod leaves its workload with no ready pod for a while.
+    pub fn leaves_gap(&self, pod: &Pod, settings: &Settings) -> bool {
+        let serves = pod.ready && pod.is_active() && !pod.is_node_bound() && !pod.shape.runs_once;
+        serves && self.ready_siblings(pod) == 0 && !self.starts_first(pod, settings)
+    }
+
+    /// Whether the pod's replacement is to be ready before the pod is evicted.
+    pub fn starts_first(&self, pod: &Pod, settings: &Settings) -> bool {
+        settings.start_before_stop.unwrap_or_else(|| self.ready_siblings(pod) == 0)
+            && self.cluster.surging_deployment(pod).is_some()
+    }
+
+    /// How many other pods of the pod's workload are ready, and not terminating.
+    pub fn ready_siblings(&self, pod: &Pod) -> u32 {
+        self.ready.beside(pod, self.cluster)
+    }
+
+    /// Why the pod may not be moved off a node with these settings, if anything forbids it.
+    fn move_hold(&self, pod: &'a Pod, occasion: Occasion, settings: &Settings) -> Option<Hold> {
+        // A PodDisruptionBudget that allows nothing may be meant to pin its pod, so only a stated setting gets past it.
+        let starts_first = || settings.start_before_stop == Some(true) && self.starts_first(pod, settings);
+        if let Some(hold) = self.eviction_hold(pod, occasion, starts_first) {
             return Some(hold);
         }
         if !pod.needs_home() {
             return None;
         }
-        if settings.max_moves_per_replica_per_day == 0 {
+        if settings.max_moves_per_replica_per_day == 0 && occasion.reason != DisruptionReason::Drifted {
             return Some(Hold::new(KeptReason::MoveLimit, format!("maxMovesPerReplicaPerDay is 0 for {}", pod.key)));
         }
         let (mut known, owner) = (self.rollouts.borrow_mut(), (&pod.key.namespace, &pod.owner.as_ref()?.name));
@@ -113,33 +179,50 @@ impl<'a> DisruptionRules<'a> {
         until.map(|_| Hold { reason: KeptReason::Rollout, message: message(), until })
     }
 
-    /// Why the pod may not be evicted voluntarily, if anything forbids it.
+    /// Why the pod may not be evicted to save money, if anything forbids it.
     pub fn pod_hold(&self, pod: &Pod) -> Option<Hold> {
-        self.eviction_hold(pod, || false)
+        self.eviction_hold(pod, Occasion::CONSOLIDATION, || false)
     }
 
-    fn eviction_hold(&self, pod: &Pod, starts_first: impl Fn() -> bool) -> Option<Hold> {
+    fn eviction_hold(&self, pod: &Pod, occasion: Occasion, starts_first: impl Fn() -> bool) -> Option<Hold> {
         let key = &pod.key;
         if let Some(defect) = &pod.defect {
             return Some(Hold::new(KeptReason::MalformedPod, format!("{key} could not be read: {defect}")));
         }
-        if pod.is_protected(self.now) {
-            let message = match pod.protection {
-                Protection::NotSafeToEvict => format!("{key} has {}: \"false\"", keys::SAFE_TO_EVICT),
-                _ => format!("{key} has {}", keys::DO_NOT_DISRUPT),
-            };
-            return Some(match pod.protected_until() {
-                Some(end) => Hold::timed(KeptReason::DoNotDisrupt, message, end),
-                None => Hold::new(KeptReason::DoNotDisrupt, message),
-            });
+        let unless_overruled = |hold: Option<Hold>| hold.filter(|_| !occasion.is_overruled);
+        let is_released = pod.is_active() && pod.released_from().is_some();
+        let released = || Hold::new(KeptReason::Busy, format!("{key} waits for its replacement to be ready"));
+        unless_overruled(self.cluster.protection_hold(pod, occasion.reason, self.now))
+            .or_else(|| is_released.then(released))
+            .or_else(|| unless_overruled(self.pdb_hold(pod, starts_first)))
+            .or_else(|| self.work_hold(pod, occasion))
+            .or_else(|| self.irreplaceable(pod))
+    }
+
+    fn awaits_work(&self, pod: &Pod, occasion: Occasion) -> bool {
+        self.cluster.runs_to_completion(pod) && occasion.work_deadline.is_none_or(|end| self.now < end)
+    }
+
+    fn work_hold(&self, pod: &Pod, occasion: Occasion) -> Option<Hold> {
+        let message =
+            self.awaits_work(pod, occasion).then(|| format!("{} cannot resume its work, and may run on", pod.key))?;
+        Some(match occasion.work_deadline {
+            Some(end) => Hold::timed(KeptReason::RunsToCompletion, message, end),
+            None => Hold::new(KeptReason::RunsToCompletion, message + " until it ends"),
+        })
+    }
+
+    /// Why no plan can count on the pod coming back elsewhere.
+    fn irreplaceable(&self, pod: &Pod) -> Option<Hold> {
+        let key = &pod.key;
+        if !pod.needs_home() {
+            return None;
         }
-        if pod.is_active() && pod.released_from().is_some() {
-            return Some(Hold::new(KeptReason::Busy, format!("{key} waits for its replacement to be ready")));
+        if pod.owner.is_none() && !self.cluster.is_safe_to_evict(pod) {
+            return Some(Hold::new(KeptReason::UnownedPod, format!("{key} has no controller to recreate it")));
         }
-        if let Some(hold) = self.pdb_hold(pod, starts_first) {
-            return Some(hold);
-        }
-        irreplaceable(pod)
+        let unmodelled = pod.shape.unmodelled.as_ref()?;
+        Some(Hold::new(KeptReason::UnmodelledPod, format!("{key} {unmodelled}, which Tenon does not model")))
     }
 
     /// The PodDisruptionBudgets that select the pod.
@@ -214,28 +297,18 @@ impl<'a> DisruptionRules<'a> {
 
     fn count_heads(&self) -> FxHashMap<&'a crate::Key, (u32, u32)> {
         let mut counts: FxHashMap<&crate::Key, (u32, u32)> = FxHashMap::default();
+        let mut failing = FxHashSet::default();
         for pod in self.cluster.pods().filter(|pod| pod.is_active()) {
             for pdb in self.pdbs_of(pod) {
                 let (expected, healthy) = counts.entry(&pdb.key).or_default();
                 *expected += u32::from(pod.released_from().is_none());
                 *healthy += u32::from(pod.ready);
+                failing.extend(pdb.cannot_count(pod).then_some(&pdb.key));
             }
         }
+        counts.retain(|key, _| !failing.contains(key));
         counts
     }
-}
-
-/// Why no plan can count on the pod coming back elsewhere.
-fn irreplaceable(pod: &Pod) -> Option<Hold> {
-    let key = &pod.key;
-    if !pod.needs_home() {
-        return None;
-    }
-    if pod.owner.is_none() && pod.protection != Protection::SafeToEvict {
-        return Some(Hold::new(KeptReason::UnownedPod, format!("{key} has no controller to recreate it")));
-    }
-    let unmodelled = pod.shape.unmodelled.as_ref()?;
-    Some(Hold::new(KeptReason::UnmodelledPod, format!("{key} {unmodelled}, which Tenon does not model")))
 }
 
 impl Machine<'_> {

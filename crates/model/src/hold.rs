@@ -14,10 +14,12 @@ pub enum KeptReason {
     NotInitialized,
     /// It is being deleted, and something holds that up.
     Deleting,
-    /// An annotation on it or on one of its pods.
+    /// An annotation on it or on one of its pods, or a policy that protects one of them.
     DoNotDisrupt,
     /// A PodDisruptionBudget allows no eviction, or several select one pod.
     PodDisruptionBudget,
+    /// One of its pods does work that cannot resume, and is left to finish.
+    RunsToCompletion,
     /// Nothing would recreate one of its pods.
     UnownedPod,
     /// One of its pods has a constraint that Tenon does not model.
@@ -48,6 +50,10 @@ pub enum KeptReason {
     MoveLimit,
     /// A rule for spot nodes forbids its replacement.
     SpotRules,
+    /// Moving its pods would make one of their stated preferences worse.
+    Preference,
+    /// Gathering one of its workloads on one node or in one zone costs more than it saves.
+    Spread,
 }
 
 impl KeptReason {

@@ -17,6 +17,8 @@ pub struct Pdb {
     pub always_allows_unhealthy: bool,
     /// `status.disruptionsAllowed`; `None` until the status reflects the spec, as in a manifest.
     pub disruptions_allowed: Option<u32>,
+    /// Whether the disruption controller has failed to count its pods. It then allows nothing.
+    pub sync_failed: bool,
 }
 
 /// A number of pods.
@@ -46,7 +48,13 @@ impl Pdb {
             (None, Some(most)) => expected.saturating_sub(most.of(expected)),
             (None, None) => expected,
         };
-        healthy.saturating_sub(desired)
+        if self.sync_failed { 0 } else { healthy.saturating_sub(desired) }
+    }
+
+    /// Whether the disruption controller fails on this pod: the spec needs the scale of an owner that has none.
+    pub(crate) fn cannot_count(&self, pod: &Pod) -> bool {
+        let needs_scale = self.max_unavailable.is_some() || matches!(self.min_available, Some(Amount::Percent(_)));
+        needs_scale && (pod.is_owned_by("Job") || pod.is_owned_by("DaemonSet"))
     }
 
     /// Whether evicting this pod of its own needs some of its allowance.

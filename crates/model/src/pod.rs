@@ -86,6 +86,8 @@ pub enum Protection {
     DoNotDisruptFor(SignedDuration),
     /// `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"`.
     NotSafeToEvict,
+    /// Both `karpenter.sh/do-not-disrupt` with this duration, and `safe-to-evict: "false"`.
+    NotSafeToEvictAfter(SignedDuration),
     /// `cluster-autoscaler.kubernetes.io/safe-to-evict: "true"`: it may go even if nothing recreates it.
     SafeToEvict,
     /// `karpenter.sh/do-not-disrupt` with a value that protects nothing, though it may be meant to.
@@ -114,30 +116,58 @@ impl Pod {
         !self.is_node_bound() && (self.is_active() || returns)
     }
 
+    /// Whether it mounts a PersistentVolumeClaim or a cloud disk.
+    pub fn has_volume(&self) -> bool {
+        !self.volume_claims.is_empty() || !self.shape.inline_disks.is_empty()
+    }
+
     /// Whether it waits for a node.
     pub fn is_pending(&self) -> bool {
         self.node.is_none() && self.needs_home()
     }
 
-    /// Whether a drain evicts it. One that tolerates the drain's taint could come straight back, so it goes with the node.
-    pub fn is_evicted_by_drain(&self) -> bool {
-        self.is_active() && !self.is_owned_by("Node") && !self.shape.placement.tolerates(&Taint::disrupted())
+    /// Whether it may be scheduled onto a node that is being drained.
+    pub fn tolerates_drain(&self) -> bool {
+        self.shape.placement.tolerates(&Taint::disrupted())
     }
 
-    /// Whether an annotation forbids evicting it at `now`.
+    /// Whether every drain evicts it. One that tolerates the drain's taint could come straight back.
+    pub fn is_evicted_by_drain(&self) -> bool {
+        self.is_active() && !self.is_owned_by("Node") && !self.tolerates_drain()
+    }
+
+    /// Whether a voluntary drain evicts it. That has room for it elsewhere, whatever it tolerates.
+    pub fn is_moved_by_drain(&self) -> bool {
+        self.is_evicted_by_drain() || (self.is_active() && !self.is_node_bound())
+    }
+
+    /// Whether an annotation forbids evicting it at `now` to save money. [`crate::Cluster::is_protected`] also knows
+    /// the policies.
     pub fn is_protected(&self, now: Timestamp) -> bool {
-        self.is_active()
-            && match self.protection {
-                Protection::None | Protection::SafeToEvict | Protection::Invalid => false,
-                Protection::DoNotDisrupt | Protection::NotSafeToEvict => true,
-                Protection::DoNotDisruptFor(_) => self.protected_until().is_none_or(|end| now < end),
-            }
+        self.delays_termination(now) || self.is_unsafe_to_evict()
+    }
+
+    /// Whether `karpenter.sh/do-not-disrupt` is in force at `now`. Only that holds drift, and a node's deletion.
+    pub fn delays_termination(&self, now: Timestamp) -> bool {
+        let is_timed = || self.timed_protection().is_some() && self.protected_until().is_none_or(|end| now < end);
+        self.is_active() && (self.protection == Protection::DoNotDisrupt || is_timed())
+    }
+
+    /// Whether `safe-to-evict: "false"` applies. Cluster Autoscaler does not read it on the node's own pods.
+    pub(crate) fn is_unsafe_to_evict(&self) -> bool {
+        matches!(self.protection, Protection::NotSafeToEvict | Protection::NotSafeToEvictAfter(_))
+            && self.is_active()
+            && !self.is_node_bound()
     }
 
     /// When a timed protection ends, once the pod has started.
     pub fn protected_until(&self) -> Option<Timestamp> {
+        self.started_at?.checked_add(self.timed_protection()?).ok()
+    }
+
+    fn timed_protection(&self) -> Option<SignedDuration> {
         match self.protection {
-            Protection::DoNotDisruptFor(duration) => self.started_at?.checked_add(duration).ok(),
+            Protection::DoNotDisruptFor(duration) | Protection::NotSafeToEvictAfter(duration) => Some(duration),
             _ => None,
         }
     }

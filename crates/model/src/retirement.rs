@@ -42,6 +42,11 @@ impl Claim {
         Timestamp::from_second(latest - latest.rem_euclid((notice.as_secs() / 2).max(1))).ok()
     }
 
+    /// The last moment at which to begin replacing it, if its pods are to have room before it expires.
+    fn last_call(&self) -> Option<Timestamp> {
+        self.expires_at()?.checked_sub(SHORTEST_NOTICE.min(self.expire_after? / 3) / 2).ok()
+    }
+
     /// Whether it is replaced even if its pods are protected, since they get its `terminationGracePeriod` to finish.
     pub fn overrules_pods(&self) -> bool {
         self.is("Drifted") && self.termination_grace_period.is_some()
@@ -81,6 +86,30 @@ impl Machine<'_> {
         }
         let daemon = stranded.iter().find(|daemon| self.lacks_room_for(daemon))?;
         because(RetirementCause::Outgrown, format!("it has no room for {}", daemon.key))
+    }
+
+    /// Until when its replacement waits for pods that run to completion; `None` if the wait has no known start.
+    pub(crate) fn work_deadline(
+        &self,
+        cause: RetirementCause,
+        stranded: &[&Pod],
+        timeout: SignedDuration,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let claim = self.claim?;
+        let patience = claim.termination_grace_period.map_or(timeout, |grace| grace.min(timeout));
+        let since = match cause {
+            RetirementCause::Outgrown => {
+                stranded.iter().filter(|pod| self.lacks_room_for(pod)).filter_map(|pod| pod.created_at).min()
+            }
+            _ => claim.since("Drifted"),
+        };
+        let since = since.or((patience.is_zero() && cause != RetirementCause::Expiring).then_some(now));
+        let by_drift = since.map(|since| since.checked_add(patience).unwrap_or(Timestamp::MAX));
+        // At its expiry the node goes with no room made, so pods that serve do not wait for the work to the very end.
+        let serves = self.pods.iter().any(|pod| pod.needs_home() && !pod.shape.runs_once);
+        let by_expiry = if serves { claim.last_call() } else { claim.expires_at() };
+        by_drift.into_iter().chain(by_expiry.filter(|_| cause == RetirementCause::Expiring)).min()
     }
 
     /// Whether the daemon's pod is meant for this machine, and only other pods stand in its way.

@@ -2,23 +2,28 @@
 
 use jiff::SignedDuration;
 
-use crate::{Amount, Cluster, Headroom, Money, Name, Pod};
+use crate::{Amount, Cluster, Headroom, Money, Name, WorkloadRule};
 
 /// A pool is allowed at least this many evictions a minute when its rate is a percentage.
 const LEAST_EVICTIONS_PER_MINUTE: u32 = 20;
 
-/// Declares the settings once, with their defaults, and the patch that has each as an option.
+/// Declares the settings once, with their defaults, and the patch that has each as an option. Those after the
+/// semicolon are unset by default.
 macro_rules! settings {
-    ($($(#[$doc:meta])+ $field:ident: $type:ty = $default:expr,)+) => {
+    (
+        $($(#[$doc:meta])+ $field:ident: $type:ty = $default:expr),+;
+        $($(#[$unset_doc:meta])+ $unset:ident: $unset_type:ty,)+
+    ) => {
         /// The settings in force for one pool.
         #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
             $($(#[$doc])+ pub $field: $type,)+
+            $($(#[$unset_doc])+ pub $unset: Option<$unset_type>,)+
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($field: $default,)+ }
+                Self { $($field: $default,)+ $($unset: None,)+ }
             }
         }
 
@@ -26,12 +31,16 @@ macro_rules! settings {
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct SettingsPatch {
             $($(#[$doc])+ pub $field: Option<$type>,)+
+            $($(#[$unset_doc])+ pub $unset: Option<$unset_type>,)+
         }
 
         impl SettingsPatch {
             /// What this states, and for the rest what `fallback` does.
             pub fn or(&self, fallback: &SettingsPatch) -> SettingsPatch {
-                Self { $($field: self.$field.as_ref().or(fallback.$field.as_ref()).cloned(),)+ }
+                Self {
+                    $($field: self.$field.as_ref().or(fallback.$field.as_ref()).cloned(),)+
+                    $($unset: self.$unset.or(fallback.$unset),)+
+                }
             }
         }
 
@@ -40,6 +49,7 @@ macro_rules! settings {
                 $(if let Some(value) = &patch.$field {
                     self.$field.clone_from(value);
                 })+
+                $(self.$unset = patch.$unset.or(self.$unset);)+
             }
         }
     };
@@ -66,10 +76,14 @@ settings! {
     max_evictions_per_minute: Amount = Amount::Percent(10),
     /// A workload's voluntary evictions in a rolling day, over its replicas.
     max_moves_per_replica_per_day: u32 = 3,
-    /// Whether a Deployment's pod is evicted only once its replacement is ready.
-    start_before_stop: bool = false,
+    /// How long after a node has drifted its pods that run to completion may hold it.
+    job_drift_timeout: SignedDuration = SignedDuration::from_hours(24),
+    /// Dollars per hour for a workload that is gathered from several nodes on one, or from several zones in one.
+    spread_cost: Money = Money::from_dollars(0.01),
     /// The room to keep free on each node.
-    headroom: Headroom = Headroom::default(),
+    headroom: Headroom = Headroom::default();
+    /// Whether a Deployment's pod is evicted only once its replacement is ready. Unset, its last ready pod is.
+    start_before_stop: bool,
 }
 
 /// Whether Tenon disrupts a pool.
@@ -82,11 +96,6 @@ pub enum Mode {
 }
 
 impl Settings {
-    /// Dollars that restarting `pod` costs.
-    pub fn cost_of_evicting(&self, pod: &Pod) -> Money {
-        pod.eviction_cost.unwrap_or_else(|| self.eviction_cost.times(pod.disruption_weight()))
-    }
-
     /// The hourly saving that repays `one_off` dollars just in time.
     pub fn hourly(&self, one_off: Money) -> Money {
         one_off.times(3600.0 / self.payback.as_secs_f64().max(1.0))
@@ -111,6 +120,8 @@ pub struct Policy {
     pub pools: Vec<Name>,
     /// What it sets.
     pub settings: SettingsPatch,
+    /// What it sets for the workloads that it selects.
+    pub workloads: Vec<WorkloadRule>,
 }
 
 impl Cluster {

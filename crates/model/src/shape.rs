@@ -9,6 +9,8 @@ pub struct PodShape {
     pub requests: Resources,
     /// Effective limits of CPU and memory; zero where some container has none. Scheduling ignores them.
     pub limits: Resources,
+    /// What the spec requests for each container that keeps running, by name. The overhead has no name.
+    pub containers: Vec<(Name, Resources)>,
     /// Which nodes it accepts.
     pub placement: Placement,
     /// Host ports of containers and sidecars.
@@ -27,11 +29,24 @@ pub struct PodShape {
     pub priority: i32,
     /// Whether the priority class is `system-cluster-critical` or `system-node-critical`.
     pub critical: bool,
+    /// Whether `preemptionPolicy` is `Never`.
+    pub never_preempts: bool,
+    /// Whether `restartPolicy` is other than `Always`: its work ends, and an eviction loses it.
+    pub runs_once: bool,
+    /// `schedulerName`, unless that is the default scheduler.
+    pub scheduler: Option<Name>,
+    /// Whether it is scheduled together with a group of pods.
+    pub grouped: bool,
     /// A constraint that Tenon does not model, as the end of the sentence "the pod …", such as "has DRA claims".
     pub unmodelled: Option<Name>,
 }
 
 impl PodShape {
+    /// Whether it may be gated or nominated: the default scheduler places it, and on its own.
+    pub fn is_steerable(&self) -> bool {
+        self.scheduler.is_none() && !self.grouped
+    }
+
     /// Whether the two can never share a node, for a host port or a disk.
     pub fn clashes_with(&self, other: &PodShape) -> bool {
         self.host_ports.iter().any(|port| other.host_ports.iter().any(|taken| port.clashes_with(taken)))

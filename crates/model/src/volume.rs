@@ -22,6 +22,8 @@ pub struct VolumeClaim {
     pub volume: Option<Name>,
     /// `spec.storageClassName`.
     pub storage_class: Option<Name>,
+    /// The bytes that it requests.
+    pub size: i64,
     /// The annotation `volume.kubernetes.io/selected-node`.
     pub selected_node: Option<Name>,
     /// Whether its access mode is `ReadWriteOncePod`.
@@ -43,6 +45,12 @@ pub struct PersistentVolume {
     pub node_affinity: Option<NodeSelector>,
     /// The CSI driver that attaches it, in-tree plugins translated, and its handle there.
     pub attachment: Option<(Name, Name)>,
+    /// `spec.storageClassName`.
+    pub storage_class: Option<Name>,
+    /// Its bytes.
+    pub size: i64,
+    /// `spec.claimRef`: the claim that has it, had it, or that it is kept for.
+    pub claim: Option<Key>,
 }
 
 /// A StorageClass.
@@ -96,7 +104,7 @@ impl Cluster {
         for name in &pod.volume_claims {
             let refusal = |cause: &str| format!("uses PersistentVolumeClaim {name}, which {cause}");
             let claim = self.volume_claim(pod, name).ok_or_else(|| refusal("does not exist"))?;
-            needs.reach.extend(self.reach_of(claim).map_err(refusal)?);
+            needs.reach.extend(self.reach_of(claim, pod).map_err(refusal)?);
             needs.exclusive.extend(claim.single_pod.then(|| name.clone()));
         }
         needs.reach.sort();
@@ -128,7 +136,7 @@ impl Cluster {
         self.storage_classes.get(claim.storage_class.as_ref()?)
     }
 
-    fn reach_of(&self, claim: &VolumeClaim) -> Result<Vec<NodeSelector>, &'static str> {
+    fn reach_of(&self, claim: &VolumeClaim, pod: &Pod) -> Result<Vec<NodeSelector>, &'static str> {
         if claim.unusable {
             return Err("is being deleted or has lost its volume");
         }
@@ -141,7 +149,10 @@ impl Cluster {
             return Err("is not bound yet");
         }
         if *class.provisioner == *NO_PROVISIONER {
-            return Err("is not bound, and its StorageClass provisions nothing");
+            if pod.node.is_some() {
+                return Err("is not bound, and its StorageClass provisions nothing");
+            }
+            return Ok(class.allowed_topologies.iter().cloned().chain(self.local_reach(claim, pod)).collect());
         }
         let only = |node: &Name| {
             let names = vec![Requirement::equals("metadata.name", node.clone())];
@@ -252,12 +263,19 @@ mod tests {
             (VolumeClaim { volume: Some("gone".into()), ..bound() }, "PersistentVolume that does not exist"),
             (unbound("gone"), "no StorageClass"),
             (unbound("immediate"), "not bound yet"),
-            (unbound("local"), "provisions nothing"),
         ] {
             assert!(needs(claim, disk()).unwrap_err().contains(cause), "{cause}");
         }
         let (_, pod) = cluster(bound(), disk());
         assert!(Cluster::default().volume_needs(&pod).unwrap_err().ends_with("data, which does not exist"));
+    }
+
+    #[test]
+    fn a_pod_does_not_leave_the_node_whose_local_volume_it_waits_for() {
+        let (cluster, pod) = cluster(unbound("local"), disk());
+        assert!(cluster.volume_needs(&pod).is_ok());
+        let bound = Pod { node: Some("n".into()), ..pod };
+        assert!(cluster.volume_needs(&bound).unwrap_err().contains("provisions nothing"));
     }
 
     #[test]

@@ -27,6 +27,32 @@ pub struct Deployment {
     pub min_ready: SignedDuration,
     /// Its template as a pending pod without name or owner, unless that could not be read.
     pub template: Option<Arc<Pod>>,
+    /// Whether some of its pods are of an earlier template, from which their ReplicaSet would make them again.
+    pub has_old_pods: bool,
+}
+
+/// A StatefulSet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StatefulSet {
+    /// Namespace and name.
+    pub key: Key,
+    /// Its template as a pending pod without name or owner, unless that could not be read.
+    pub template: Option<Arc<Pod>>,
+    /// The earlier revision at which a `partition` keeps some of its pods.
+    pub kept_revision: Option<Name>,
+}
+
+/// A Job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    /// Namespace and name.
+    pub key: Key,
+    /// Its UID; empty in a manifest.
+    pub uid: Name,
+    /// The kind of its own controller, such as `CronJob`.
+    pub owner_kind: Option<Name>,
+    /// Whether its `podFailurePolicy` does not count an eviction as a failure.
+    pub ignores_disruption: bool,
 }
 
 /// How a Deployment replaces its pods.
@@ -70,6 +96,14 @@ pub struct Workload<'a> {
     pub name: &'a str,
 }
 
+impl Workload<'_> {
+    /// How the names of its pods begin, if its controller names them as Kubernetes' own do.
+    pub(crate) fn pod_prefix(&self) -> String {
+        let prefix = &self.name[..self.name.floor_char_boundary(LONGEST_NAME_PREFIX)];
+        if prefix == self.name { format!("{prefix}-") } else { prefix.to_owned() }
+    }
+}
+
 impl std::fmt::Display for Workload<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
@@ -104,14 +138,20 @@ impl Pod {
 impl Cluster {
     /// If the workload runs several revisions and is still making pods, when that stops counting as a rollout.
     pub fn rollout_end(&self, workload: Workload, now: Timestamp) -> Option<Timestamp> {
-        let prefix = &workload.name[..workload.name.floor_char_boundary(LONGEST_NAME_PREFIX)];
-        let prefix = if prefix == workload.name { format!("{prefix}-") } else { prefix.to_owned() };
+        let prefix = workload.pod_prefix();
         let named = self.pods_named(workload.namespace, &prefix).filter(|pod| pod.is_active());
         let own = named.filter(|pod| pod.workload() == workload);
         let mut revisions = own.clone().filter_map(|pod| pod.revision());
         let first = revisions.next()?;
         revisions.find(|revision| *revision != first)?;
         own.filter_map(|pod| pod.created_at?.checked_add(ROLLOUT_PATIENCE).ok()).max().filter(|end| *end > now)
+    }
+
+    /// The Job that owns the pod. Other projects call a kind of theirs `Job` too, so the UID must agree.
+    pub fn job_of(&self, pod: &Pod) -> Option<&Job> {
+        let owner = pod.owner.as_ref().filter(|owner| &*owner.kind == "Job")?;
+        let job = self.jobs.get(&Key::new(pod.key.namespace.clone(), owner.name.clone()))?;
+        (job.uid.is_empty() || job.uid == owner.uid).then_some(job)
     }
 
     /// The pod's Deployment, if the pod serves and its replacement could run beside it.
@@ -130,7 +170,7 @@ impl Cluster {
         });
         let can_surge = deployment.surge() > 0
             && pod.ready
-            && pod.is_evicted_by_drain()
+            && pod.is_active()
             && pod.shape.inline_disks.is_empty()
             && pod.volume_claims.iter().all(is_shareable)
             && !(needs_own_domain && deployment.replicas > 1);

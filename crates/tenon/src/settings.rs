@@ -41,10 +41,16 @@ pub struct Args {
     /// A workload's consolidation evictions in a rolling day, over its replicas [default: 3]
     #[arg(long, value_name = "COUNT", allow_hyphen_values = true, value_parser = setting::count)]
     max_moves_per_replica_per_day: Option<u32>,
-    /// Evict a Deployment's pod only once its replacement is ready [default: false]
+    /// Evict a Deployment's pod only once its replacement is ready [default: only its last ready pod]
     #[arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = setting::switch)]
     start_before_stop: Option<bool>,
+    /// How long a drifted node waits for pods that run to completion, such as a Job's [default: 24h]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_parser = setting::duration)]
+    job_drift_timeout: Option<SignedDuration>,
+    /// The hourly cost of gathering a workload on one node, or in one zone [default: 0.01]
+    #[arg(long, value_name = "DOLLARS", allow_hyphen_values = true, value_parser = setting::dollars)]
+    spread_cost: Option<Money>,
     /// Room to keep free on each node: 5% for both CPU and memory, or cpu=5%,memory=2Gi [default: 0]
     #[arg(long, value_name = "AMOUNTS", allow_hyphen_values = true, value_parser = setting::headroom)]
     headroom: Option<Headroom>,
@@ -139,6 +145,8 @@ impl Args {
             stabilization_window: self.stabilization_window,
             max_moves_per_replica_per_day: self.max_moves_per_replica_per_day,
             start_before_stop: self.start_before_stop,
+            job_drift_timeout: self.job_drift_timeout,
+            spread_cost: self.spread_cost,
             headroom: self.headroom.clone(),
         }
     }

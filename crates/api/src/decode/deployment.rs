@@ -16,6 +16,7 @@ objects! {
     struct WireDeployment<'a> {
         metadata: Metadata<'a>,
         spec: Spec<'a>,
+        status: Status,
     }
 
     struct Spec<'a> {
@@ -36,8 +37,15 @@ objects! {
     }
 }
 
+#[derive(Default, Hash, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    replicas: Option<u32>,
+    updated_replicas: Option<u32>,
+}
+
 pub(super) fn deployment(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Result<Deployment, Fault> {
-    let WireDeployment { metadata, spec } = wire::parse(json)?;
+    let WireDeployment { metadata, spec, status } = wire::parse(json)?;
     let key = metadata.key(interner)?;
     // Its pods tell of any fault in the template.
     let template = spec.template.parse().and_then(|template: Template| template.pod("Deployment", &key, interner));
@@ -51,6 +59,7 @@ pub(super) fn deployment(json: &str, interner: &mut Interner, warnings: &mut Vec
         strategy,
         min_ready: SignedDuration::from_secs(spec.min_ready_seconds.into()),
         template: template.ok().map(Arc::new),
+        has_old_pods: status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0),
     })
 }
 

@@ -8,6 +8,7 @@ mod cron_job;
 mod deployment;
 mod ec2_class;
 mod interner;
+mod job;
 mod metadata;
 mod node;
 mod observed;
@@ -19,6 +20,7 @@ mod pool;
 mod requests;
 mod selector;
 mod shape;
+mod stateful_set;
 mod storage;
 mod taint;
 mod workload;
@@ -29,6 +31,7 @@ use tenon_model::{Kind, Object, Pod};
 
 pub use self::cron_job::CronJob;
 use self::interner::Interner;
+pub(crate) use self::selector::policy_selector;
 pub(crate) use self::storage::is_default_class;
 pub(crate) use self::workload::Workload;
 use crate::error::Fault;
@@ -91,6 +94,8 @@ impl Decoder {
             Kind::Policy => Object::Policy(policy::policy(json, interner, warnings)?),
             Kind::DaemonSet => Object::DaemonSet(workload::daemon_set(json, interner)?),
             Kind::Deployment => Object::Deployment(Arc::new(deployment::deployment(json, interner, warnings)?)),
+            Kind::StatefulSet => Object::StatefulSet(Arc::new(stateful_set::stateful_set(json, interner)?)),
+            Kind::Job => Object::Job(Arc::new(job::job(json, interner, warnings)?)),
             Kind::Pdb => Object::Pdb(Arc::new(pdb::pdb(json, interner)?)),
             Kind::Namespace => metadata::namespace(json, interner)?,
             Kind::VolumeClaim => Object::VolumeClaim(Arc::new(storage::claim(json, interner)?)),

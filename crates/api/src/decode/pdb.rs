@@ -3,7 +3,7 @@
 use tenon_model::Pdb;
 
 use super::Interner;
-use super::metadata::Metadata;
+use super::metadata::{Condition, Metadata, has_reason};
 use super::selector::{Selector, label_selector};
 use crate::error::{At, Fault};
 use crate::setting;
@@ -13,7 +13,7 @@ objects! {
     struct WirePdb<'a> {
         metadata: Metadata<'a>,
         spec: Spec<'a>,
-        status: Status,
+        status: Status<'a>,
     }
 
     struct Spec<'a> {
@@ -22,14 +22,13 @@ objects! {
         max_unavailable: Text<'a>,
         unhealthy_pod_eviction_policy: Text<'a>,
     }
-}
 
-#[derive(Default, Hash, serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Status {
-    disruptions_allowed: Option<i32>,
-    expected_pods: Option<i32>,
-    observed_generation: Option<i64>,
+    struct Status<'a> {
+        disruptions_allowed: Option<i32>,
+        expected_pods: Option<i32>,
+        observed_generation: Option<i64>,
+        conditions: Vec<Condition<'a>>,
+    }
 }
 
 pub(super) fn pdb(json: &str, interner: &mut Interner) -> Result<Pdb, Fault> {
@@ -40,13 +39,16 @@ pub(super) fn pdb(json: &str, interner: &mut Interner) -> Result<Pdb, Fault> {
     let amount = |text: &Text| text.given().map(setting::amount).transpose().map_err(Fault::because);
     let policies = [("", false), ("IfHealthyBudget", false), ("AlwaysAllow", true)];
     let always_allows_unhealthy = spec.unhealthy_pod_eviction_policy.one_of(&policies);
+    // A failed sync writes no `observedGeneration`, so its status would pass for one that lags.
+    let sync_failed = has_reason(&status.conditions, "DisruptionAllowed", "SyncFailed");
     Ok(Pdb {
         key: metadata.key(interner)?,
         selector: label_selector(spec.selector.as_ref(), Vec::new(), interner).at("spec.selector")?,
         min_available: amount(&spec.min_available).at("spec.minAvailable")?,
         max_unavailable: amount(&spec.max_unavailable).at("spec.maxUnavailable")?,
         always_allows_unhealthy: always_allows_unhealthy.at("spec.unhealthyPodEvictionPolicy")?,
-        disruptions_allowed: disruptions_allowed(&status, &metadata),
+        disruptions_allowed: if sync_failed { Some(0) } else { disruptions_allowed(&status, &metadata) },
+        sync_failed,
     })
 }
 

@@ -79,10 +79,12 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
         },
         infeasible: has_reason(&status.conditions, "PodResizePending", "Infeasible"),
     };
+    let owner = owner(&metadata, &annotations, node.as_ref(), interner);
+    let spec = spec.owned_by(owner.as_ref().map_or("", |owner| &owner.kind));
     Ok(Pod {
         uid: Name::from(&*metadata.uid),
         volume_claims: spec.volumes.iter().filter_map(|volume| volume.claim_name(&key.name)).collect(),
-        owner: owner(&metadata, &annotations, node.as_ref(), interner),
+        owner,
         nominated_node: interner.given(&status.nominated_node_name),
         gates: spec.scheduling_gates.iter().map(|gate| interner.name(&gate.name)).collect(),
         phase: status.phase.one_of(&PHASES).at("status.phase")?,
@@ -130,6 +132,7 @@ pub(super) fn protection(annotations: &Annotations, warnings: &mut Vec<Fault>) -
         },
     };
     match (&*annotations.safe_to_evict, own) {
+        ("false", Protection::DoNotDisruptFor(duration)) => Protection::NotSafeToEvictAfter(duration),
         ("false", _) => Protection::NotSafeToEvict,
         ("true", Protection::None | Protection::Invalid) => Protection::SafeToEvict,
         _ => own,

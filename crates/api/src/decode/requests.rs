@@ -1,7 +1,8 @@
 //! A pod's effective requests, as kube-scheduler computes them, and its limits.
 
-use tenon_model::Resources;
+use tenon_model::{Name, Resources};
 
+use super::Interner;
 use super::amounts::{Amounts, resources};
 use super::shape::{Container, PodSpec};
 use crate::error::{At, Fault};
@@ -45,6 +46,18 @@ pub(super) fn effective<'a>(spec: &PodSpec<'a>, resize: &Resize<'a>) -> Result<R
     let mut requests = total.to_resources().at("spec.containers[*].resources.requests")?;
     requests.pods = 1;
     Ok(requests)
+}
+
+/// What the spec requests for each container that keeps running, and for the overhead.
+pub(super) fn by_container(spec: &PodSpec, interner: &mut Interner) -> Result<Vec<(Name, Resources)>, Fault> {
+    let mut parts = Vec::new();
+    for container in spec.init_containers.iter().filter(|init| init.is_sidecar()).chain(&spec.containers) {
+        let requests = stated(container)?.to_resources().at("spec.containers[*].resources.requests")?;
+        parts.push((interner.name(&container.name), requests));
+    }
+    let overhead = resources(spec.overhead).at("spec.overhead")?;
+    parts.extend((!overhead.is_empty()).then(|| (Name::default(), overhead)));
+    Ok(parts)
 }
 
 /// The most CPU and memory that the started pod may use; zero for one that it may use without limit.

@@ -4,7 +4,7 @@ use tenon_model::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, PoolR
 
 use super::Interner;
 use crate::error::{At, Fault};
-use crate::wire::{Text, TextMap, each, objects};
+use crate::wire::{self, Text, TextMap, each, objects};
 
 /// Label selectors know the first four, node selectors six, NodePools all.
 const OPERATORS: [(&str, Operator); 8] = [
@@ -61,6 +61,12 @@ pub(super) fn label_selector(
     all.sort();
     all.dedup();
     Ok(Some(LabelSelector(all)))
+}
+
+/// Converts a label selector that stands alone.
+pub(crate) fn policy_selector(json: &str) -> Result<LabelSelector, Fault> {
+    let selector: Option<Selector> = wire::parse(json)?;
+    Ok(label_selector(selector.as_ref(), Vec::new(), &mut Interner::default())?.unwrap_or_default())
 }
 
 impl NodeTerms<'_> {

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use tenon_model::{HostPort, InlineDisk, Labels, Name, PodShape, keys};
+use tenon_model::{HostPort, InlineDisk, Labels, PodShape, keys};
 
 use super::Interner;
 use super::affinity::Subject;
@@ -34,6 +34,8 @@ objects! {
         topology_spread_constraints: Raw<'a>,
         priority: Option<i32>,
         priority_class_name: Text<'a>,
+        preemption_policy: Text<'a>,
+        restart_policy: Text<'a>,
         scheduler_name: Text<'a>,
         resource_claims: Vec<Raw<'a>>,
         #[serde(alias = "workloadRef")]
@@ -93,11 +95,16 @@ fn convert(source: &Source, interner: &mut Interner) -> Result<PodShape, Fault> 
     let mut shape = PodShape {
         requests: requests::effective(spec, resize)?,
         limits: requests::limits(spec)?,
+        containers: requests::by_container(spec, interner)?,
         host_ports: host_ports(spec, interner)?,
         inline_disks: inline_disks.clone(),
         priority: spec.priority.or(critical.map(|(_, priority)| *priority)).unwrap_or(0),
         critical: critical.is_some(),
-        unmodelled: unmodelled(spec),
+        never_preempts: spec.preemption_policy == "Never",
+        runs_once: spec.restart_policy.or("Always") != "Always",
+        scheduler: interner.given(&spec.scheduler_name).filter(|name| &**name != "default-scheduler"),
+        grouped: spec.scheduling_group.json().is_some(),
+        unmodelled: (!spec.resource_claims.is_empty()).then(|| "has DRA claims".into()),
         ..PodShape::default()
     };
     shape.placement.node_selector = selector::exact(&spec.node_selector.parse().at("spec.nodeSelector")?, interner);
@@ -105,17 +112,6 @@ fn convert(source: &Source, interner: &mut Interner) -> Result<PodShape, Fault> 
     subject.add_affinity(spec.affinity, &mut shape, interner).at("spec.affinity")?;
     subject.add_spreads(spec.topology_spread_constraints, &mut shape, interner).at("spec.topologySpreadConstraints")?;
     Ok(shape)
-}
-
-fn unmodelled(spec: &PodSpec) -> Option<Name> {
-    if !spec.resource_claims.is_empty() {
-        return Some("has DRA claims".into());
-    }
-    if spec.scheduling_group.json().is_some() {
-        return Some("is scheduled with a group of pods".into());
-    }
-    let foreign = spec.scheduler_name.given().filter(|name| *name != "default-scheduler");
-    foreign.map(|name| format!("uses the scheduler {name}").into())
 }
 
 fn add_tolerations(raw: Raw, shape: &mut PodShape, interner: &mut Interner) -> Result<(), Fault> {
@@ -145,6 +141,16 @@ fn host_ports(spec: &PodSpec, interner: &mut Interner) -> Result<Vec<HostPort>, 
     each("spec.initContainers", &spec.init_containers, |init| if init.is_sidecar() { add(init) } else { Ok(()) })?;
     each("spec.containers", &spec.containers, add)?;
     Ok(taken)
+}
+
+impl PodSpec<'_> {
+    /// Fills in what its owner's kind implies. A Job's pods always run once, though a snapshot may not say so.
+    pub(super) fn owned_by(mut self, kind: &str) -> Self {
+        if kind == "Job" && self.restart_policy.is_empty() {
+            self.restart_policy = "Never".into();
+        }
+        self
+    }
 }
 
 impl Container<'_> {

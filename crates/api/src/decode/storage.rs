@@ -9,6 +9,7 @@ use super::Interner;
 use super::metadata::{Bare, Metadata};
 use super::selector::{Expression, NodeTerms};
 use crate::error::{At, Fault};
+use crate::parse_units;
 use crate::wire::{self, Text, objects};
 
 /// In-tree provisioners and the CSI drivers that took them over, in the order of [`VolumeSpec::in_tree`].
@@ -60,6 +61,20 @@ objects! {
         volume_name: Text<'a>,
         storage_class_name: Text<'a>,
         access_modes: Vec<Text<'a>>,
+        resources: ClaimResources<'a>,
+    }
+
+    pub(super) struct ClaimResources<'a> {
+        requests: Size<'a>,
+    }
+
+    pub(super) struct Size<'a> {
+        storage: wire::Number<'a>,
+    }
+
+    struct ClaimReference<'a> {
+        namespace: Text<'a>,
+        name: Text<'a>,
     }
 
     pub(super) struct ClaimStatus<'a> {
@@ -72,6 +87,9 @@ objects! {
     }
 
     struct VolumeSpec<'a> {
+        storage_class_name: Text<'a>,
+        capacity: Size<'a>,
+        claim_ref: Option<ClaimReference<'a>>,
         node_affinity: VolumeAffinity<'a>,
         csi: Option<Disk<'a>>,
         aws_elastic_block_store: Option<Disk<'a>>,
@@ -146,6 +164,9 @@ pub(super) fn volume(json: &str, interner: &mut Interner) -> Result<PersistentVo
         labels: metadata.labels(interner)?,
         node_affinity: affinity.transpose().at("spec.nodeAffinity.required")?,
         attachment: disk.map(|(driver, disk)| (interner.name(driver), Name::from(&*disk.id))),
+        storage_class: interner.given(&spec.storage_class_name),
+        size: spec.capacity.bytes(),
+        claim: spec.claim_ref.as_ref().map(|claim| Key::new(interner.name(&claim.namespace), &*claim.name)),
     })
 }
 
@@ -220,11 +241,19 @@ impl WireClaim<'_> {
             storage_class: interner
                 .given(&annotations.storage_class)
                 .or_else(|| interner.given(&self.spec.storage_class_name)),
+            size: self.spec.resources.requests.bytes(),
             selected_node: interner.given(&annotations.selected_node),
             single_pod: self.spec.access_modes.iter().any(|mode| *mode == "ReadWriteOncePod"),
             many_nodes: self.spec.access_modes.iter().any(|mode| *mode == "ReadWriteMany" || *mode == "ReadOnlyMany"),
             unusable: self.metadata.deleted_at()?.is_some() || self.status.phase == "Lost",
         })
+    }
+}
+
+impl Size<'_> {
+    /// Sizes only choose among free local volumes, so one that cannot be read is no reason to refuse the object.
+    fn bytes(&self) -> i64 {
+        parse_units(&self.storage).unwrap_or(0)
     }
 }
 

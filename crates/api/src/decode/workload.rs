@@ -140,7 +140,7 @@ impl Template<'_> {
             volume_claims: shared.filter_map(|volume| volume.claim_name("")).collect(),
             node: interner.given(&spec.node_name),
             gates: spec.scheduling_gates.iter().map(|gate| interner.name(&gate.name)).collect(),
-            shape: Arc::new(template_shape(spec, workload, &labels, interner).at(field)?),
+            shape: Arc::new(template_shape(spec.owned_by(kind), workload, &labels, interner).at(field)?),
             labels: Arc::new(labels),
             protection: protection(&annotations, unshown),
             eviction_cost: eviction_cost(&annotations, unshown),

@@ -4,8 +4,6 @@ use crate::convert::OLD;
 use crate::error::Fault;
 use crate::{RESOURCES, Resource};
 
-const WORKLOADS: [(&str, &str); 3] = [("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("batch/v1", "Job")];
-
 /// What older releases of Karpenter recorded about each machine.
 const OLD_CLAIMS: [(&str, &str); 2] = [("karpenter.sh/v1alpha5", "Machine"), ("karpenter.sh/v1beta1", "NodeClaim")];
 
@@ -40,10 +38,8 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
             return if is_readable { Ok(Class::Read(resource)) } else { Err(unsupported(api_version, resource)) };
         }
     }
-    for (version, workload) in WORKLOADS {
-        if is(version, workload)? {
-            return Ok(Class::Workload(workload));
-        }
+    if is("apps/v1", "ReplicaSet")? {
+        return Ok(Class::Workload("ReplicaSet"));
     }
     if (group, kind) == ("batch", "CronJob") {
         return Ok(Class::CronJob);

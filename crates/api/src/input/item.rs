@@ -29,10 +29,10 @@ pub(super) enum Item<'a> {
         resource: &'static Resource,
         json: &'a str,
         decoded: Decoded,
-        /// Of a Deployment that has not been applied.
+        /// Of a Deployment, StatefulSet or Job that has not been applied.
         manifest: Option<Box<Workload>>,
     },
-    /// Another workload that has not been applied.
+    /// A ReplicaSet that has not been applied.
     Manifest(Box<Workload>),
     CronJob(&'a str),
     /// Of one of Karpenter's older APIs.
@@ -108,7 +108,8 @@ pub(super) fn object<'a>(
     match classify(api_version, kind).map_err(|fault| locate(has_namespace(json), fault))? {
         Class::Read(resource) => {
             within_limit(json).map_err(|fault| locate(resource.namespaced, fault))?;
-            let manifest = (resource.kind == Kind::Deployment).then(|| manifest(resource.kind_name, json, decoder));
+            let has_pods = matches!(resource.kind, Kind::Deployment | Kind::StatefulSet | Kind::Job);
+            let manifest = has_pods.then(|| manifest(resource.kind_name, json, decoder));
             let manifest = manifest.unwrap_or(Ok(None)).map_err(|fault| locate(true, fault))?;
             Ok(Item::Object { resource, json, decoded: decoder.decode(resource, json)?, manifest })
         }

@@ -24,8 +24,8 @@ impl Manifests {
     pub(super) fn add(&mut self, source: &Name, workload: Workload, warnings: &mut Vec<String>) {
         let id = (workload.kind, workload.key.clone());
         let replaced = self.workloads.insert(id, (source.clone(), Arc::new(workload)));
-        // A Deployment is also one of the cluster's objects, and gets their warning.
-        if let Some((earlier, old)) = replaced.filter(|(_, old)| old.kind != "Deployment") {
+        // The other kinds are also among the cluster's objects, and get their warning.
+        if let Some((earlier, old)) = replaced.filter(|(_, old)| old.kind == "ReplicaSet") {
             warnings.push(format!("{source}: {} {} replaces the earlier one in {earlier}", old.kind, old.key));
         }
     }

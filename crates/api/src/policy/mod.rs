@@ -2,6 +2,7 @@
 
 mod spec;
 mod status;
+mod workloads;
 
 use serde_json::{Value, json};
 use tenon_model::{Name, Policy};

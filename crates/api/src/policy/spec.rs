@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 use tenon_model::{Headroom, Kind, Name, Policy, Settings};
 
+use super::workloads;
 use crate::error::{At, Fault};
 use crate::wire::{self, Number, Text, each};
 use crate::{allow_list, setting};
@@ -11,7 +12,8 @@ use crate::{allow_list, setting};
 pub(super) fn read(name: &Name, spec: &Value) -> Result<Policy, Fault> {
     let mut policy = Policy { name: name.clone(), ..Policy::default() };
     let Some(spec) = fields(spec, "{payback: 24h}")? else { return Ok(policy) };
-    policy.pools = spec.get("nodePools").map_or(Ok(Vec::new()), pools).at("nodePools")?;
+    policy.pools = spec.get("nodePools").map_or(Ok(Vec::new()), names).at("nodePools")?;
+    policy.workloads = spec.get("workloads").map_or(Ok(Vec::new()), workloads::read).at("workloads")?;
     for (name, _) in setting::spell(&Settings::default()) {
         match spec.get(name) {
             Some(value) if name == "headroom" => policy.settings.headroom = headroom(value).at(name)?,
@@ -36,7 +38,7 @@ pub(super) fn unknown_fields(json: &str) -> impl Iterator<Item = Fault> {
     })
 }
 
-fn pools(list: &Value) -> Result<Vec<Name>, Fault> {
+pub(super) fn names(list: &Value) -> Result<Vec<Name>, Fault> {
     let json = list.to_string();
     let names: Option<Vec<Text>> = wire::parse(&json)?;
     each("", &names.unwrap_or_default(), |name| name.required().map(Name::from))
@@ -57,7 +59,7 @@ fn headroom(headroom: &Value) -> Result<Option<Headroom>, Fault> {
     Ok(Some(headroom))
 }
 
-fn fields<'a>(value: &'a Value, example: &str) -> Result<Option<&'a Map<String, Value>>, Fault> {
+pub(super) fn fields<'a>(value: &'a Value, example: &str) -> Result<Option<&'a Map<String, Value>>, Fault> {
     match value {
         Value::Null => Ok(None),
         Value::Object(fields) => Ok(Some(fields)),
@@ -66,7 +68,7 @@ fn fields<'a>(value: &'a Value, example: &str) -> Result<Option<&'a Map<String, 
 }
 
 /// A value's spelling, whether it is quoted or not.
-fn scalar(value: &Value) -> Result<Option<String>, Fault> {
+pub(super) fn scalar(value: &Value) -> Result<Option<String>, Fault> {
     let json = value.to_string();
     Ok(wire::parse::<Number>(&json)?.given().map(|text| text.trim().to_owned()))
 }

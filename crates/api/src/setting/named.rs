@@ -9,6 +9,9 @@ use crate::format_duration;
 /// How alike a word must be to a name, from 0 to 1, to be taken for a slip.
 const LIKENESS: f64 = 0.8;
 
+/// How a setting is shown that nothing states. To write this is to leave it out.
+const UNSET: &str = "unset";
+
 /// Pairs each field with its name, its parser and the parser's inverse.
 macro_rules! named {
     ($($name:literal => $field:ident, $parse:expr, $spell:expr;)+) => {
@@ -17,7 +20,7 @@ macro_rules! named {
         /// Sets the field of this name.
         pub(crate) fn assign(patch: &mut SettingsPatch, name: &str, text: &str) -> Result<(), String> {
             match name {
-                $($name => patch.$field = Some($parse(text)?),)+
+                $($name => patch.$field = $parse(text)?.into(),)+
                 _ => return Err(format!("not a setting{}", suggestion(name))),
             }
             Ok(())
@@ -42,7 +45,9 @@ named! {
     "minNodeLifetime" => min_node_lifetime, duration, format_duration;
     "maxEvictionsPerMinute" => max_evictions_per_minute, amount, spell_amount;
     "maxMovesPerReplicaPerDay" => max_moves_per_replica_per_day, count, |count: u32| count.to_string();
-    "startBeforeStop" => start_before_stop, switch, |on: bool| on.to_string();
+    "startBeforeStop" => start_before_stop, switch_or_unset, |on: Option<bool>| on.map_or(UNSET.into(), |on| on.to_string());
+    "jobDriftTimeout" => job_drift_timeout, duration, format_duration;
+    "spreadCost" => spread_cost, dollars, spell_dollars;
     "headroom" => headroom, headroom, |headroom| spell_headroom(&headroom);
 }
 
@@ -74,13 +79,17 @@ pub(crate) fn suggestion(word: &str) -> String {
     // Comparing costs time in proportion to the lengths, and no name is this long.
     let word: String = plain(word).chars().take(64).collect();
     let likeness = |name: &str| strsim::jaro(&word, &plain(name));
-    let best = NAMES.iter().chain(&["nodePools"]).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let best = NAMES.iter().chain(&["nodePools", "workloads"]).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     best.filter(|name| likeness(name) >= LIKENESS).map_or_else(String::new, |name| format!(" (did you mean {name}?)"))
 }
 
 /// A name without what tells a flag's spelling from a field's.
 fn plain(name: &str) -> String {
     name.replace(['-', '_'], "").to_lowercase()
+}
+
+fn switch_or_unset(text: &str) -> Result<Option<bool>, String> {
+    (text != UNSET).then(|| switch(text)).transpose()
 }
 
 fn spell_dollars(money: Money) -> String {

@@ -66,6 +66,10 @@ spec:
   minSaving: 7.5%
   minNodeLifetime: 0
   maxEvictionsPerMinute: 30
+  jobDriftTimeout: 6h
+  spreadCost: 0.02
+  workloads:
+  - {namespaces: [db], selector: {matchLabels: {app: pg}}, ownerKinds: [StatefulSet], protection: DoNotConsolidate}
 ---
 apiVersion: v1
 kind: Namespace
@@ -153,12 +157,16 @@ spec:
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: pv-2}
-spec: {gcePersistentDisk: {pdName: disk-2}}
+spec:
+  gcePersistentDisk: {pdName: disk-2}
+  storageClassName: local
+  capacity: {storage: 2Gi}
+  claimRef: {namespace: shop, name: kept, uid: SECRET}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: data, namespace: shop, annotations: {volume.kubernetes.io/selected-node: node-1}}
-spec: {volumeName: pv-1, storageClassName: gp3, accessModes: [ReadWriteOncePod]}
+spec: {volumeName: pv-1, storageClassName: gp3, accessModes: [ReadWriteOncePod], resources: {requests: {storage: 1Gi}}}
 status: {phase: Lost}
 ---
 apiVersion: v1
@@ -302,3 +310,25 @@ template:
   spec:
     nodeSelector: {kubernetes.io/arch: arm64}
     containers: [{name: spare, image: SECRET, resources: {requests: {cpu: 1}}}]
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db, namespace: shop, uid: set-1}
+spec:
+  updateStrategy: {rollingUpdate: {partition: 1}}
+  template:
+    spec:
+      preemptionPolicy: Never
+      containers: [{name: db, image: SECRET, resources: {requests: {cpu: 2}}}]
+status: {currentRevision: db-1, updateRevision: db-2}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: report
+  namespace: shop
+  uid: job-1
+  ownerReferences: [{kind: CronJob, name: report, uid: cron-1, controller: true}]
+spec:
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
+  template: {spec: {containers: [{name: report, image: SECRET}]}}

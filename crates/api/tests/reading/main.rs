@@ -6,6 +6,7 @@ mod objects;
 mod old_versions;
 mod pods;
 mod refusals;
+mod restarts;
 mod snapshot;
 mod workloads;
 

@@ -48,6 +48,8 @@ fn a_misspelt_or_unknown_setting_is_pointed_out() {
 #[test]
 fn a_policy_is_read_whole() {
     let expected = SettingsPatch {
+        job_drift_timeout: Some(SignedDuration::from_hours(6)),
+        spread_cost: Some(Money::from_dollars(0.02)),
         mode: Some(Mode::Observe),
         eviction_cost: Some(Money(250_000_000)),
         launch_cost: Some(Money(1_000_000_000)),

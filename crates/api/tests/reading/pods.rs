@@ -128,9 +128,11 @@ fn steering_leaves_no_trace_in_the_shape() {
 fn what_is_not_modelled_is_named() {
     let unmodelled = |spec| shape(spec).unmodelled.as_deref().map(str::to_owned);
     assert_eq!(unmodelled("schedulerName: default-scheduler, resourceClaims: []"), None);
-    assert_eq!(unmodelled("schedulerName: volcano").unwrap(), "uses the scheduler volcano");
+    assert_eq!(unmodelled("schedulerName: volcano, workloadRef: {name: gang}"), None);
+    assert_eq!(shape("schedulerName: volcano").scheduler.as_deref(), Some("volcano"));
+    let specs = ["schedulerName: default-scheduler", "schedulerName: volcano", "workloadRef: {name: gang}"];
+    assert_eq!(specs.map(|spec| shape(spec).is_steerable()), [true, false, false]);
     assert_eq!(unmodelled("resourceClaims: [{name: gpu}]").unwrap(), "has DRA claims");
-    assert_eq!(unmodelled("workloadRef: {name: gang}").unwrap(), "is scheduled with a group of pods");
     assert_eq!(unmodelled("tolerations: [{key: sla, operator: Gt, value: 9}]").unwrap(), "has a numeric toleration");
 }
 
@@ -145,7 +147,8 @@ fn annotations_protect_or_warn() {
     let hour = Protection::DoNotDisruptFor(SignedDuration::from_hours(1));
     assert_eq!(annotated(&format!("{karpenter}: true, {autoscaler}: 'true'")), (Protection::DoNotDisrupt, 0));
     assert_eq!(annotated(&format!("{karpenter}: 1h, {autoscaler}: 'true'")), (hour, 0));
-    assert_eq!(annotated(&format!("{karpenter}: 1h, {autoscaler}: 'false'")), (Protection::NotSafeToEvict, 0));
+    let both = Protection::NotSafeToEvictAfter(SignedDuration::from_hours(1));
+    assert_eq!(annotated(&format!("{karpenter}: 1h, {autoscaler}: 'false'")), (both, 0));
     assert_eq!(annotated(&format!("{karpenter}: 'false', {autoscaler}: 'true'")), (Protection::SafeToEvict, 0));
     assert_eq!(annotated(&format!("{karpenter}: yes, tenon.sh/eviction-cost: $5")), (Protection::Invalid, 2));
 }

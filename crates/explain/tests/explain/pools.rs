@@ -46,7 +46,8 @@ fn windows_that_touch_are_one() {
 fn each_setting_names_its_source() {
     let policy = |name: &str, pools: &[&str], cost, min_saving| {
         let settings = SettingsPatch { eviction_cost: Some(dollars(cost)), min_saving, ..SettingsPatch::default() };
-        Object::Policy(Policy { name: name.into(), pools: pools.iter().map(|it| (*it).into()).collect(), settings })
+        let pools = pools.iter().map(|it| (*it).into()).collect();
+        Object::Policy(Policy { name: name.into(), pools, settings, ..Policy::default() })
     };
     let narrow = pool("default").require(keys::ZONE, &["a", "b"]).limit("memory", 64 << 30);
     let policies = vec![

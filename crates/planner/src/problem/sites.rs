@@ -74,7 +74,8 @@ impl<'a> Problem<'a> {
                 (self.sites[at].hold, self.sites[at].cost) = (hold, site.cost + settings.node_cost);
                 continue;
             }
-            let restarts = machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| settings.cost_of_evicting(pod));
+            let restarts =
+                machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| rules.eviction_cost(pod, settings));
             let overlap = if machine.is_empty() { Money::ZERO } else { site.billed().times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
             // Each node clears the highest bar on its own, so any set of them clears every bar together.

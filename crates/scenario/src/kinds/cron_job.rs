@@ -75,7 +75,7 @@ fn described(entry: &Entry) -> Result<Recipe, Fault> {
     let template = Pod {
         key: Key::new(namespace, name),
         labels: Arc::new(Labels::from_iter([("job-name", name)])),
-        shape: Arc::new(PodShape { requests, ..PodShape::default() }),
+        shape: Arc::new(PodShape { requests, runs_once: true, ..PodShape::default() }),
         protection: if is_protected { Protection::DoNotDisrupt } else { Protection::None },
         ..Pod::default()
     };

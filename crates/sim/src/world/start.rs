@@ -116,4 +116,6 @@ pub fn objects(cluster: &Cluster) -> impl Iterator<Item = Object> {
         .chain(cluster.claims().values().cloned().map(Object::Claim))
         .chain(cluster.pods().cloned().map(Object::Pod))
         .chain(cluster.deployments.values().cloned().map(Object::Deployment))
+        .chain(cluster.stateful_sets.values().cloned().map(Object::StatefulSet))
+        .chain(cluster.jobs.values().cloned().map(Object::Job))
 }
