@@ -49,6 +49,8 @@ pub struct Summary {
     pub most_nodes_draining: u64,
     /// Pods, other than daemons, that were still on a node when it went.
     pub pods_lost_with_node: u64,
+    /// Running pods of Jobs and other owners whose pods run once, that were evicted or lost.
+    pub job_pods_cut_short: u64,
     /// The highest share of a node's CPU that is requested at the end, among those with a pod made during the run.
     /// Placeholders for headroom do not count.
     pub fullest_node_cpu: f64,

@@ -90,7 +90,7 @@ pub enum Incident {
     Remove(Kind, Key),
 }
 
-/// Pods that run for a time and finish. One that is evicted is replaced by one that starts over.
+/// Pods that run for a time and finish. One that is evicted is replaced, after a back-off, by one that starts over.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     /// Gives the pods their namespace, labels, shape and annotations, and the start of their names.

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use tenon_control::{Action, Event, Target, Ticket};
 use tenon_model::{Name, SignedDuration, Timestamp};
 
+use super::workloads::WorkloadId;
+
 /// Tells one run of Tenon's process from the next.
 pub type Life = u64;
 
@@ -20,6 +22,8 @@ pub enum Task {
     StartPod(Target),
     FinishPod(Target),
     RemovePod(Target),
+    /// Its back-off is over.
+    ResumeJob(WorkloadId),
     /// By provider ID.
     Reclaim(Name),
     InterruptByChance,

@@ -157,6 +157,7 @@ impl World {
             Task::StartPod(pod) => self.start_pod(&pod),
             Task::FinishPod(pod) => self.finish_job_pod(&pod),
             Task::RemovePod(pod) => self.remove_pod(&pod),
+            Task::ResumeJob(id) => self.resume_job(id),
             Task::Reclaim(instance) => self.reclaim(&instance),
             Task::InterruptByChance => self.interrupt_by_chance(),
             Task::MovePrices => self.move_prices(),

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Deployment, Key, Name, Object, Pod, SignedDuration, Strategy};
+use tenon_model::{Deployment, Key, Name, Object, Pod, SignedDuration, Strategy, Timestamp};
 
 pub use self::rollout::{FIRST_HASH, under_replica_set};
 use super::World;
@@ -51,6 +51,13 @@ struct Workload {
     serving: u32,
     /// How long a Job's pods run, if that is known.
     runs_for: Option<SignedDuration>,
+    /// A Job's failed pods since one last finished, and until when they keep it from making another.
+    failures: u32,
+    rests_until: Timestamp,
+    /// Whether its pods run once, as a Job's do, whatever its kind.
+    runs_once: bool,
+    /// Its pods that exist, stopping and released ones included.
+    pods: u32,
     is_rolling: bool,
     is_in_line: bool,
 }
@@ -85,6 +92,7 @@ impl Workload {
 
     /// Counts a pod in (1) or out (-1).
     fn count(&mut self, pod: &Pod, change: i32) {
+        self.pods = self.pods.saturating_add_signed(change);
         let serves = change * i32::from(pod.ready && pod.is_active());
         self.serving = self.serving.saturating_add_signed(serves);
         let Some(set) = self.set_of(pod) else { return };
@@ -99,7 +107,7 @@ impl Workload {
 
     /// Missing replicas, and whether all are. A Job serves no one.
     fn shortage(&self) -> (u64, u64) {
-        let wanted = if *self.kind == *JOB { 0 } else { self.replicas };
+        let wanted = if *self.kind == *JOB || self.runs_once { 0 } else { self.replicas };
         (wanted.saturating_sub(self.serving).into(), (wanted > 0 && self.serving == 0).into())
     }
 }
@@ -245,6 +253,7 @@ impl World {
     pub(in crate::world) fn track_replica(&mut self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
         let Some(pod) = new.or(old) else { return };
         let Some(id) = self.workloads.of(pod) else { return };
+        let mut is_taken = false;
         self.edit_workload(id, |workload| {
             old.inspect(|old| workload.count(old, -1));
             new.inspect(|new| workload.count(new, 1));
@@ -252,8 +261,12 @@ impl World {
             let is_lost = |set: &&mut PodSet| !set.active.contains(&old.key) && set.lost.len() < set.shortfall();
             if let Some(set) = workload.set_of(old).filter(is_lost) {
                 set.lost.push_back(old.clone());
+                is_taken = true;
             }
         });
+        if let Some(old) = old.filter(|old| is_taken && old.shape.runs_once) {
+            self.cut_short(id, old);
+        }
         if new.is_none() {
             self.workloads.members.remove(&pod.key);
         }
@@ -263,7 +276,12 @@ impl World {
         let (of, fresh) = (pod.workload(), self.next_serial());
         let (key, kind) = (Key::new(pod.key.namespace.clone(), of.name), Name::from(of.kind));
         let id = *self.workloads.ids.entry((key.name.clone(), key.namespace.clone(), kind.clone())).or_insert(fresh);
-        self.workloads.all.entry(id).or_insert_with(|| Workload { key, kind, ..Workload::default() });
+        self.workloads.all.entry(id).or_insert_with(|| Workload {
+            key,
+            kind,
+            runs_once: pod.shape.runs_once,
+            ..Workload::default()
+        });
         id
     }
 

@@ -64,7 +64,10 @@ impl World {
     /// The next pod that the workload needs, and the position of its set. A replacement is a copy of the pod that was lost.
     fn next_pod(&mut self, id: WorkloadId) -> Option<(usize, Pod)> {
         let serial = self.next_serial();
-        let workload = self.workloads.all.get(&id)?;
+        let workload = self.workloads.all.get(&id).filter(|workload| workload.rests_until <= self.now)?;
+        if self.faults.quotas_are_full && workload.pods >= workload.replicas {
+            return None;
+        }
         let (position, set) = workload.sets.iter().enumerate().find(|(_, set)| set.shortfall() > 0)?;
         let mut pod = Pod::clone(set.lost.front().unwrap_or(&set.template));
         let owner = &set.template.owner.as_ref()?.name;

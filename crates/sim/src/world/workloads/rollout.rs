@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Amount, Name, Owner, Pod, PodShape, Strategy, keys};
+use tenon_model::{Amount, Deployment, Name, Object, Owner, Pod, PodShape, Strategy, keys};
 
 use super::{PodSet, Workload, WorkloadId};
 use crate::world::World;
@@ -22,11 +22,17 @@ impl World {
             let times = |amount: i64, factor: f64| ((amount as f64 * factor).round() as i64).max(amount.min(1));
             shape.requests.cpu = times(shape.requests.cpu, cpu);
             shape.requests.memory = times(shape.requests.memory, memory);
+            shape.containers = Default::default();
             if let Some((old, new)) = old.zip(new) {
                 follow_revision(shape, &old, &new);
             }
             workload.sets.push(PodSet::new(Arc::new(template)));
         });
+        // The object's template is now out of date, and each pod is as large as its ReplicaSet would make it again.
+        let declared = self.workloads.all.get(&id).and_then(|workload| self.cluster.deployments.get(&workload.key));
+        if let Some(old) = declared.filter(|deployment| deployment.template.is_some()) {
+            self.store(Object::Deployment(Arc::new(Deployment { template: None, ..Deployment::clone(old) })));
+        }
     }
 }
 

@@ -91,12 +91,13 @@ fn a_job_runs_for_its_time_and_starts_over_if_it_loses_a_pod() {
     })));
     world.run(50);
     world.remove(Kind::Node, Key::new("", world.pods_of("batch")[0].node.clone().expect("a node")));
-    for (length, running) in [(50, 2), (10, 1), (50, 0)] {
+    for (length, running) in [(50, 2), (10, 1), (50, 1), (10, 0)] {
         world.run(length);
         assert_eq!(ready(&world, "batch"), running);
     }
     let summary = world.summary();
     assert_eq!((summary.pod_restarts, summary.pods_lost_with_node, summary.missing_replica_seconds), (1, 1, 0));
+    assert_eq!(summary.job_pods_cut_short, 1);
 }
 
 #[test]
