@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_model::{
-    Change, DisruptionRules, Kept, KeptReason, Kind, Launch, Move, Name, Node, Plan, SignedDuration, Timestamp, keys,
+    Change, DisruptionRules, Kept, KeptReason, Launch, Money, Move, Name, Node, Plan, Pod, SignedDuration, Timestamp,
+    keys,
 };
 
-use crate::outbox::{Errand, about};
+use crate::outbox::Errand;
+use crate::pace::LONGEST_BACK_OFF;
+use crate::pins::Pins;
 use crate::projection::Purpose;
 use crate::slots::{Holder, Slot, Stage};
 use crate::steps::Step;
@@ -34,9 +37,9 @@ pub(crate) struct Consolidation {
     /// Whether a PodDisruptionBudget held a node in the last plan.
     waits_for_pdbs: bool,
     /// The machines that would go if their pods could.
-    pinned: BTreeSet<Name>,
-    /// Those of them that take no new pod.
-    closed: BTreeSet<Name>,
+    pub pins: Pins,
+    /// Those that the last plan kept for work that cannot resume, at a cost.
+    await_work: BTreeSet<Name>,
     /// When something that held a node in the last plan ends.
     revisit: Option<Timestamp>,
     planning: Option<Asked>,
@@ -64,11 +67,15 @@ impl Consolidation {
     }
 
     pub fn is_pinned(&self, machine: &Name) -> bool {
-        self.pinned.contains(machine)
+        self.pins.has(machine)
     }
 
     pub fn is_closed(&self, machine: &Name) -> bool {
-        self.closed.contains(machine)
+        self.pins.is_closed(machine)
+    }
+
+    pub fn has_planned_since(&self, at: Timestamp) -> bool {
+        self.last_plan.is_some_and(|last| last >= at)
     }
 
     pub fn observe_change(&mut self, is_notable: bool) {
@@ -93,6 +100,7 @@ impl Consolidation {
 impl Controller {
     /// Asks for a plan if the last one is used up and there is reason to expect another.
     pub(crate) fn consolidate(&mut self) {
+        self.review_closed_nodes();
         let (now, own) = (self.now, &mut self.consolidation);
         own.stale |= own.revisit.take_if(|at| self.out.is_due(now, *at)).is_some();
         own.stale |= own.is_dated && own.last_plan.is_none_or(|last| self.out.is_due(now, last + IDLE_INTERVAL));
@@ -147,6 +155,7 @@ impl Controller {
         }
         self.consolidation.planning = Some(asked);
         let mut cluster = self.project(Purpose::Consolidation);
+        self.rule_out_failed_surges(&mut cluster);
         self.add_history(&mut cluster, &mut request);
         self.ask_planner(Errand::Consolidate, cluster, request);
     }
@@ -155,9 +164,10 @@ impl Controller {
     fn busy_machines(&mut self) -> BTreeSet<Name> {
         let now = self.now;
         let (mut busy, more_moves) = self.nodes_out_of_moves();
-        let rules = DisruptionRules::new(&self.cluster, now);
-        busy.retain(|id| self.cluster.machine(id).is_none_or(|machine| rules.retirement(&machine).is_none()));
-        let mut ends: Vec<Timestamp> = more_moves.into_iter().chain(self.market.next_change(now)).collect();
+        let (unable_to_surge, next_surge) = self.machines_unable_to_surge();
+        busy.extend(unable_to_surge);
+        let mut ends: Vec<Timestamp> =
+            more_moves.into_iter().chain(next_surge).chain(self.market.next_change(now)).collect();
         let mut stopped = BTreeSet::new();
         for pool in self.cluster.pools.keys().cloned().collect::<Vec<_>>() {
             let halt = self.halted_until(&pool).max(self.stabilizing_until(&pool));
@@ -166,8 +176,12 @@ impl Controller {
                 stopped.insert(pool);
             }
         }
+        let rules = DisruptionRules::new(&self.cluster, now);
+        let must_go = |id: &Name| self.cluster.machine(id).is_some_and(|machine| rules.retirement(&machine).is_some());
+        busy.retain(|id| !must_go(id));
         for (id, back_off) in self.paces.values().flat_map(|pace| &pace.state.avoided) {
-            if let Some(end) = back_off.pending(now) {
+            // A machine that must go is not spared as long as one that would only save money.
+            if let Some(end) = back_off.pending(now).filter(|end| *end <= now + LONGEST_BACK_OFF || !must_go(id)) {
                 ends.push(end);
                 busy.insert(id.clone());
             }
@@ -212,6 +226,11 @@ impl Controller {
         self.consolidation.waits_for_pdbs =
             plan.kept.iter().any(|kept| kept.hold.reason == KeptReason::PodDisruptionBudget);
         self.mark_pinned(&plan.kept);
+        let awaits_work = |kept: &&Kept| {
+            kept.hold.reason == KeptReason::RunsToCompletion
+                && (kept.retirement.is_some() || kept.blocked_saving > Money::ZERO)
+        };
+        self.consolidation.await_work = plan.kept.iter().filter(awaits_work).map(|it| self.id_of(&it.node)).collect();
         let drains = plan.steps.iter().filter(|step| step.drain.is_some()).count();
         if drains == 0 {
             return;
@@ -262,21 +281,6 @@ impl Controller {
         self.out.info("Consolidating", None, message);
     }
 
-    /// Has kube-scheduler avoid the nodes that are worth removing, so that they empty while their pods hold them.
-    pub(crate) fn mark_pinned(&mut self, kept: &[Kept]) {
-        let mut pinned = BTreeSet::new();
-        for kept in kept.iter().filter(|kept| kept.worth_removing) {
-            let id = self.id_of(&kept.node);
-            if !self.consolidation.is_pinned(&id) {
-                let message = format!("it is worth removing, so new pods avoid it: {}", kept.hold.message);
-                self.out.info("Pinned", about(Kind::Node, &kept.node), message);
-            }
-            pinned.insert(id);
-        }
-        pinned.symmetric_difference(&self.consolidation.pinned).for_each(|id| self.machines.touch(id));
-        self.consolidation.pinned = pinned;
-    }
-
     /// Forgets the steps that have not begun, and plans again.
     pub(crate) fn drop_plan(&mut self) {
         self.drop_queued_steps();
@@ -298,9 +302,11 @@ impl Controller {
     }
 
     /// A pod that no plan had foreseen came to the machine, or left it.
-    pub(crate) fn observe_newcomer(&mut self, machine: &Name, _pod: &tenon_model::Pod, came: bool) {
+    pub(crate) fn observe_newcomer(&mut self, machine: &Name, pod: &Pod, came: bool) {
         let own = &mut self.consolidation;
-        own.observe_change(!came && own.is_pinned(machine));
+        let is_freed = !came && (own.is_pinned(machine) || (pod.shape.runs_once && own.await_work.contains(machine)));
+        let is_breached = came && self.cluster.runs_to_completion(pod) && own.pins.observe_work(machine, self.now);
+        own.observe_change(is_freed || is_breached);
         own.pods_gained += if came { 1 } else { -1 };
         let most = (own.pods_planned_for * MOST_CHANGE.0 / 100).max(MOST_CHANGE.1);
         if own.pods_gained.unsigned_abs() > most && self.steps.has_queued() {

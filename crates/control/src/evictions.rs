@@ -1,10 +1,13 @@
-//! Evicts a step's pods as fast as is safe, and watches that they come back.
+//! Evicts a step's pods as fast as is safe.
 
-use std::sync::Arc;
+use rustc_hash::FxHashMap;
+use tenon_model::{DisruptionReason, Key, Kind, Name, Pod, SignedDuration, Spread, Timestamp, keys};
 
-use tenon_model::{DisruptionReason, Key, Kind, Name, Pod, SignedDuration, Spread, keys};
-
+use crate::groups::{needs, starts_afresh};
+use crate::moves::{WorkloadId, workload_id};
 use crate::outbox::{Errand, back_off};
+use crate::returns::REPLACEMENT_TIMEOUT;
+use crate::siblings::{is_hopeless, is_replica};
 use crate::slots::{Holder, Slot, SlotId, Stage, StepId};
 use crate::steps::Step;
 use crate::{Action, Controller, Fact, Outcome, Target};
@@ -17,16 +20,41 @@ const MOST_UNREADY: usize = 100;
 const RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
-/// After the old pod is gone, how long its replacement may take to appear,
-const REPLACEMENT_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
-/// may be unschedulable,
-const UNSCHEDULABLE_TIMEOUT: SignedDuration = SignedDuration::from_secs(20);
-/// and may take to become ready.
-const READY_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+/// How long the last ready replica waits for a sibling that no step has moved.
+const SIBLING_PATIENCE: SignedDuration = SignedDuration::from_mins(20);
+/// An eviction without a clear answer has not happened, if the watch still shows the pod running after this long.
+pub(crate) const EVICTION_LAG: SignedDuration = SignedDuration::from_secs(30);
+
+/// How a pod leaves, now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Manner {
+    Evict,
+    /// Start before stop.
+    Release,
+    /// Not before a sibling is ready.
+    Wait,
+}
+
+/// The replicas of one workload that are evicted and not ready again.
+#[derive(Clone, Copy, Debug, Default)]
+struct Absent {
+    count: usize,
+    /// Whether any of them is more than an eviction that keeps being refused.
+    is_under_way: bool,
+}
+
+type Absences = FxHashMap<WorkloadId, Absent>;
 
 impl Controller {
     pub(crate) fn evict_for(&mut self, id: StepId, step: &Step) -> Result<(), String> {
-        let due = |slot: &Slot| slot.stage == Stage::Booked && slot.pod.is_evicted_by_drain();
+        // Evicted pods have time limits of their own.
+        if self.slots.held_by(Holder::Step(id)).any(|(_, slot)| is_under_way(slot, self.now)) {
+            self.steps.update(id, |step| step.since = self.now);
+        }
+        if self.surges.hands_back_any(self.cluster.pods_on(&step.node)) {
+            return Ok(());
+        }
+        let due = |slot: &Slot| slot.stage == Stage::Booked && slot.pod.is_moved_by_drain();
         let mut allowed = self.evictions_allowed(&step.pool);
         let slots = || self.slots.held_by(Holder::Step(id)).filter(|(_, slot)| due(slot));
         // Waiting for the pace is no fault.
@@ -38,13 +66,26 @@ impl Controller {
         let waited = step.checked_at + RECHECK_INTERVAL <= self.now || slots().all(|(_, slot)| !slot.checked);
         let (is_repaired, booked) =
             (slots().any(|(_, slot)| !slot.checked), slots().map(|(id, _)| id).collect::<Vec<_>>());
+        // A pod that needs company must follow it, if that has landed elsewhere than planned.
+        let is_parted = step.misses != self.webhook.tally.misses
+            && slots().next().is_some_and(|(_, slot)| !slot.pod.shape.affinity.is_empty());
         if !booked.is_empty() && !self.knows_steering() {
             return Ok(());
         }
-        if step.doubted || (is_repaired && waited) {
+        if step.doubted || (is_repaired && waited) || is_parted {
             self.revalidate(id)?;
         }
+        if booked.is_empty() {
+            return Ok(());
+        }
+        if let Some(group) = self.group_leaving(id, &booked) {
+            for slot in group {
+                allowed -= usize::from(allowed > 0 && self.try_evicting(slot, id, step, Manner::Evict)?);
+            }
+            return Ok(());
+        }
 
+        let mut absences = self.absences();
         let mut ahead: Vec<_> =
             self.slots.evicted().filter(|(_, s)| s.is_airborne()).map(|(_, s)| s.pod.clone()).collect();
         ahead.retain(|pod| is_ordered(pod));
@@ -58,8 +99,12 @@ impl Controller {
             let Some(pod) = self.slots.get(slot_id).filter(|_| allowed > 0).map(|slot| slot.pod.clone()) else { break };
             let is_next = !ahead.iter().any(|other| must_follow(&pod, other))
                 && (!depends_on_others(&pod) || (position == 0 && is_quiet));
-            if is_next && self.try_evicting(slot_id, id, step)? {
-                allowed -= 1;
+            if is_next {
+                let absent = absences.entry(workload_id(&pod)).or_default();
+                let manner = self.manner_of(&pod.key, id, step, *absent)?;
+                if manner != Manner::Wait && self.try_evicting(slot_id, id, step, manner)? {
+                    (allowed, absent.count) = (allowed - 1, absent.count + 1);
+                }
             }
             if depends_on_others(&pod) {
                 break;
@@ -71,10 +116,54 @@ impl Controller {
         Ok(())
     }
 
+    /// The slots that must be evicted together, if it is their turn: kube-scheduler takes none of the replacements
+    /// while one of the pods is left.
+    fn group_leaving(&self, id: StepId, booked: &[SlotId]) -> Option<Vec<SlotId>> {
+        let airborne = self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot).find(|slot| slot.is_airborne());
+        let first = airborne.or_else(|| self.slots.get(*booked.first()?))?;
+        let is_mate = |id: &SlotId| self.slots.get(*id).is_some_and(|slot| needs(&self.cluster, &first.pod, &slot.pod));
+        starts_afresh(&self.cluster, &first.pod, &self.name_of(&first.to))
+            .then(|| booked.iter().copied().filter(is_mate).collect())
+    }
+
+    fn absences(&self) -> Absences {
+        let mut absences = Absences::default();
+        for (_, slot) in self.slots.evicted() {
+            let absent = absences.entry(workload_id(&slot.pod)).or_default();
+            absent.count += 1;
+            absent.is_under_way |= is_under_way(slot, self.now);
+        }
+        absences
+    }
+
+    /// Siblings move in turn, whichever step or pool has them: about half at a time, and never all that are ready.
+    fn manner_of(&mut self, key: &Key, id: StepId, step: &Step, absent: Absent) -> Result<Manner, String> {
+        let Some(pod) = self.cluster.pod(key).filter(|pod| pod.ready).cloned() else { return Ok(Manner::Evict) };
+        let (settings, now) = (self.settings(&step.pool), self.now);
+        let serving = self.siblings.serving(&pod, now).take(absent.count.max(1)).count();
+        let is_out_of_turn = is_replica(&pod) && serving < absent.count;
+        // Unless it is set, start before stop is only for a pod that has no sibling to wait for.
+        let may_surge = settings.start_before_stop.unwrap_or(serving == 0 && !is_out_of_turn);
+        if may_surge && self.starts_first(&pod, &settings, step.reason)? {
+            return Ok(Manner::Release);
+        }
+        let is_hopeless = |pod: &Pod| is_hopeless(&self.provisioning, pod, now);
+        let since = self.siblings.awaited_since(&pod, now, is_hopeless);
+        let awaits_sibling = since.is_some_and(|since| since.duration_until(now) < SIBLING_PATIENCE);
+        // Waiting for a sibling is no fault, as long as that wait has an end.
+        if if is_out_of_turn { absent.is_under_way } else { awaits_sibling } {
+            self.steps.update(id, |step| step.since = now);
+        }
+        Ok(if is_out_of_turn || awaits_sibling { Manner::Wait } else { Manner::Evict })
+    }
+
     fn evictions_allowed(&mut self, pool: &Name) -> usize {
+        if self.steps.slow_starts.holds(pool) {
+            return 0;
+        }
         let (settings, now) = (self.settings(pool), self.now);
         let unready = self.slots.evicted().count();
-        let airborne = self.slots.evicted().filter(|(_, slot)| slot.is_airborne()).count();
+        let airborne = self.slots.evicted().filter(|(_, slot)| slot.is_airborne() && !is_delayed(slot, now)).count();
         let released = self.surges.due(pool).count();
         let pace = self.pace(pool);
         let most_unready = MOST_UNREADY.max(settings.evictions_per_minute(pace.pods) as usize / 4);
@@ -82,18 +171,18 @@ impl Controller {
         by_rate.min(MOST_AIRBORNE.saturating_sub(airborne)).min(most_unready.saturating_sub(unready))
     }
 
-    fn try_evicting(&mut self, id: SlotId, step_id: StepId, step: &Step) -> Result<bool, String> {
+    fn try_evicting(&mut self, id: SlotId, step_id: StepId, step: &Step, manner: Manner) -> Result<bool, String> {
         let Some(slot) = self.slots.get(id).filter(|slot| slot.checked && slot.not_before <= self.now) else {
             return Ok(false);
         };
         let Some(pod) = self.cluster.pod(&slot.pod.key).cloned() else { return Ok(false) };
-        if pod.is_protected(self.now) {
+        if self.cluster.is_protected(&pod, step.reason, self.now) {
             return self
                 .overrules_pods(step_id)
                 .then_some(false)
                 .ok_or_else(|| format!("{} may not be disrupted", pod.key));
         }
-        let starts_first = self.starts_first(&pod, &step.pool);
+        let starts_first = manner == Manner::Release;
         let pdb = slot.pdb.as_ref().and_then(|key| self.cluster.pdbs.get(key));
         let pdb = pdb.filter(|pdb| pdb.charges(&pod) && !starts_first);
         let is_spent = |allowed: u32, key: &Key| allowed as usize <= self.pdbs.unseen(key, self.now);
@@ -111,7 +200,7 @@ impl Controller {
             pdb.iter().for_each(|pdb| self.pdbs.ask(pdb, now));
             self.count_eviction(&step.pool, &pod);
             self.out.send(Errand::Move(id, pdb), Action::Evict(Target::new(pod.key.clone(), &pod.uid)));
-        } else if !self.try_releasing(id, step_id, &pod)? {
+        } else if !self.try_releasing(id, step_id, &pod) {
             return Ok(false);
         }
         self.steps.update(step_id, |step| {
@@ -127,6 +216,7 @@ impl Controller {
         let Some(Slot { holder: Holder::Step(step), pod, .. }) = self.slots.get(id).cloned() else { return };
         let is_running = self.cluster.pod(&pod.key).is_some_and(|known| known.uid == pod.uid && known.is_active());
         let Some(why) = outcome.fault().filter(|_| is_running) else {
+            self.confirm_eviction(&pod);
             self.steps.update(step, |step| step.since = self.now);
             if let Some((pool, reason)) = self.steps.get(step).map(|step| (step.pool.clone(), step.reason)) {
                 self.note_eviction(pool, pod.key.clone(), Some(reason));
@@ -142,10 +232,7 @@ impl Controller {
             step.evicted = step.evicted.saturating_sub(1);
             step.departed.remove(&pod.uid);
         });
-        let was_denied = !matches!(outcome, Outcome::Failed(_));
-        if let Some(pool) = self.steps.get(step).filter(|_| was_denied).map(|step| step.pool.clone()) {
-            self.uncount_eviction(&pool, &pod);
-        }
+        self.doubt_eviction(&pod, outcome);
         self.slots.update(id, |slot| {
             slot.failures += 1;
             (slot.stage, slot.not_before) = (Stage::Booked, now + back_off(FIRST_RETRY, slot.failures, LONGEST_RETRY));
@@ -166,43 +253,16 @@ impl Controller {
         self.out.info("Evicted", Some((Kind::Pod, pod)), message);
         self.out.facts.push_back(Fact::Evicted { pool, reason });
     }
+}
 
-    /// Deals with replacements that are overdue.
-    pub(crate) fn review_evicted_pods(&mut self) {
-        let mut overdue = Vec::new();
-        for (id, slot) in self.slots.evicted() {
-            slot.pdb.iter().for_each(|pdb| self.pdbs.keep_in_use(pdb, self.now));
-            let age = slot.since.duration_until(self.now);
-            // The old pod holds its volumes, its anti-affinity and, in a StatefulSet, its name.
-            let is_old = |pod: &Arc<Pod>| pod.uid == slot.pod.uid && pod.released_from().is_none();
-            let lingers = || self.cluster.pod(&slot.pod.key).is_some_and(is_old);
-            let is_stuck = |key| self.cluster.pod(key).is_some_and(|pod| pod.unschedulable);
-            let is_overdue = match &slot.stage {
-                Stage::Open => age >= if lingers() { READY_TIMEOUT } else { REPLACEMENT_TIMEOUT },
-                Stage::Pending(key) if age >= UNSCHEDULABLE_TIMEOUT && is_stuck(key) && !lingers() => true,
-                _ => age >= READY_TIMEOUT,
-            };
-            overdue.extend(is_overdue.then(|| (id, slot.clone(), is_stuck(slot.followed()))));
-        }
-        for (id, slot, is_stuck) in overdue {
-            self.release(id);
-            let Holder::Step(step) = slot.holder else { continue };
-            let (key, pool) = (slot.followed(), self.steps.get(step).map(|step| step.pool.clone()));
-            match (&slot.stage, pool) {
-                (Stage::Open, _) => self.steps.update(step, |step| step.lapsed += 1),
-                (Stage::Pending(_), _) if is_stuck => {
-                    self.undo_step(step, &format!("no node takes the replacement {key}"))
-                }
-                (_, Some(pool)) => {
-                    self.pace(&pool).state.unready_pods.push(key.to_string());
-                    self.halt(&pool, &format!("{key} is not ready 5 minutes after it was moved"));
-                }
-                (_, None) => {
-                    self.out.warn("NotReady", Some((Kind::Pod, key.clone())), "5 minutes after it was moved".to_owned())
-                }
-            }
-        }
-    }
+/// Whether the slot's pod is evicted and its controller is in no hurry to replace it.
+fn is_delayed(slot: &Slot, now: Timestamp) -> bool {
+    slot.stage == Stage::Open && slot.since.duration_until(now) >= REPLACEMENT_TIMEOUT
+}
+
+/// Whether the slot's pod has left, or is asked to for the first time.
+fn is_under_way(slot: &Slot, now: Timestamp) -> bool {
+    slot.is_evicted() && (slot.stage != Stage::Open || slot.failures == 0 || is_delayed(slot, now))
 }
 
 fn is_ordered(pod: &Pod) -> bool {

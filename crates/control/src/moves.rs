@@ -9,17 +9,20 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use tenon_model::{DisruptionReason, Name, Pod, Timestamp, Workload, keys};
+use tenon_model::{DisruptionReason, Key, Name, Pod, Timestamp, Workload, keys};
 
-use crate::Controller;
+use crate::evictions::EVICTION_LAG;
 use crate::slots::{Holder, StepId};
 use crate::state::{StepRecord, pod_key};
 use crate::steps::Step;
+use crate::{Controller, Outcome};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 /// Keeps the state well inside the size that etcd allows an object.
-const MOST_ENTRIES: usize = 40_000;
+const MOST_STORED_ENTRIES: usize = 8_000;
+/// No pool evicts more pods of a workload in an hour, so a stored count above this is not Tenon's.
+const MOST_MOVES: u32 = 1_000_000;
 
 /// A short name for a workload that is the same in every release. Two that collide only share their allowance.
 pub(crate) type WorkloadId = u32;
@@ -40,13 +43,26 @@ impl MoveLedger {
         self.0.retain(|end, _| *end > now.as_second());
         let end = (now.as_second().div_euclid(HOUR) + 1) * HOUR + DAY;
         *self.0.entry(end).or_default().entry(workload).or_default() += 1;
-        // Counting the oldest ones for longer errs on the calm side.
-        while self.0.len() > 1
-            && self.0.values().map(BTreeMap::len).sum::<usize>() > MOST_ENTRIES
-            && let Some(((_, oldest), mut next)) = self.0.pop_first().zip(self.0.first_entry())
-        {
-            oldest.into_iter().for_each(|(workload, moves)| *next.get_mut().entry(workload).or_default() += moves);
+    }
+
+    /// As much as a state has room for. The largest counts matter most, and then the latest.
+    pub fn abridged(self: &Arc<Self>) -> Arc<Self> {
+        if self.0.values().map(BTreeMap::len).sum::<usize>() <= MOST_STORED_ENTRIES {
+            return self.clone();
         }
+        let entries = self.0.iter().flat_map(|(end, hour)| hour.iter().map(move |(workload, n)| (*n, *end, *workload)));
+        let (mut entries, mut kept) = (entries.collect::<Vec<_>>(), Self::default());
+        entries.sort_unstable();
+        for (moves, end, workload) in entries.into_iter().rev().take(MOST_STORED_ENTRIES) {
+            kept.0.entry(end).or_default().insert(workload, moves);
+        }
+        Arc::new(kept)
+    }
+
+    /// Whether Tenon could have counted this by `latest`.
+    pub fn is_plausible(&self, latest: Timestamp) -> bool {
+        let is_in_range = |end: &i64| (0..=latest.as_second() + HOUR + DAY).contains(end);
+        self.0.iter().all(|(end, hour)| is_in_range(end) && hour.values().all(|moves| *moves <= MOST_MOVES))
     }
 
     fn uncount(&mut self, workload: WorkloadId) {
@@ -57,12 +73,28 @@ impl MoveLedger {
 
     /// Those that still count.
     pub fn total(&self, now: Timestamp) -> u32 {
-        self.hours(now).flat_map(|(_, moves)| moves.values()).sum()
+        self.hours(now).flat_map(|(_, moves)| moves.values().copied()).fold(0, u32::saturating_add)
     }
 
     fn hours(&self, now: Timestamp) -> impl Iterator<Item = (&i64, &BTreeMap<WorkloadId, u32>)> {
         self.0.range(now.as_second() + 1..)
     }
+}
+
+/// The evictions that are counted, and not known to have happened, by pod.
+#[derive(Debug, Default)]
+pub(crate) struct Attempts(BTreeMap<Key, Attempt>);
+
+#[derive(Debug)]
+struct Attempt {
+    pool: Name,
+    uid: Name,
+    workload: WorkloadId,
+    at: Timestamp,
+    /// Whether it is among the pool's moves under steady demand.
+    is_steady: bool,
+    /// When it ended without a clear answer.
+    failed_at: Option<Timestamp>,
 }
 
 /// Of one workload.
@@ -99,23 +131,60 @@ impl Controller {
         is_entered && is_stored
     }
 
+    /// The pod's eviction is being asked for. It counts until it is known not to have happened.
     pub(crate) fn count_eviction(&mut self, pool: &Name, pod: &Pod) {
         let now = self.now;
+        self.uncount_eviction(&pod.key);
+        self.siblings.note_eviction(pod, Some(Timestamp::MAX));
         let is_steady = self.demands.get(pool).is_none_or(|demand| demand.swing.latest().is_none());
-        let pace = self.pace(pool);
+        let (pace, workload) = (self.pace(pool), workload_id(pod));
         pace.count_eviction(now);
         if is_steady {
-            pace.steady_moves.count(workload_id(pod), now);
+            pace.steady_moves.count(workload, now);
         }
-        Arc::make_mut(&mut pace.moves).count(workload_id(pod), now);
+        Arc::make_mut(&mut pace.moves).count(workload, now);
         pace.counted.insert(pod.key.to_string());
+        let attempt =
+            Attempt { pool: pool.clone(), uid: pod.uid.clone(), workload, at: now, is_steady, failed_at: None };
+        self.steps.attempts.0.insert(pod.key.clone(), attempt);
     }
 
-    /// The API server has said no.
-    pub(crate) fn uncount_eviction(&mut self, pool: &Name, pod: &Pod) {
-        let pace = self.pace(pool);
-        Arc::make_mut(&mut pace.moves).uncount(workload_id(pod));
-        pace.counted.remove(&pod.key.to_string());
+    pub(crate) fn confirm_eviction(&mut self, pod: &Pod) {
+        self.steps.attempts.0.remove(&pod.key);
+    }
+
+    /// The eviction was denied, or got no clear answer.
+    pub(crate) fn doubt_eviction(&mut self, pod: &Pod, outcome: &Outcome) {
+        let may_have_happened = matches!(outcome, Outcome::Failed(_));
+        self.siblings.note_eviction(pod, may_have_happened.then(|| self.now + EVICTION_LAG));
+        match self.steps.attempts.0.get_mut(&pod.key) {
+            Some(attempt) if may_have_happened => attempt.failed_at = Some(self.now),
+            _ => self.uncount_eviction(&pod.key),
+        }
+    }
+
+    /// Lets the watch decide the evictions that got no clear answer.
+    pub(crate) fn settle_attempts(&mut self) {
+        let mut denied = Vec::new();
+        self.steps.attempts.0.retain(|key, attempt| {
+            let runs = self.cluster.pod(key).is_some_and(|pod| pod.uid == attempt.uid && pod.is_active());
+            if runs && !self.is_blind && attempt.failed_at.is_some_and(|at| at + EVICTION_LAG <= self.now) {
+                denied.push(key.clone());
+            }
+            runs
+        });
+        denied.iter().for_each(|key| self.uncount_eviction(key));
+    }
+
+    fn uncount_eviction(&mut self, pod: &Key) {
+        let Some(Attempt { pool, workload, at, is_steady, .. }) = self.steps.attempts.0.remove(pod) else { return };
+        let pace = self.pace(&pool);
+        pace.uncount_eviction(at);
+        if is_steady {
+            pace.steady_moves.uncount(workload);
+        }
+        Arc::make_mut(&mut pace.moves).uncount(workload);
+        pace.counted.remove(&pod.to_string());
     }
 
     /// Counts what an earlier run evicted after it last stored its state.
@@ -179,7 +248,8 @@ impl Controller {
     fn move_usage(&self, starting: Option<StepId>) -> FxHashMap<WorkloadId, Usage> {
         let mut usage: FxHashMap<WorkloadId, Usage> = FxHashMap::default();
         for (workload, moves) in self.paces.values().flat_map(|pace| pace.moves.hours(self.now)).flat_map(|(_, h)| h) {
-            usage.entry(*workload).or_default().moves += moves;
+            let own = usage.entry(*workload).or_default();
+            own.moves = (own.moves + moves).min(MOST_MOVES);
         }
         let steps = self.steps.running().map(|(id, _)| id).filter(|id| Some(*id) != starting).chain(starting);
         for (_, slot) in steps.flat_map(|id| self.slots.held_by(Holder::Step(id))) {
@@ -194,5 +264,19 @@ impl Controller {
             }
         }
         usage
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_ledger_is_stored_with_its_largest_counts() {
+        let (mut ledger, now) = (MoveLedger::default(), Timestamp::UNIX_EPOCH);
+        (0..50_000).chain([7, 7]).for_each(|workload| ledger.count(workload, now));
+        let stored = Arc::new(ledger).abridged();
+        let counts: Vec<_> = stored.hours(now).flat_map(|(_, hour)| hour).collect();
+        assert_eq!((counts.len(), counts[0]), (MOST_STORED_ENTRIES, (&7, &3)));
     }
 }

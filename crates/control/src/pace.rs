@@ -8,17 +8,23 @@ use tenon_model::{BudgetUse, DisruptionReason, Key, Kind, Mode, Name, Settings, 
 
 use crate::moves::MoveLedger;
 use crate::outbox::{Errand, about, back_off};
-use crate::state::{StepRecord, VERSION, pod_key};
+use crate::state::{StepRecord, pod_key};
 use crate::{Action, Controller, NodePoolState, Outcome};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 /// Stored evictions are dated to the end of a period of so many seconds.
 const EVICTION_GRAIN: i64 = 5;
 /// No rate limit is higher, so a stored count above this is not Tenon's.
-const MOST_STORED_EVICTIONS: usize = 1_000_000;
+pub(crate) const MOST_STORED_EVICTIONS: usize = 1_000_000;
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
+pub(crate) const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
+/// See [`Pace::spare`].
+pub(crate) const SPARED: SignedDuration = SignedDuration::from_hours(24);
 const FIRST_SAVE_RETRY: SignedDuration = SignedDuration::from_secs(1);
+/// A state is written whole, so a large one rests for a millisecond after a write for each pod that its steps name.
+const SAVE_PAUSE: SignedDuration = SignedDuration::from_millis(1);
+/// A state remembers the undone steps of only so many machines.
+const MOST_AVOIDED: usize = 500;
 /// After this long without a step, a pool starts slowly again.
 const COOLING: SignedDuration = SignedDuration::from_mins(10);
 /// How long a PodDisruptionBudget's status may take to show an eviction.
@@ -49,11 +55,11 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    pub fn restored(saved: NodePoolState) -> Self {
-        let mut state = if saved.version == VERSION { saved.clone() } else { NodePoolState::default() };
+    /// `state` is what holds of the `saved` one.
+    pub fn restored(saved: NodePoolState, mut state: NodePoolState) -> Self {
         state.window = state.window.max(1);
         let evictions = state.evictions.iter().flat_map(|&(by, count)| std::iter::repeat_n(by, count as usize));
-        let (evictions, moves) = (evictions.take(MOST_STORED_EVICTIONS).collect(), state.moves.clone());
+        let (evictions, moves) = (evictions.collect(), state.moves.clone());
         Self { state, saved, evictions, moves, ..Self::default() }
     }
 
@@ -66,7 +72,7 @@ impl Pace {
         let recent = self.evictions.iter().filter(|at| **at + MINUTE > now);
         let ends: Vec<Timestamp> = recent.filter_map(|at| Timestamp::from_second(period_end(at)).ok()).collect();
         self.state.evictions = ends.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)).collect();
-        self.state.moves = self.moves.clone();
+        self.state.moves = self.moves.abridged();
         let counted = std::mem::take(&mut self.counted);
         for record in self.state.steps.values_mut().filter(|r| r.moves.iter().any(|(pod, _)| counted.contains(pod))) {
             let left = record.moves.iter().zip(&record.workloads).filter(|((pod, _), _)| !counted.contains(pod));
@@ -86,6 +92,13 @@ impl Pace {
     pub fn count_eviction(&mut self, now: Timestamp) {
         let at = self.evictions.partition_point(|earlier| *earlier <= now);
         self.evictions.insert(at, now);
+    }
+
+    /// Takes back the eviction that was counted at this time.
+    pub fn uncount_eviction(&mut self, at: Timestamp) {
+        if let Ok(position) = self.evictions.binary_search(&at) {
+            self.evictions.remove(position);
+        }
     }
 
     pub fn begin_step(&mut self, now: Timestamp) {
@@ -113,14 +126,25 @@ impl Pace {
         self.state.back_off.until = Some(now + back_off(FIRST_BACK_OFF, failures, LONGEST_BACK_OFF));
     }
 
+    /// Draining the machine has restarted a pod for nothing, and would again, so it is not consolidated for a day.
+    pub fn spare(&mut self, machine: &Name, now: Timestamp) {
+        self.state.avoided.entry(machine.clone()).or_default().until = Some(now + SPARED);
+    }
+
     /// Leaves a machine alone for a while. A first failure that touched nothing only calls for a new plan.
     pub fn avoid(&mut self, machine: &Name, had_begun: bool, now: Timestamp) -> Option<Timestamp> {
         let record = self.state.avoided.entry(machine.clone()).or_default();
         record.failures = record.failures.saturating_add(1);
         if had_begun || record.failures > 1 {
-            record.until = Some(now + back_off(FIRST_BACK_OFF, record.failures, LONGEST_BACK_OFF));
+            record.until = record.until.max(Some(now + back_off(FIRST_BACK_OFF, record.failures, LONGEST_BACK_OFF)));
         }
-        record.until
+        let until = record.until;
+        if self.state.avoided.len() > MOST_AVOIDED {
+            let others = self.state.avoided.iter().filter(|(id, _)| *id != machine);
+            let oldest = others.min_by_key(|(_, record)| record.until).map(|(id, _)| id.clone());
+            oldest.and_then(|id| self.state.avoided.remove(&id));
+        }
+        until
     }
 }
 
@@ -243,6 +267,8 @@ impl Controller {
         let pace = self.pace(pool);
         pace.saving = false;
         if matches!(outcome, Outcome::Done) {
+            let pods: usize = state.steps.values().map(|record| record.moves.len()).sum();
+            pace.next_save = now + SAVE_PAUSE * i32::try_from(pods).unwrap_or(i32::MAX);
             (pace.saved, pace.save_failures) = (state, 0);
             return;
         }

@@ -1,16 +1,17 @@
 //! One running step, from its record to the end of its source, and how it is undone.
 
-use tenon_model::{DisruptionReason, Kind, Name, SignedDuration, Taint, keys};
+use tenon_model::{DisruptionReason, Kind, Name, Pod, SignedDuration, Taint, keys};
 
 use crate::Controller;
 use crate::outbox::about;
 use crate::record::saving;
 use crate::slots::{Holder, StepId};
 use crate::steps::{Phase, Step, label};
-use crate::termination::is_awaited;
 
 /// A step that gets nowhere for this long is undone.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// The same while its destinations start. Metal and Windows take long, and a claim may take 15 minutes to register.
+const BOOT_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
 /// How often a step that waits for its turn confirms that it waits for nothing else.
 const READY_RECHECK: SignedDuration = SignedDuration::from_mins(1);
 /// A drain in which no pod has moved for this long has only protected pods left.
@@ -68,7 +69,17 @@ impl Controller {
             Phase::Tainting => "its taint",
             _ => "its pods to be allowed to leave",
         };
-        (step.since + PATIENCE <= self.now).then(|| format!("it waited 10 minutes for {awaited}"))
+        if step.since + PATIENCE > self.now {
+            return None;
+        }
+        // A machine that is starting, or has only just started, is given the time that it needs.
+        let is_starting = |to: &Name| {
+            let since = self.cluster.claims().get(to).and_then(|claim| claim.since("Initialized"));
+            !self.is_initialized(to) || since.is_some_and(|at| at.duration_until(self.now) < READY_RECHECK)
+        };
+        let is_booting = step.phase < Phase::Evicting && self.destinations(id).iter().any(is_starting);
+        let patience = if is_booting { BOOT_PATIENCE } else { PATIENCE };
+        (step.since + patience <= self.now).then(|| format!("it waited {} minutes for {awaited}", patience.as_mins()))
     }
 
     /// The provider picks among a launch's options, at prices that may have moved since the plan.
@@ -131,12 +142,16 @@ impl Controller {
     }
 
     fn has_destinations(&mut self, id: StepId) -> bool {
+        self.destinations(id).iter().filter(|to| !self.awaits_pods(to)).count() == 0
+    }
+
+    fn destinations(&self, id: StepId) -> Vec<Name> {
         let reserves = self.steps.get(id).into_iter().flat_map(|step| &step.reserves);
         let mut destinations: Vec<Name> = reserves.filter(|to| self.is_alive(to)).cloned().collect();
         destinations.extend(self.slots.held_by(Holder::Step(id)).map(|(_, slot)| slot.to.clone()));
         destinations.sort();
         destinations.dedup();
-        destinations.iter().filter(|to| !self.awaits_pods(to)).count() == 0
+        destinations
     }
 
     /// Whether pods can be sent to the machine now. Has it labelled if that is what is missing.
@@ -154,21 +169,19 @@ impl Controller {
         let moves_pods = |step: &Step| step.reason != DisruptionReason::Empty;
         let own = self.steps.running().filter(|(_, other)| other.pool == step.pool && other.phase >= Phase::Tainting);
         let draining = own.filter(|(_, other)| moves_pods(other)).count();
-        (!moves_pods(step) || draining < self.pace(&step.pool).state.window as usize)
-            && self.budget(&step.pool, step.reason).1 > 0
+        let window = if self.steps.slow_starts.holds(&step.pool) { 0 } else { self.pace(&step.pool).state.window };
+        (!moves_pods(step) || draining < window as usize) && self.budget(&step.pool, step.reason).1 > 0
     }
 
     /// Until every replacement has a node, the source is the way back.
     fn is_vacated(&self, id: StepId) -> bool {
-        let Some(node) = self.steps.get(id).filter(|step| !step.doubted).and_then(|step| self.node_of(&step.source))
-        else {
-            return false;
-        };
+        let Some(step) = self.steps.get(id).filter(|step| !step.doubted) else { return false };
+        let Some(node) = self.node_of(&step.source) else { return false };
+        // A pod that tolerates the taint and has come back counts as departed, and goes with the node.
+        let is_back =
+            |pod: &Pod| pod.tolerates_drain() && step.departed.contains(&pod.uid) && !self.surges.is_running(&pod.key);
         !self.slots.held_by(Holder::Step(id)).any(|(_, slot)| slot.is_airborne())
-            && !self
-                .cluster
-                .pods_on(&node.name)
-                .any(|pod| pod.is_active() && !pod.is_node_bound() && is_awaited(pod, self.now))
+            && !self.cluster.pods_on(&node.name).any(|pod| pod.is_active() && !pod.is_node_bound() && !is_back(pod))
     }
 
     /// Whether the step's source has a `terminationGracePeriod` for the pods that may not be evicted.

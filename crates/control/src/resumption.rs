@@ -2,16 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{DisruptionReason, DisruptionRules, Money, Name};
+use tenon_model::{DisruptionReason, DisruptionRules, Kind, Money, Name};
 
-use crate::Controller;
+use crate::outbox::about;
+use crate::pace::Pace;
 use crate::slots::{Holder, Slot, Stage};
-use crate::state::{StepRecord, pod_key};
+use crate::state::{StepRecord, VERSION, pod_key};
 use crate::steps::{Phase, Step};
+use crate::{Controller, NodePoolState};
 
 impl Controller {
-    pub(crate) fn restore(&mut self, pool: Name, state: crate::NodePoolState) {
-        self.paces.insert(pool, crate::pace::Pace::restored(state));
+    pub(crate) fn restore(&mut self, pool: Name, saved: NodePoolState) {
+        let mut state = if saved.version == VERSION { saved.clone() } else { NodePoolState::default() };
+        let ignored = state.drop_implausible(self.now);
+        if !ignored.is_empty() {
+            let message =
+                format!("its NodePoolState has values out of range, which are ignored: {}", ignored.join(", "));
+            self.out.warn("StateIgnored", about(Kind::Pool, &pool), message);
+        }
+        self.paces.insert(pool, Pace::restored(saved, state));
     }
 
     /// Takes up the steps that an earlier run recorded. Each is checked again before it touches a pod.

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_check::{Fault, Replay, check_step, replay_unsteered};
-use tenon_model::{Cluster, DisruptionRules, Drain, Launch, Move, Name, Pod, Price, Taint, keys};
+use tenon_model::{
+    Cluster, DisruptionReason, DisruptionRules, Drain, Kind, Launch, Move, Name, Pod, Price, Taint, keys,
+};
 
 use crate::Controller;
 use crate::projection::Purpose;
@@ -13,11 +15,14 @@ use crate::steps::Phase;
 
 /// kube-scheduler breaks ties at random, so an unsteered step must work out this many times.
 const UNSTEERED_REPLAYS: u64 = 3;
+/// The drain of a node that must go is undone only so many times for a pod that comes back to it.
+const MOST_RETURNS: u32 = 2;
 
 impl Controller {
     /// Returns the launches that the step needs and that do not exist yet, or why it must not go on.
     pub(crate) fn revalidate(&mut self, id: StepId) -> Result<Vec<Launch>, String> {
         let is_new = self.steps.get(id).is_some_and(|step| step.phase == Phase::Queued);
+        self.leave_returned_pods(id)?;
         if (self.cover_source(id)? || is_new)
             && let Some(why) = self.excess_moves(id)
         {
@@ -28,7 +33,8 @@ impl Controller {
                 self.repair(slot);
             }
         }
-        let (future, request) = (self.project(Purpose::Check(id)), self.request());
+        let (mut future, request) = (self.project(Purpose::Check(id)), self.request());
+        self.rule_out_failed_surges(&mut future);
         let (mut step, catalog) = (self.spell_out(id)?, self.catalog_for(&future));
         let mut verdict = check_step(&future, &catalog, &request, &step);
         if matches!(verdict, Err(Fault::Refused { .. })) {
@@ -49,7 +55,8 @@ impl Controller {
                 (slot.checked, slot.pdb) = (true, rules.pdbs_of(&slot.pod).first().map(|pdb| pdb.key.clone()));
             });
         }
-        self.steps.update(id, |step| (step.doubted, step.checked_at) = (false, self.now));
+        let misses = self.webhook.tally.misses;
+        self.steps.update(id, |step| (step.doubted, step.checked_at, step.misses) = (false, self.now, misses));
         Ok(step.launches)
     }
 
@@ -57,9 +64,44 @@ impl Controller {
         self.slots.held_by(Holder::Step(step)).filter(|(_, slot)| !slot.is_evicted()).map(|(id, _)| id).collect()
     }
 
+    /// A pod that tolerates the drain's taint may come to the source while that is drained, and would again if it were
+    /// evicted. It goes with the node where that does no harm, or where the node must go and other tries have failed.
+    fn leave_returned_pods(&mut self, id: StepId) -> Result<(), String> {
+        let Some(step) = self.steps.get(id).filter(|step| step.phase == Phase::Evicting) else { return Ok(()) };
+        let (rules, now) = (DisruptionRules::new(&self.cluster, self.now), self.now);
+        let has_returned = |pod: &&Arc<Pod>| {
+            let slot = self.slots.of_pod(&pod.key).and_then(|slot| self.slots.get(slot));
+            (pod.tolerates_drain() && pod.is_moved_by_drain() && !step.departed.contains(&pod.uid))
+                && slot.is_none_or(|slot| matches!(slot.stage, Stage::Landed(_)))
+                && !self.cluster.is_protected(pod, step.reason, now)
+                && !self.cluster.runs_to_completion(pod)
+        };
+        let returned: Vec<Arc<Pod>> = self.cluster.pods_on(&step.node).filter(has_returned).cloned().collect();
+        let tries = self.paces.get(&step.pool).and_then(|pace| pace.state.avoided.get(&step.source));
+        let must_go = step.reason == DisruptionReason::Drifted && tries.is_some_and(|it| it.failures >= MOST_RETURNS);
+        let is_needed = |pod: &&Arc<Pod>| {
+            !rules.pdbs_of(pod).is_empty() || !self.siblings.serving(pod, now).any(|sibling| sibling.node != pod.node)
+        };
+        if let Some(pod) = returned.iter().find(is_needed).filter(|_| !must_go) {
+            let (pool, source) = (step.pool.clone(), step.source.clone());
+            if step.reason != DisruptionReason::Drifted {
+                self.pace(&pool).spare(&source, now);
+            }
+            return Err(format!("{} tolerates {}, and came to the node", pod.key, keys::DISRUPTED));
+        }
+        for pod in returned {
+            let message = format!("it tolerates {}, and goes with its node", keys::DISRUPTED);
+            self.out.warn("NotMoved", Some((Kind::Pod, pod.key.clone())), message);
+            self.steps.update(id, |step| step.departed.extend([pod.uid.clone()]));
+        }
+        Ok(())
+    }
+
     /// Gives a slot to each pod that has come to the source since the plan was made. Returns whether any has.
     fn cover_source(&mut self, id: StepId) -> Result<bool, String> {
-        let Some(source) = self.steps.get(id).map(|step| step.source.clone()) else { return Ok(false) };
+        let Some((source, reason)) = self.steps.get(id).map(|step| (step.source.clone(), step.reason)) else {
+            return Ok(false);
+        };
         let is_covered = |pod: &Pod| {
             let slot = self.slots.of_pod(&pod.key).and_then(|slot| self.slots.get(slot));
             slot.is_some_and(|slot| slot.holder == Holder::Step(id) || slot.stage == Stage::Open)
@@ -71,8 +113,11 @@ impl Controller {
         newcomers.sort_by_key(|pod| std::cmp::Reverse((pod.shape.requests.cpu, pod.shape.requests.memory)));
         let has_newcomers = !newcomers.is_empty();
         for pod in newcomers {
-            if pod.is_protected(self.now) && !self.overrules_pods(id) {
+            if self.cluster.is_protected(&pod, reason, self.now) && !self.overrules_pods(id) {
                 return Err(format!("{} may not be disrupted", pod.key));
+            }
+            if self.cluster.runs_to_completion(&pod) && reason != DisruptionReason::Drifted {
+                return Err(format!("{} cannot resume its work", pod.key));
             }
             let to = self.find_room(&pod, &source).or_else(|| self.rooms_anywhere(&pod).into_iter().next());
             let to = to.ok_or_else(|| format!("no node has room for {}", pod.key))?;

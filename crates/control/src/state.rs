@@ -3,15 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use tenon_model::{Name, Resources};
+use tenon_model::{Money, Name, Resources};
 
 use crate::Decision;
 use crate::moves::{MoveLedger, WorkloadId};
+use crate::pace::{MOST_STORED_EVICTIONS, SPARED};
 
 /// Raised when a field changes its meaning. State of another version is dropped, which undoes its steps.
 pub(crate) const VERSION: u32 = 1;
+
+/// Nothing that Tenon stores lies further ahead, even by another replica's clock, unless a field's check says so.
+const FURTHEST: SignedDuration = SignedDuration::from_hours(2);
+/// No pool has more of a resource. Sums of dozens of such amounts do not overflow.
+const LARGEST_AMOUNT: i64 = 1 << 57;
+/// More falls of demand than a window is ever stored as.
+const MOST_FALLS: usize = 24;
+/// No node costs more dollars an hour.
+const HIGHEST_PRICE: f64 = 1e6;
 
 /// The name of the NodePoolState that pauses voluntary disruption in every pool, for as long as it exists.
 pub const PAUSE: &str = "pause.tenon.sh";
@@ -31,6 +41,9 @@ pub struct NodePoolState {
     pub(crate) unready_pods: Vec<String>,
     /// Machines whose steps were undone.
     pub(crate) avoided: BTreeMap<Name, BackOff>,
+    /// Deployments, as `namespace/name`, whose replacements could not start beside their pods, and when that was.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) failed_surges: BTreeMap<String, Timestamp>,
     /// The evictions of the last minute: by when, and how many.
     pub(crate) evictions: Vec<(Timestamp, u32)>,
     /// Those of the last day, by workload.
@@ -49,6 +62,71 @@ impl NodePoolState {
     pub fn decisions(&self) -> &[Arc<Decision>] {
         &self.decisions
     }
+
+    /// Empties each field that Tenon cannot have written by `now`, and returns their names. Anyone with the right may
+    /// edit the object, and the loop does sums with all that it holds.
+    pub(crate) fn drop_implausible(&mut self, now: Timestamp) -> Vec<&'static str> {
+        let latest = now.checked_add(FURTHEST).unwrap_or(now);
+        let is_time = |at: &Timestamp| (Timestamp::UNIX_EPOCH..=latest).contains(at);
+        let is_price = |price: &i64| Money(*price).dollars().abs() <= HIGHEST_PRICE;
+        let are_amounts = |totals: &Totals| totals.values().all(|amount| (0..=LARGEST_AMOUNT).contains(amount));
+        let is_back_off = |it: &BackOff| it.until.iter().all(is_time);
+        let mut checks = Checks::default();
+        checks.field("steps", &mut self.steps, |steps| {
+            steps.values().all(|step| step.ceilings.iter().chain([&step.price]).all(is_price))
+        });
+        checks.field("backOff", &mut self.back_off, is_back_off);
+        checks.field("launchBackOff", &mut self.launch_back_off, is_back_off);
+        checks.field("avoided", &mut self.avoided, |avoided| {
+            avoided
+                .values()
+                .flat_map(|it| it.until)
+                .all(|end| is_time(&end) || end.checked_sub(SPARED).is_ok_and(|at| is_time(&at)))
+        });
+        checks.field("failedSurges", &mut self.failed_surges, |failed| failed.values().all(is_time));
+        checks.field("evictions", &mut self.evictions, |evictions| {
+            evictions.iter().map(|(_, count)| u64::from(*count)).sum::<u64>() <= MOST_STORED_EVICTIONS as u64
+                && evictions.iter().all(|(at, _)| is_time(at))
+                && evictions.is_sorted_by_key(|(at, _)| *at)
+        });
+        checks.field("moves", &mut self.moves, |moves| moves.is_plausible(latest));
+        checks.field(
+            "history",
+            &mut self.history,
+            |History { since, demand, falls, removal, lengthened, relaunches }| {
+                since.iter().all(is_time)
+                    && are_amounts(demand)
+                    && falls.len() <= MOST_FALLS
+                    && falls.iter().all(|(at, sum)| is_time(at) && are_amounts(sum))
+                    && removal.iter().all(|removal| is_time(&removal.at) && is_price(&removal.price))
+                    && lengthened.iter().chain(relaunches.iter()).all(|(at, count)| is_time(at) && *count >= 0)
+            },
+        );
+        checks.field("allocatable", &mut self.allocatable, |lessons| {
+            lessons.values().all(|lesson| is_time(&lesson.at) && are_amounts(&lesson.amounts))
+        });
+        checks.field("decisions", &mut self.decisions, |decisions| {
+            decisions.iter().all(|it| {
+                let ends_well = |end: &crate::Conclusion| is_time(&end.at) && is_price(&end.realised_saving.0);
+                is_time(&it.at) && is_price(&it.planned_saving.0) && it.outcome.iter().all(ends_well)
+            })
+        });
+        checks.failed
+    }
+}
+
+#[derive(Default)]
+struct Checks {
+    failed: Vec<&'static str>,
+}
+
+impl Checks {
+    fn field<T: Default>(&mut self, name: &'static str, value: &mut T, is_plausible: impl FnOnce(&T) -> bool) {
+        if !is_plausible(value) {
+            *value = T::default();
+            self.failed.push(name);
+        }
+    }
 }
 
 impl Default for NodePoolState {
@@ -60,6 +138,7 @@ impl Default for NodePoolState {
             back_off: BackOff::default(),
             unready_pods: Vec::new(),
             avoided: BTreeMap::new(),
+            failed_surges: BTreeMap::new(),
             evictions: Vec::new(),
             moves: Arc::default(),
             history: History::default(),

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tenon_model::{BudgetUse, DisruptionReason, Launch, Money, Name, Pod, SignedDuration, Timestamp, keys};
 
 use crate::Controller;
+use crate::moves::Attempts;
+use crate::returns::SlowStarts;
 use crate::slots::{Holder, Stage, StepId};
 
 /// Steps are looked at no more often than this, however many events come,
@@ -20,6 +22,11 @@ const TAINT_LAG: SignedDuration = SignedDuration::from_secs(30);
 const MOST_STARTS_PER_TICK: usize = 4;
 /// No step begins while the rate limit needs this many minutes for the evictions that are already due.
 const BACKLOG_MINUTES: usize = 2;
+/// Nor while a pool's running steps have so many pods yet to evict, which is more than a control plane moves while a
+/// node boots. The pool's state names each of them.
+const MOST_BACKLOG: usize = 1_500;
+/// The state also has a record and a decision for each running step, of which a pool has no more than these.
+const MOST_RUNNING: usize = 250;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
@@ -36,6 +43,8 @@ pub(crate) struct Step {
     /// Whether its source has changed since the checker passed it.
     pub doubted: bool,
     pub checked_at: Timestamp,
+    /// How many pods had landed elsewhere than planned by then.
+    pub misses: usize,
     pub evicted: usize,
     /// Evicted pods that nothing replaced.
     pub lapsed: usize,
@@ -83,6 +92,7 @@ impl Step {
             launches,
             doubted: true,
             checked_at: now,
+            misses: 0,
             evicted: 0,
             lapsed: 0,
             departed: BTreeSet::new(),
@@ -104,6 +114,8 @@ pub(crate) struct Steps {
     pub launches: BTreeMap<Name, Launch>,
     /// By pool, until a machine changes.
     pub budgets: BTreeMap<Name, BudgetUse>,
+    pub attempts: Attempts,
+    pub slow_starts: SlowStarts,
     /// The sources of steps that ended while their taint was being written, and until when that may yet show up.
     unseen_taints: BTreeMap<Name, Timestamp>,
     added: StepId,
@@ -210,6 +222,8 @@ impl Controller {
         if self.steps.unseen_taints.extract_if(.., |_, until| self.out.is_due(self.now, *until)).count() > 0 {
             self.steps.budgets.clear();
         }
+        self.settle_attempts();
+        self.review_late_pods();
         let is_active = !self.steps.running.is_empty() || self.slots.evicted().next().is_some();
         let is_waiting = !self.steps.all.is_empty() || !self.spares.is_empty();
         let pause = [(self.steps.poked, SHORTEST_TICK), (is_active, TICK), (is_waiting, IDLE_TICK)];
@@ -265,7 +279,12 @@ impl Controller {
     /// Whether one more step may launch its nodes, so that they have booted when its turn comes.
     fn has_room_ahead(&mut self, pool: &Name, reason: DisruptionReason) -> bool {
         let (allowed, _) = self.budget(pool, reason);
-        if allowed == 0 || self.halted_until(pool).is_some() {
+        if allowed == 0 || self.halted_until(pool).is_some() || self.steps.slow_starts.holds(pool) {
+            return false;
+        }
+        let records = &self.pace(pool).state.steps;
+        let recorded: usize = records.values().map(|record| record.moves.len()).sum();
+        if records.len() >= MOST_RUNNING || (recorded >= MOST_BACKLOG && reason != DisruptionReason::Empty) {
             return false;
         }
         let own = || self.steps.running().filter(|(_, step)| step.pool == *pool && step.reason == reason);

@@ -2,15 +2,22 @@
 //!
 //! A released pod keeps the labels that Services and PodDisruptionBudgets select it by. If anything goes wrong, a crash
 //! included, it is handed back, and its ReplicaSet removes whichever pod is then one too many.
+//!
+//! A quota or an admission policy may keep a replacement from running beside its pod. For a day after that, such a
+//! Deployment's pods are evicted as others are where their node must go, and are not moved to save money.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_check::Replay;
-use tenon_model::{Key, Kind, Name, Pod, SignedDuration, Timestamp, keys};
+use tenon_model::{
+    Cluster, DisruptionReason, DisruptionRules, Key, Kind, Name, Pod, Settings, SignedDuration, Strategy, Timestamp,
+    keys,
+};
 
 use crate::outbox::{Errand, back_off};
-use crate::slots::{Slot, SlotId, StepId};
+use crate::slots::{Slot, SlotId, Stage, StepId};
+use crate::state::pod_key;
 use crate::{Action, Controller, Outcome, Target};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
@@ -19,6 +26,12 @@ const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(5);
 /// How long a pod whose replacement is ready may wait for its PodDisruptionBudget.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+/// A release that gets no clear answer is tried so many times.
+const RELEASE_ATTEMPTS: u32 = 4;
+/// How long a Deployment whose surge failed is not released again.
+const FAILURE_LASTS: SignedDuration = SignedDuration::from_hours(24);
+/// A pool's state remembers only the latest so many of those.
+const MOST_FAILED_SURGES: usize = 500;
 
 /// By the key of the old pod.
 #[derive(Debug, Default)]
@@ -41,7 +54,9 @@ struct Run {
     old: Arc<Pod>,
     step: StepId,
     pool: Name,
+    reason: DisruptionReason,
     slot: SlotId,
+    is_released: bool,
     min_ready: SignedDuration,
     replacement: Option<Key>,
     ready_since: Option<Timestamp>,
@@ -71,6 +86,12 @@ impl Surges {
         self.runs().filter(move |run| run.pool == *pool && !run.is_evicted).map(|run| &run.old)
     }
 
+    /// Whether one of these pods is released, and is to be its ReplicaSet's again.
+    pub fn hands_back_any<'a>(&self, mut pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
+        let is_handed_back = |pod: &Pod| self.0.get(&pod.key).is_some_and(|surge| surge.run.is_none());
+        !self.0.is_empty() && pods.any(|pod| pod.released_from().is_some() && is_handed_back(pod))
+    }
+
     pub fn pair(&mut self, slot: SlotId, replacement: &Key) {
         let mut runs = self.0.values_mut().filter_map(|surge| surge.run.as_mut());
         if let Some(run) = runs.find(|run| run.slot == slot) {
@@ -91,34 +112,67 @@ impl Surge {
 }
 
 impl Controller {
-    /// Whether the pod's replacement is to start before the pod stops.
-    pub(crate) fn starts_first(&self, pod: &Pod, pool: &Name) -> bool {
-        !self.cluster.deployments.is_empty()
-            && self.settings(pool).start_before_stop == Some(true)
-            && self.cluster.surging_deployment(pod).is_some()
+    /// Whether the pod's replacement is to start before the pod stops, or why the pod must stay.
+    pub(crate) fn starts_first(
+        &self,
+        pod: &Pod,
+        settings: &Settings,
+        reason: DisruptionReason,
+    ) -> Result<bool, String> {
+        let is_wanted = self.cluster.surging_deployment(pod).is_some()
+            && DisruptionRules::new(&self.cluster, self.now).starts_first(pod, settings);
+        match is_wanted && self.failed_surges().any(|(key, _)| key == deployment_of(pod)) {
+            true if reason != DisruptionReason::Drifted => Err(format!("no replacement can start beside {}", pod.key)),
+            has_failed => Ok(is_wanted && !has_failed),
+        }
+    }
+
+    /// The Deployments whose pods are not released for now, and until when.
+    fn failed_surges(&self) -> impl Iterator<Item = (Key, Timestamp)> {
+        let failed = self.paces.values().flat_map(|pace| &pace.state.failed_surges);
+        failed.map(|(name, at)| (pod_key(name), *at + FAILURE_LASTS)).filter(|(_, end)| *end > self.now)
+    }
+
+    /// Has plans and the checker take those Deployments for ones that cannot surge.
+    pub(crate) fn rule_out_failed_surges(&self, future: &mut Cluster) {
+        for (key, _) in self.failed_surges() {
+            future.deployments.entry(key).and_modify(|it| Arc::make_mut(it).strategy = Strategy::Recreate);
+        }
+    }
+
+    /// The machines with a pod that would have to start first and cannot, and when the first of them is tried again.
+    pub(crate) fn machines_unable_to_surge(&self) -> (BTreeSet<Name>, Option<Timestamp>) {
+        let failed: BTreeMap<Key, Timestamp> = self.failed_surges().collect();
+        let (rules, mut held) = (DisruptionRules::new(&self.cluster, self.now), BTreeSet::new());
+        for node in self.cluster.nodes().values().filter(|_| !failed.is_empty()) {
+            let Some(settings) = node.labels.get(keys::NODE_POOL).map(|pool| self.settings(pool)) else { continue };
+            let is_stuck =
+                |pod: &Arc<Pod>| failed.contains_key(&deployment_of(pod)) && rules.starts_first(pod, &settings);
+            held.extend(self.cluster.pods_on(&node.name).any(is_stuck).then(|| self.id_of(&node.name)));
+        }
+        (held, failed.into_values().min())
     }
 
     /// Releases the pod of a sound slot, unless its Deployment may not surge further now.
-    pub(crate) fn try_releasing(&mut self, id: SlotId, step: StepId, pod: &Arc<Pod>) -> Result<bool, String> {
+    pub(crate) fn try_releasing(&mut self, id: SlotId, step: StepId, pod: &Arc<Pod>) -> bool {
         let deployment = self.cluster.surging_deployment(pod).zip(pod.labels.get(keys::POD_TEMPLATE_HASH));
-        let Some(((deployment, revision), pool)) = deployment.zip(self.steps.get(step).map(|step| step.pool.clone()))
-        else {
-            return Ok(false);
-        };
+        let own = self.steps.get(step).map(|step| (step.pool.clone(), step.reason));
+        let Some(((deployment, revision), (pool, reason))) = deployment.zip(own) else { return false };
         let (min_ready, siblings) = (deployment.min_ready, self.surges.runs().filter(|run| run.old.owner == pod.owner));
-        if siblings.count() >= deployment.surge() as usize
-            || self.surges.0.contains_key(&pod.key)
-            || !self.make_way(id, pod)?
-        {
-            return Ok(false);
+        if siblings.count() >= deployment.surge() as usize || self.surges.0.contains_key(&pod.key) {
+            return false;
         }
-        let (old, replacement, ready_since) = (pod.clone(), None, None);
-        let run = Run { old, step, pool, slot: id, min_ready, replacement, ready_since, is_evicted: false };
+        let (old, (replacement, ready_since, is_released, is_evicted)) = (pod.clone(), Default::default());
+        let run =
+            Run { old, step, pool, reason, slot: id, is_released, min_ready, replacement, ready_since, is_evicted };
+        if !self.make_way(id, pod).inspect_err(|why| self.note_failed_surge(&run, why)).unwrap_or(false) {
+            return false;
+        }
         let surge = Surge::new(pod, revision, Some(run), self.now);
         let action = Action::Release(surge.pod.clone(), revision.clone());
         self.out.send(Errand::Surge(pod.key.clone(), SurgeWrite::Release), action);
         self.surges.0.insert(pod.key.clone(), surge);
-        Ok(true)
+        true
     }
 
     /// Plans count on the old pod being gone. The webhook hides it from the replacement's spread, but without the
@@ -160,6 +214,9 @@ impl Controller {
             }
             let (write, action) = match surge.run.clone() {
                 None => (SurgeWrite::Readopt, Action::Readopt(surge.pod.clone(), surge.revision.clone())),
+                Some(run) if !run.is_released && run.replacement.is_none() => {
+                    (SurgeWrite::Release, Action::Release(surge.pod.clone(), surge.revision.clone()))
+                }
                 Some(run) => {
                     let action = Action::Evict(surge.pod.clone());
                     match self.is_replaced(&key, &run) {
@@ -183,7 +240,11 @@ impl Controller {
         if run.is_evicted {
             return Ok(false);
         }
-        if self.cluster.pod(key).is_some_and(|pod| pod.is_protected(self.now)) {
+        // Policies select the pod by the owner that it had.
+        let is_protected = |pod: &Arc<Pod>| {
+            self.cluster.is_protected(&Pod { protection: pod.protection, ..Pod::clone(&run.old) }, run.reason, self.now)
+        };
+        if self.cluster.pod(key).is_some_and(is_protected) {
             return Err(format!("{key} may not be disrupted"));
         }
         let replacement = run.replacement.as_ref().and_then(|key| self.cluster.pod(key));
@@ -203,15 +264,24 @@ impl Controller {
         surge.is_writing = false;
         surge.failures = if outcome.fault().is_some() { surge.failures + 1 } else { 0 };
         surge.not_before = self.now + back_off(FIRST_RETRY, surge.failures, LONGEST_RETRY);
+        let may_retry = surge.failures < RELEASE_ATTEMPTS;
         match (write, outcome.fault(), surge.run.clone()) {
-            (SurgeWrite::Release, Some(why), _) => self.call_off(key, &format!("{key} could not be released: {why}")),
+            (SurgeWrite::Release, None, _) => self.update_run(key, |run| run.is_released = true),
+            (SurgeWrite::Release, Some(why), _) => {
+                let why = format!("{key} could not be released: {why}");
+                match outcome {
+                    Outcome::Failed(_) if may_retry => {}
+                    Outcome::Failed(_) => self.call_off(key, &why),
+                    _ => self.fall_back(key, &why),
+                }
+            }
             (SurgeWrite::Evict, None, Some(run)) => {
+                self.confirm_eviction(&run.old);
+                self.note_eviction(run.pool, key.clone(), Some(run.reason));
                 self.update_run(key, |run| run.is_evicted = true);
                 self.steps.update(run.step, |step| step.since = self.now);
             }
-            (SurgeWrite::Evict, Some(_), Some(run)) if !matches!(outcome, Outcome::Failed(_)) => {
-                self.uncount_eviction(&run.pool, &run.old);
-            }
+            (SurgeWrite::Evict, Some(_), Some(run)) => self.doubt_eviction(&run.old, outcome),
             (SurgeWrite::Readopt, Some(why), _) => {
                 self.out.warn("NotHandedBack", Some((Kind::Pod, key.clone())), why.to_owned())
             }
@@ -234,6 +304,53 @@ impl Controller {
         }
     }
 
+    /// The pod has had no replacement in time. Returns whether it is a released one whose Deployment lacks it.
+    pub(crate) fn give_up_unreplaced_surge(&mut self, key: &Key) -> bool {
+        let Some(run) = self.surges.0.get(key).and_then(|surge| surge.run.as_ref()) else { return false };
+        let wanted = self.cluster.deployments.get(&deployment_of(&run.old)).map_or(0, |it| it.replicas as usize);
+        let is_lacking = self.siblings.count_beside(&run.old) < wanted;
+        if is_lacking {
+            self.fall_back(key, &format!("no replacement was made beside {key}, as when a ResourceQuota is full"));
+        }
+        is_lacking
+    }
+
+    /// The surge cannot work. If the node must go, the pod is handed back and takes its turn to be evicted.
+    fn fall_back(&mut self, key: &Key, why: &str) {
+        let Some(run) = self.surges.0.get(key).and_then(|surge| surge.run.clone()) else { return };
+        self.note_failed_surge(&run, why);
+        if run.reason != DisruptionReason::Drifted || self.steps.get(run.step).is_none() {
+            return self.call_off(key, why);
+        }
+        self.surges.0.entry(key.clone()).and_modify(|surge| surge.run = None);
+        self.slots.update(run.slot, |slot| slot.stage = Stage::Booked);
+        self.steps.update(run.step, |step| {
+            step.evicted = step.evicted.saturating_sub(1);
+            step.departed.remove(&run.old.uid);
+        });
+        self.out.wake_at(self.now);
+    }
+
+    fn note_failed_surge(&mut self, run: &Run, why: &str) {
+        let (deployment, now) = (deployment_of(&run.old), self.now);
+        let failed = &mut self.pace(&run.pool).state.failed_surges;
+        failed.retain(|_, at| *at + FAILURE_LASTS > now);
+        let oldest = failed.iter().min_by_key(|(_, at)| **at).map(|(name, _)| name.clone());
+        oldest.filter(|_| failed.len() >= MOST_FAILED_SURGES).and_then(|name| failed.remove(&name));
+        if failed.insert(deployment.to_string(), now).is_none() {
+            let message = format!(
+                "{why}. For a day, the pods of Deployment {deployment} are evicted without start before stop where \
+                 their node must be replaced, and are not moved to save money"
+            );
+            self.out.warn("StartBeforeStopFailed", Some((Kind::Pod, run.old.key.clone())), message);
+        }
+        // A PodDisruptionBudget may have allowed the move only with a surge.
+        self.steps.update(run.step, |step| step.doubted = true);
+        if run.reason != DisruptionReason::Drifted {
+            self.drop_plan();
+        }
+    }
+
     fn call_off(&mut self, key: &Key, why: &str) {
         let Some(run) = self.surges.0.get_mut(key).and_then(|surge| surge.run.take()) else { return };
         self.slots.remove(run.slot);
@@ -252,4 +369,8 @@ impl Controller {
         !slot.is_evicted()
             || self.surges.0.get(&slot.pod.key).and_then(|s| s.run.as_ref()).is_some_and(|run| !run.is_evicted)
     }
+}
+
+fn deployment_of(pod: &Pod) -> Key {
+    Key::new(pod.key.namespace.clone(), pod.workload().name)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::{Claim, Key, Kind, Labels, Name, Node, Phase, Pod, SignedDuration, Taint, Timestamp, keys};
 
+use crate::evacuation::Evacuation;
 use crate::machines::{claim_target, edit_claim, edit_node, has_finalizer, node_target};
 use crate::outbox::{Errand, about, back_off};
 use crate::{Action, ClaimEdit, Controller, NodeEdit, Outcome, Target};
@@ -17,7 +18,7 @@ const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// A pod this far past its deletion time has no kubelet left to stop it.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 /// The default of `terminationGracePeriodSeconds`.
-const USUAL_GRACE: SignedDuration = SignedDuration::from_secs(30);
+pub(crate) const USUAL_GRACE: SignedDuration = SignedDuration::from_secs(30);
 /// With none, a StatefulSet could start the pod again while it still runs.
 const SHORTEST_GRACE: SignedDuration = SignedDuration::from_secs(1);
 const POLL: SignedDuration = SignedDuration::from_secs(5);
@@ -31,8 +32,7 @@ pub(crate) struct Progress {
     evictions: BTreeMap<Key, (u32, Timestamp)>,
     /// The UIDs of the pods that were deleted for the deadline.
     deleted: BTreeSet<Name>,
-    /// Where the latest plan has room for each pod.
-    destinations: BTreeMap<Key, Name>,
+    pub evacuation: Evacuation,
     instance_gone: bool,
 }
 
@@ -117,14 +117,17 @@ impl Controller {
     /// Evicts the current wave. Returns the condition that is not met yet, and why.
     fn drain(&mut self, id: &Name, node: &Node, deadline: Option<Timestamp>) -> Option<(&'static str, &'static str)> {
         let now = self.now;
-        let awaited: Vec<Arc<Pod>> = self.cluster.pods_on(&node.name).filter(|p| is_awaited(p, now)).cloned().collect();
+        let awaited = self.awaited_on(node);
         let wave = |pod: &Pod| (pod.shape.critical, pod.is_owned_by("DaemonSet"));
         let first = awaited.iter().map(|pod| wave(pod)).min();
+        self.guide_groups(id, &awaited);
         for pod in &awaited {
             let target = Target::new(pod.key.clone(), &pod.uid);
             let action = match deadline.filter(|deadline| self.is_overdue(id, pod, *deadline)) {
                 Some(deadline) => Action::DeletePod(target, now.duration_until(deadline).max(SHORTEST_GRACE)),
-                None if Some(wave(pod)) == first && pod.is_active() && !pod.is_protected(now) => Action::Evict(target),
+                None if Some(wave(pod)) == first && pod.is_active() && self.may_leave(id, node, pod) => {
+                    Action::Evict(target)
+                }
                 None => continue,
             };
             let progress = self.progress(id);
@@ -138,6 +141,7 @@ impl Controller {
                     let message = format!("it is deleted, since the grace period of {} runs out", node.name);
                     self.out.warn("Disrupted", Some((Kind::Pod, pod.key.clone())), message);
                 }
+                self.note_departure(id, pod);
                 self.out.send(Errand::Drain(id.clone(), pod.key.clone()), action);
             }
         }
@@ -174,6 +178,9 @@ impl Controller {
 
     pub(crate) fn finish_drain_eviction(&mut self, id: &Name, pod: Key, outcome: &Outcome) {
         let (now, fault) = (self.now, outcome.fault());
+        if fault.is_some() {
+            self.call_off_departure(&pod, outcome);
+        }
         let (failures, next) = self.progress(id).evictions.entry(pod.clone()).or_default();
         *failures += u32::from(fault.is_some());
         // After a success the watch needs a moment to show it. A namesake that comes later is evicted in its turn.
@@ -201,24 +208,12 @@ impl Controller {
         }
     }
 
-    /// A plan has found these machines for pods of nodes that are being deleted.
-    pub(crate) fn plan_evacuation(&mut self, moves: Vec<(Key, Name)>) {
-        for (pod, to) in moves {
-            let source = self.cluster.pod(&pod).and_then(|pod| pod.node.as_ref()).map(|node| self.id_of(node));
-            let Some(source) = source else { continue };
-            if let Some(progress) = &mut self.machines.memo(&source).termination {
-                progress.destinations.insert(pod, to);
-            }
-            self.machines.touch(&source);
-        }
-    }
-
-    fn progress(&mut self, id: &Name) -> &mut Progress {
+    pub(crate) fn progress(&mut self, id: &Name) -> &mut Progress {
         let fresh = Progress {
             since: self.now,
             evictions: BTreeMap::new(),
             deleted: BTreeSet::new(),
-            destinations: BTreeMap::new(),
+            evacuation: Evacuation::default(),
             instance_gone: false,
         };
         self.machines.memo(id).termination.get_or_insert(fresh)
@@ -236,10 +231,7 @@ pub(crate) fn mark_for_load_balancers(node: &Node, is_drained: bool, edit: &mut 
     }
 }
 
-/// Whether a drain waits for the pod to go.
-pub(crate) fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
-    pod.phase != Phase::Finished
-        && !pod.is_owned_by("Node")
-        && !pod.shape.placement.tolerates(&Taint::disrupted())
-        && pod.deleted_at.is_none_or(|at| at.duration_until(now) <= STUCK_AFTER)
+/// Whether the pod has been deleted, and its kubelet may still be stopping it.
+pub(crate) fn is_stopping(pod: &Pod, now: Timestamp) -> bool {
+    pod.phase != Phase::Finished && pod.deleted_at.is_some_and(|at| at.duration_until(now) <= STUCK_AFTER)
 }

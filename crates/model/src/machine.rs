@@ -75,7 +75,12 @@ impl Cluster {
             machine.anticipate(claim);
         }
         machine.capacity.raise_to(&machine.allocatable);
-        machine.taints.retain(|taint| ![keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS].contains(&&*taint.key));
+        // Tenon's own taints pass, but for the hard one of a node that is closed to new pods.
+        let is_passing = |taint: &Taint| match &*taint.key {
+            keys::PINNED => !taint.is_hard(),
+            key => [keys::LEAVING_SOON, keys::AWAITING_PODS].contains(&key),
+        };
+        machine.taints.retain(|taint| !is_passing(taint));
         if node.is_some_and(|node| node.cordoned) {
             machine.taints.push(Taint::new(keys::UNSCHEDULABLE, Effect::NoSchedule));
         }

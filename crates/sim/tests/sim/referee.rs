@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use tenon_control::{Action, NodeEdit, Outcome};
-use tenon_model::{BudgetUse, Cluster, DisruptionRules, Machine, Name, SignedDuration, Taint, Timestamp};
+use tenon_model::{
+    BudgetUse, Cluster, DisruptionReason, DisruptionRules, Machine, Name, SignedDuration, Taint, Timestamp,
+};
 
 pub type Answer = Box<dyn FnMut(&Action) -> Option<Outcome>>;
 
@@ -37,7 +39,17 @@ impl Referee {
             Action::Evict(target) | Action::Release(target, _) => {
                 let pod = cluster.pod(&target.key).filter(|pod| pod.uid == target.uid && pod.is_active())?;
                 let machine = cluster.machine(pod.node.as_ref().expect("a bound pod"))?;
-                assert!(!pod.is_protected(now), "{} is protected", pod.key);
+                let reason = if machine.is_deleting() {
+                    DisruptionReason::Drifted
+                } else {
+                    DisruptionRules::new(cluster, now).reason(&machine)
+                };
+                assert!(!cluster.is_protected(pod, reason, now), "{} is protected", pod.key);
+                assert!(
+                    reason == DisruptionReason::Drifted || !cluster.runs_to_completion(pod),
+                    "{} is cut short",
+                    pod.key
+                );
                 // A released pod has been replaced already, even if its step is undone by now.
                 assert!(
                     machine.is_disrupted() || pod.released_from().is_some(),

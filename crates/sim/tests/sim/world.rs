@@ -119,6 +119,17 @@ impl World {
         self.apply(Object::Pool(changed(&self.cluster().pools[name], change)));
     }
 
+    /// Changes the template of the pool `default`, once its claims have their hashes.
+    pub fn drift(&mut self) {
+        self.run(30);
+        let edition = self.now().as_second().to_string();
+        self.change_pool("default", |pool| pool.labels.insert("edition", edition));
+    }
+
+    pub fn has_node(&self, name: &str) -> bool {
+        self.cluster().nodes().contains_key(name)
+    }
+
     /// Has the provider say something.
     pub fn tell(&mut self, event: Event) {
         self.undergo(Incident::Tell(Box::new(event)));

@@ -76,3 +76,17 @@ fn the_instance_stays_until_its_volumes_are_detached() {
     world.run(15);
     assert_eq!((world.cluster().nodes().len(), world.cluster().claims().len()), (0, 0));
 }
+
+#[test]
+fn a_node_leaves_load_balancers_before_its_first_eviction_and_returns_if_its_step_is_undone() {
+    let is_excluded = |world: &World, node: &str| {
+        world.cluster().nodes()[node].labels.get("node.kubernetes.io/exclude-from-external-load-balancers").is_some()
+    };
+    let mut world = World::eager(super::sparse_cluster(1));
+    world.run_until(|world| !world.disrupted().is_empty());
+    let source = world.disrupted()[0].name.clone();
+    assert!(is_excluded(&world, &source) && world.evictions().is_empty());
+    world.apply(pod("batch-0").do_not_disrupt().on(&source));
+    world.run(10);
+    assert!(!is_excluded(&world, &source), "{}", world.story());
+}
