@@ -1,14 +1,15 @@
 //! Plays steps on a replay, and stops at the first thing that is not allowed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tenon_model::{
     BudgetUse, Catalog, Cluster, DisruptionReason, DisruptionRules, Drain, Hold, KeptReason, Key, Machine, Move, Name,
-    NodePool, Request, Resources, Step, Taint,
+    NodePool, Pod, Request, Resources, Step, Taint,
 };
 
 use crate::focus::Focus;
-use crate::{Fault, Replay};
+use crate::{Fault, Refusal, Replay};
 
 /// Checks one step against the cluster as it is now.
 ///
@@ -81,7 +82,13 @@ impl<'a> Checker<'a> {
         let source = step.drain.as_ref().map(|drain| &drain.node);
         step.drain.iter().try_for_each(|drain| self.start_drain(drain))?;
         step.launches.iter().try_for_each(|launch| self.launch(launch))?;
-        step.moves.iter().try_for_each(|planned| self.make_move(planned, source))?;
+        let must_go = step.drain.as_ref().is_none_or(|drain| drain.reason == DisruptionReason::Drifted);
+        for (at, planned) in step.moves.iter().enumerate() {
+            self.make_move(planned, source, if must_go { &step.moves[at + 1..] } else { &[] })?;
+        }
+        if let Some(source) = source.filter(|_| !must_go && !self.request.scheduling.ignores_preferences) {
+            self.check_preferences(source, &step.moves)?;
+        }
         if let Some(node) = step.reserves.iter().find(|node| self.replay.host_named(node).is_none()) {
             return Err(Fault::UnknownNode(node.clone()));
         }
@@ -127,7 +134,8 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn make_move(&mut self, planned: &Move, source: Option<&Name>) -> Result<(), Fault> {
+    /// The pods of the `later` moves may leave the same node together with this one.
+    fn make_move(&mut self, planned: &Move, source: Option<&Name>, later: &[Move]) -> Result<(), Fault> {
         let Move { pod: key, from, to } = planned;
         let pod = self.cluster.pod(key).filter(|pod| pod.needs_home()).ok_or_else(|| Fault::UnknownPod(key.clone()))?;
         let is_first_move = self.moved.insert(&pod.key);
@@ -144,9 +152,25 @@ impl<'a> Checker<'a> {
         if Some(to) == source || (is_drained && self.replay.host_named(to).is_some_and(|host| !host.is_initialized)) {
             return Err(Fault::UnfitDestination { pod: key.clone(), node: to.clone() });
         }
-        let verdict = self.replay.verdict(pod, to);
+        let pod = replacement(self.cluster, pod);
+        let mut verdict = self.replay.verdict(&pod, to);
+        // Pods that need each other can only start anew once all of them are gone.
+        if matches!(verdict, Err(Refusal::PodAffinity(_))) && from.is_some() {
+            let checkpoint = self.replay.checkpoint();
+            let namespace = |other: &Pod| self.cluster.namespace_labels(&other.key.namespace);
+            let is_company = |other: &Pod| {
+                pod.shape.affinity.iter().all(|it| it.matches(&other.key, &other.labels, &namespace(other)))
+            };
+            for other in later.iter().filter(|other| other.from == *from) {
+                if self.cluster.pod(&other.pod).is_some_and(|other| is_company(other)) {
+                    self.replay.vacate(other);
+                }
+            }
+            verdict = self.replay.verdict(&pod, to);
+            self.replay.rollback(checkpoint);
+        }
         verdict.map_err(|refusal| Fault::Refused { pod: key.clone(), node: to.clone(), refusal })?;
-        self.replay.bind(key, to);
+        self.replay.bind_as(pod, to);
         Ok(())
     }
 
@@ -158,6 +182,15 @@ impl<'a> Checker<'a> {
         self.replay.remove(node);
         Ok(())
     }
+}
+
+/// The pod as it comes back, which may be larger than it is.
+pub(crate) fn replacement(cluster: &Cluster, pod: &Arc<Pod>) -> Arc<Pod> {
+    let (mut replacement, requests) = (pod.clone(), cluster.replacement_requests(pod));
+    if pod.node.is_some() && requests != pod.shape.requests {
+        Arc::make_mut(&mut Arc::make_mut(&mut replacement).shape).requests = requests;
+    }
+    replacement
 }
 
 impl Replay<'_> {

@@ -29,6 +29,8 @@ pub enum Fault {
     UnfitDestination { pod: Key, node: Name },
     #[error("{pod} cannot go to {node}: {refusal}")]
     Refused { pod: Key, node: Name, refusal: Refusal },
+    #[error("moving {pod} to {node} would make one of its preferences worse")]
+    PreferenceBroken { pod: Key, node: Name },
     #[error("launch {launch}: {fault}")]
     Launch { launch: Name, fault: LaunchFault },
     #[error("the budgets of NodePool {pool} allow {allowed} disruptions, and wave {wave} needs more")]

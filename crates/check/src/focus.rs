@@ -9,7 +9,7 @@ pub(crate) struct Focus<'a> {
     /// The nodes that its pods leave or go to. All pods on these count.
     nodes: FxHashSet<&'a Name>,
     moving: Vec<&'a Pod>,
-    /// Those of their required spread, affinity and anti-affinity.
+    /// Those of their spread, affinity and anti-affinity.
     selectors: SelectorIndex<'a>,
     has_claims: bool,
     /// Replicas share their shape and labels, and so the answer.
@@ -24,7 +24,9 @@ impl<'a> Focus<'a> {
         for shape in moving.iter().map(|pod| &pod.shape) {
             let by_terms = shape.affinity.iter().chain(&shape.anti_affinity).flat_map(|term| &term.selector);
             let by_spreads = shape.spreads.iter().flat_map(|spread| &spread.selector);
-            by_terms.chain(by_spreads).for_each(|selector| selectors.push(selector));
+            let by_wishes = shape.preferences.anti_affinity.iter().flat_map(|wish| &wish.term.selector);
+            let by_wishes = by_wishes.chain(shape.preferences.spreads.iter().flat_map(|spread| &spread.selector));
+            by_terms.chain(by_spreads).chain(by_wishes).for_each(|selector| selectors.push(selector));
         }
         Self {
             nodes: ends.chain(step.drain.iter().map(|drain| &drain.node)).collect(),

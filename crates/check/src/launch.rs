@@ -60,7 +60,9 @@ impl<'a> Checker<'a> {
         let is_relaxed = |(key, values): &(Name, u32)| {
             self.request.scheduling.relaxes_min_values && launch.relaxed_min_values.get(key) == Some(values)
         };
-        let missed = pool.min_values_missed(templates.iter().map(|template| &template.labels));
+        let mut missed = pool.min_values_missed(templates.iter().map(|template| &template.labels));
+        // A static pool's claims list every type that it allows, and a plan only the one that it counts on.
+        missed.retain(|_, _| !pool.is_static());
         match missed.into_iter().find(|missed| !is_relaxed(missed)) {
             Some((key, _)) => Err(LaunchFault::MinValues(key)),
             None => Ok(templates.swap_remove(0)),
@@ -69,7 +71,9 @@ impl<'a> Checker<'a> {
 
     fn can_launch(&self, pool: &NodePool) -> bool {
         let class = self.cluster.node_classes.get(&pool.node_class.name);
-        !pool.is_static() && pool.deleted_at.is_none() && class.is_none_or(|class| class.ready)
+        let nodes = self.usage.get(&pool.name).map_or(0, |usage| usage.get("nodes"));
+        let has_vacancy = |replicas: u32| self.request.fills_static_pools && nodes < i64::from(replicas);
+        pool.replicas.is_none_or(has_vacancy) && pool.deleted_at.is_none() && class.is_none_or(|class| class.ready)
     }
 
     fn template(&self, launch: &Launch, option: &LaunchOption) -> Result<NodeTemplate<'a>, LaunchFault> {

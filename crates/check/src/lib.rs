@@ -11,6 +11,7 @@ mod focus;
 mod launch;
 mod plan;
 mod plugins;
+mod preferences;
 mod refusal;
 mod replay;
 mod unsteered;

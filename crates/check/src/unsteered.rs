@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tenon_model::{Catalog, Cluster, Key, Name, Pod, Step, Taint, score};
 
+use crate::checker::replacement;
 use crate::launch::{blame, describe};
 use crate::plugins::{self, Filters};
 use crate::replay::Host;
@@ -43,7 +44,7 @@ pub fn replay_unsteered(cluster: &Cluster, catalog: &Catalog, step: &Step, seed:
         if !replay.vacate(planned) {
             return Err(Fault::WrongSource(pod.key.clone()));
         }
-        let node = schedule(&replay, pod, source, &mut rng);
+        let node = schedule(&replay, &replacement(cluster, pod), source, &mut rng);
         if let Some(node) = &node {
             replay.bind(&pod.key, node);
         }

@@ -41,6 +41,8 @@ pub struct Request {
     pub is_routine: bool,
     /// Whether to work out [`Plan::crowding`].
     pub crowding: bool,
+    /// Whether to launch the nodes that static pools lack. The control loop makes those without a plan.
+    pub fills_static_pools: bool,
     /// How many threads may work. The plan does not depend on it.
     pub threads: usize,
 }
@@ -61,6 +63,7 @@ impl Request {
             haste: BTreeMap::new(),
             is_routine: false,
             crowding: false,
+            fills_static_pools: false,
             threads: 2,
         }
     }

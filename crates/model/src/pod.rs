@@ -121,6 +121,11 @@ impl Pod {
         !self.volume_claims.is_empty() || !self.shape.inline_disks.is_empty()
     }
 
+    /// The node on which kube-scheduler holds room for it. One that may not preempt keeps a nomination that has failed.
+    pub fn nominee(&self) -> Option<&Name> {
+        self.nominated_node.as_ref().filter(|_| !(self.unschedulable && self.shape.never_preempts))
+    }
+
     /// Whether it waits for a node.
     pub fn is_pending(&self) -> bool {
         self.node.is_none() && self.needs_home()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Catalog, InstanceType, Labels, Name, Node, NodePool, Offering, Operator, keys};
+use crate::{Catalog, InstanceType, Labels, Name, Node, NodePool, Offering, Operator, keys, standard_key};
 
 /// Stands for the name of a node that does not exist yet. No selector can list it, since it is no valid label value.
 const UNNAMED: &str = "(new node)";
@@ -29,23 +29,10 @@ impl<'a> NodeTemplate<'a> {
         offering: &'a Offering,
         chosen: &Labels,
     ) -> Option<Self> {
-        let value_of = |key: &str| -> Option<&Name> {
-            let key = keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard);
-            match key {
-                keys::ZONE => Some(&offering.zone),
-                keys::CAPACITY_TYPE => Some(&offering.capacity_type),
-                keys::NODE_POOL => Some(&pool.name),
-                _ => {
-                    [&offering.labels, &instance_type.labels, &pool.labels, chosen].iter().find_map(|set| set.get(key))
-                }
-            }
-        };
-        let required = pool.requirements.iter().map(|wanted| &wanted.requirement);
-        let allowed = required.into_iter().all(|wanted| wanted.accepts(value_of(&wanted.key).map(|value| &**value)))
-            && pool.labels.iter().all(|(key, value)| value_of(key).is_none_or(|known| known == value));
-        if !allowed {
+        if !pool.allows(instance_type, offering, chosen) {
             return None;
         }
+        let value_of = |key: &str| pool.label_of(instance_type, offering, chosen, key);
         let mut labels = instance_type.labels.clone();
         [chosen, &pool.labels, &offering.labels].into_iter().for_each(|set| labels.merge(set));
         let derived = [keys::ZONE, keys::CAPACITY_TYPE, keys::NODE_POOL].into_iter().chain(keys::ALIASES.map(|a| a.0));
@@ -58,7 +45,8 @@ impl<'a> NodeTemplate<'a> {
         if !pool.node_class.kind.is_empty() {
             labels.insert(pool.node_class.label_key(), pool.node_class.name.clone());
         }
-        Some(Self { pool, instance_type, offering, labels })
+        // A plan holds many templates, and the inserts leave much spare capacity.
+        Some(Self { pool, instance_type, offering, labels: labels.clone() })
     }
 
     /// The name to match selectors against.
@@ -90,6 +78,27 @@ impl<'a> NodeTemplate<'a> {
 }
 
 impl NodePool {
+    /// Whether its requirements and labels allow the offering, with `chosen` as the values of its open labels.
+    pub fn allows(&self, kind: &InstanceType, offering: &Offering, chosen: &Labels) -> bool {
+        let value_of = |key: &str| self.label_of(kind, offering, chosen, key);
+        let mut required = self.requirements.iter().map(|wanted| &wanted.requirement);
+        required.all(|wanted| wanted.accepts(value_of(&wanted.key).map(|value| &**value)))
+            && self.labels.iter().all(|(key, value)| value_of(key).is_none_or(|known| known == value))
+    }
+
+    fn label_of<'l>(
+        &'l self,
+        kind: &'l InstanceType,
+        offering: &'l Offering,
+        chosen: &'l Labels,
+        key: &str,
+    ) -> Option<&'l Name> {
+        match standard_key(key) {
+            keys::NODE_POOL => Some(&self.name),
+            key => kind.label(offering, key).or_else(|| self.labels.get(key)).or_else(|| chosen.get(key)),
+        }
+    }
+
     /// Every available offering that the pool allows, with `chosen` as the values of its open labels.
     pub fn templates<'a>(&'a self, catalog: &'a Catalog, chosen: &Labels) -> Vec<NodeTemplate<'a>> {
         if self.is_static() || self.deleted_at.is_some() {

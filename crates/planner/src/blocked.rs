@@ -30,7 +30,7 @@ impl<'p> Appraiser<'p> {
             (NotWorthIt, Some(Verdict::Saves(saving))) => return saving.max(Money::ZERO),
             (Unmanaged | Deleting | NotInitialized, _) => Money::ZERO,
             _ if !reason.is_blocker() => Money::ZERO,
-            (_, Some(Verdict::Saves(saving))) => saving,
+            (_, Some(Verdict::Saves(saving) | Verdict::Gathers(saving) | Verdict::Disappoints(_, saving))) => saving,
             (_, Some(Verdict::Stranded(_) | Verdict::Entangled)) => Money::ZERO,
             (_, None) => self.surplus(site, gains),
         };

@@ -19,8 +19,27 @@ type Verdicts = BTreeMap<SiteId, Verdict>;
 
 /// The steps of the best solution that can be carried out, or `provisioning` if that is better.
 pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Outline<'p>) -> (Outline<'p>, Verdicts) {
-    let (mut outline, mut verdicts) = search_and_revise(pricing, baseline, provisioning);
-    let problem = outline.problem;
+    let problem = provisioning.problem;
+    let mut task = Task::consolidation(problem, baseline.pods_by_class(problem));
+    let frees_limits = task.frees_limits;
+    let (mut outline, mut verdicts) = search_and_revise(&mut task, pricing, baseline, provisioning);
+
+    // The end state may count on room under a limit that no order of steps frees in time. Then the room that the pool
+    // has today must do, and after that what each drain frees for itself.
+    if outline.obstacles.values().any(|obstacle| matches!(obstacle, Obstacle::Launch(_))) && frees_limits {
+        let (mut task, mut obstacles) = (Task::consolidation(problem, task.homeless), outline.obstacles.clone());
+        task.frees_limits = false;
+        let (cautious, judged) = search_and_revise(&mut task, pricing, baseline, outline);
+        outline = cautious;
+        verdicts.extend(judged);
+        obstacles.append(&mut outline.obstacles);
+        outline.obstacles = obstacles;
+        if outline.drained().next().is_none() {
+            let sites = Vec::from_iter(problem.drainable());
+            drain_in_turn(pricing, baseline, &sites, Order::AsFound, &mut outline, &mut verdicts);
+        }
+    }
+
     let mut overdue = Vec::from_iter(problem.overdue());
     overdue.sort_by_key(|&site| Reverse(problem.sites[site].overdue));
     let stuck = |outline: &Outline| -> Vec<SiteId> {
@@ -35,31 +54,41 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Out
     let left = stuck(&outline);
     if !left.is_empty() {
         let end = Solution { bins: outline.end_state(), score: baseline.score };
-        retire_in_turn(pricing, &end, &left, Order::Free, &mut outline, &mut verdicts);
+        drain_in_turn(pricing, &end, &left, Order::Free, &mut outline, &mut verdicts);
     }
     if !stuck(&outline).is_empty() {
-        retire_in_turn(pricing, baseline, &overdue, Order::AsFound, &mut outline, &mut verdicts);
+        drain_in_turn(pricing, baseline, &overdue, Order::AsFound, &mut outline, &mut verdicts);
     }
     let mut left = stuck(&outline);
     left.retain(|site| outline.obstacles.contains_key(site));
     for site in left.into_iter().take(LONE_TRIES) {
         if outline.gain().0 == 0 {
-            retire_in_turn(pricing, baseline, &[site], Order::Free, &mut outline, &mut verdicts);
+            drain_in_turn(pricing, baseline, &[site], Order::Free, &mut outline, &mut verdicts);
         }
     }
     (outline, verdicts)
 }
 
-fn search_and_revise<'p>(pricing: &Pricing, baseline: &Solution, mut best: Outline<'p>) -> (Outline<'p>, Verdicts) {
+fn search_and_revise<'p>(
+    task: &mut Task<'p>,
+    pricing: &Pricing,
+    baseline: &Solution,
+    mut best: Outline<'p>,
+) -> (Outline<'p>, Verdicts) {
     let (problem, values) = (best.problem, &pricing.guides[0]);
-    let mut task = Task::consolidation(problem, baseline.pods_by_class(problem));
     // A pod that has nowhere else to go keeps even a machine that must be replaced.
     problem.overdue().for_each(|site| task.may_drain[site] = baseline.bins[site].pods.is_empty());
     // Where demand swings only large savings count, and those are quickly found.
     let pools = problem.drainable().filter_map(|site| problem.sites[site].pool);
     let effort = pools.map(|pool| 1.0 / problem.haste(problem.pools[pool].spec)).fold(LEAST_EFFORT, f64::max);
-    let (mut solution, mut verdicts) =
-        search::finish(&task, values, &search::solve_before_moving(&task, pricing, baseline, effort));
+    let mut found = search::solve_before_moving(task, pricing, baseline, effort);
+    // A pending pod takes such a machine's room whatever is planned.
+    let overfed = search::overfed(task, values, &found).into_iter().filter(|&site| baseline.bins[site].pods.is_empty());
+    overfed.for_each(|site| task.is_closed[site] = true);
+    if task.is_closed.contains(&true) {
+        found = search::revise(task, values, &found).filter(|it| it.score < baseline.score).unwrap_or(baseline.clone());
+    }
+    let (mut solution, mut verdicts) = search::finish(task, values, &found);
     let mut skipped = Obstacles::new();
     for round in 0.. {
         if let Some(outline) = try_out(problem, &solution, &mut skipped, Order::Free) {
@@ -71,24 +100,17 @@ fn search_and_revise<'p>(pricing: &Pricing, baseline: &Solution, mut best: Outli
         if round >= REVISIONS || !problem.request.steering {
             continue;
         }
-        let limits_bind = task.frees_limits && skipped.values().any(|obstacle| matches!(obstacle, Obstacle::Launch(_)));
-        let revised = if limits_bind && round == REVISIONS - 1 {
-            task.frees_limits = false;
-            Some(search::solve(&task, pricing, Some(baseline), 0.5))
-        } else {
-            skipped.keys().for_each(|&site| task.may_drain[site] = false);
-            search::revise(&task, values, &solution)
-        };
-        if let Some(revised) = revised {
-            (solution, verdicts) = search::finish(&task, values, &revised);
+        skipped.keys().for_each(|&site| task.may_drain[site] = false);
+        if let Some(revised) = search::revise(task, values, &solution) {
+            (solution, verdicts) = search::finish(task, values, &revised);
         }
     }
     best.obstacles = skipped;
     (best, verdicts.into_iter().collect())
 }
 
-/// Drains these machines one after another, going on from `start`. The steps replace `best` if they retire more.
-fn retire_in_turn<'p>(
+/// Drains these machines one after another, going on from `start`. The steps replace `best` if they achieve more.
+fn drain_in_turn<'p>(
     pricing: &Pricing,
     start: &Solution,
     sites: &[SiteId],
@@ -112,7 +134,8 @@ fn retire_in_turn<'p>(
         }
     };
     let mut obstacles = std::mem::take(&mut best.obstacles);
-    if outline.housed() == best.housed() && outline.gain().0 > best.gain().0 {
+    let is_first_saving = best.drained().next().is_none() && outline.gain() > best.gain();
+    if outline.housed() == best.housed() && (outline.gain().0 > best.gain().0 || is_first_saving) {
         obstacles.extend(best.drained().map(|site| (site, Obstacle::Later)));
         *best = outline;
     }

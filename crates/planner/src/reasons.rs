@@ -21,6 +21,10 @@ impl Problem<'_> {
             own.map_or(self.classes[class].pod, |mover| mover.pod)
         };
         let no_room = |message: String| Hold::new(KeptReason::NoRoom, message);
+        let disappointing = |class: ClassId| {
+            let message = format!("no cheaper place keeps what {} prefers of nodes and other pods", pod(class).key);
+            Hold::new(KeptReason::Preference, message)
+        };
         match (obstacle, verdict) {
             (Some(Obstacle::Topology(class)), _) => no_room(format!(
                 "no order of evictions keeps the topology spread or pod affinity of {} while it moves",
@@ -29,6 +33,7 @@ impl Problem<'_> {
             (Some(Obstacle::Unsteered(class)), _) => {
                 no_room(format!("without steering, kube-scheduler might find no node for {}", pod(class).key))
             }
+            (Some(Obstacle::Preference(class)), _) => disappointing(class),
             (Some(Obstacle::Launch(offer)), _) => {
                 let pool = self.sites[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
                 no_room(format!("its replacement would not fit the limits of NodePool {pool} while both run"))
@@ -55,6 +60,14 @@ impl Problem<'_> {
             _ if self.has_barred_replacement(&self.sites[site]) => {
                 let rule = if self.request.spot_to_spot { SpotRule::Diversity } else { SpotRule::Gate };
                 Hold::new(KeptReason::SpotRules, rule.message())
+            }
+            (_, Some(Verdict::Disappoints(class, _))) => disappointing(class),
+            (_, Some(Verdict::Gathers(saving))) => {
+                let saving = saving.dollars();
+                let message = format!(
+                    "draining it would save ${saving:.4}/h, too little for gathering a workload on one node or in one zone"
+                );
+                Hold::new(KeptReason::Spread, message)
             }
             (_, Some(Verdict::Stranded(class))) => {
                 no_room(format!("{} has nowhere else to go: {}", pod(class).key, self.why_homeless(class)))
@@ -108,7 +121,7 @@ impl Problem<'_> {
         if !offers.clone().any(|offer| placement.selects(self.sites[offer].name(), self.sites[offer].labels())) {
             return "offers nothing that meets the pod's node selector and affinity together".to_owned();
         }
-        let reached: Vec<SiteId> = offers.filter(|&offer| self.reaches(good, offer)).collect();
+        let reached: Vec<SiteId> = offers.filter(|&offer| self.allows(good, offer)).collect();
         if reached.is_empty() {
             return "offers nothing within reach of the pod's volumes".to_owned();
         }
@@ -130,8 +143,9 @@ impl Problem<'_> {
         if suited.iter().all(|&offer| self.sites[offer].draw.is_some()) {
             return "has used up the reservations that suit the pod".to_owned();
         }
-        let limits = pool.spec.limits.keys().map(|name| &**name).collect::<Vec<_>>().join(", ");
-        match (limits.is_empty(), self.hard.links[class].is_empty()) {
+        let limits = pool.limits.iter().map(|(name, _)| &***name).collect::<Vec<_>>().join(", ");
+        let is_free = self.hard.links[class].iter().all(|link| self.hard.groups[link.group].rule.is_preference());
+        match (limits.is_empty(), is_free) {
             (false, true) => format!("is at its limit on {limits}"),
             (false, false) => {
                 format!("is at its limit on {limits}, or has no node that the pod's topology rules allow")

@@ -32,7 +32,7 @@ pub fn summarize(outline: &Outline, verdicts: &BTreeMap<SiteId, Verdict>, lower_
     for (at, site) in problem.sites[..problem.machines].iter().enumerate().filter(|(at, _)| !drained.contains(at)) {
         let Some(machine) = site.machine() else { continue };
         let (node, price, gains) = (machine.name.clone(), site.price, &outline.bins[at].pods);
-        if machine.is_deleting() && !machine.pods.iter().any(|pod| pod.is_protected(problem.request.now)) {
+        if machine.is_deleting() && !machine.pods.iter().any(|pod| pod.delays_termination(problem.request.now)) {
             plan.leaving.push(Leaving { node, price });
             continue;
         }

@@ -167,33 +167,47 @@ impl<'t> Tally<'t> {
 
     /// The first group that keeps a pod of the class off the node, as kube-scheduler would judge it now.
     pub fn objection(&self, class: ClassId, spot: Spot) -> Option<GroupId> {
-        self.objection_with(class, spot, |link, count, max_skew, min_domains| {
-            !link.owns || count.matches + i32::from(link.matches) - self.least(link.group, min_domains) <= max_skew
-        })
+        self.objection_with(
+            class,
+            spot,
+            |_, rule| !rule.is_preference(),
+            |link, count, max_skew, min_domains| {
+                !link.owns || count.matches + i32::from(link.matches) - self.least(link.group, min_domains) <= max_skew
+            },
+        )
     }
 
-    /// As [`Tally::objection`], with the caller's test for spread over domains larger than a node.
+    /// As [`Tally::objection`], for the links that the caller `heeds`, and with its test for spread over domains larger than a node.
     pub fn objection_with(
         &self,
         class: ClassId,
         spot: Spot,
+        heeds: impl Fn(&Link, Rule) -> bool,
         spreads: impl Fn(Link, Count, i32, u32) -> bool,
     ) -> Option<GroupId> {
         let links = &self.topology.links[class];
         let refuses = |link: &&Link| {
             let rule = self.topology.groups[link.group].rule;
+            if !heeds(link, rule) {
+                return false;
+            }
             let Some(domain) = self.domain(link.group, spot) else {
-                return link.owns && !matches!(rule, Rule::Apart { .. });
+                return link.owns && !matches!(rule, Rule::Apart { .. } | Rule::Even { .. });
             };
             let count = self.at(link.group, domain);
             match rule {
                 Rule::Apart { .. } => (link.owns && count.matches > 0) || (link.matches && count.owners > 0),
-                Rule::Together { .. } => link.owns && count.matches == 0 && !self.is_first(links),
+                Rule::Together { weight: 0 } => link.owns && count.matches == 0 && !self.is_first(links),
+                Rule::Together { .. } => {
+                    link.owns && count.matches == 0 && !(link.matches && self.total(link.group) == 0)
+                }
+                Rule::Even { .. } => link.owns && count.matches >= self.topology.groups[link.group].range(domain).1,
                 Rule::Spread { max_skew, min_domains } => {
                     let max_skew = max_skew.min(i32::MAX as u32 / 2) as i32;
                     match self.is_per_node(link.group) {
                         true => {
-                            (link.owns || count.new_owners > 0) && count.matches + i32::from(link.matches) > max_skew
+                            let most = max_skew + self.topology.groups[link.group].floor;
+                            (link.owns || count.new_owners > 0) && count.matches + i32::from(link.matches) > most
                         }
                         false => !spreads(**link, count, max_skew, min_domains),
                     }
@@ -206,7 +220,7 @@ impl<'t> Tally<'t> {
     /// Whether a pod with these links would be the first of a set that keeps together.
     fn is_first(&self, links: &[Link]) -> bool {
         let together =
-            |link: &&Link| link.owns && matches!(self.topology.groups[link.group].rule, Rule::Together { .. });
+            |link: &&Link| link.owns && self.topology.groups[link.group].rule == Rule::Together { weight: 0 };
         links.iter().filter(together).all(|link| link.matches && self.totals[link.group] == 0)
     }
 }

@@ -15,6 +15,7 @@ pub(crate) use self::population::{Population, Stance};
 pub use self::scheduler::Scheduler;
 pub(crate) use self::snapshot::Snapshot;
 use crate::Refusal;
+use crate::checker::replacement;
 use crate::focus::Focus;
 use crate::plugins::Filters;
 
@@ -89,8 +90,12 @@ impl<'a> Replay<'a> {
 
     /// Puts one of the cluster's pods, or its replacement, on a node.
     pub fn bind(&mut self, pod: &Key, node: &str) -> bool {
-        let (Some(pod), Some(&id)) = (self.cluster.pod(pod), self.snapshot.by_name.get(node)) else { return false };
-        self.settle(id, pod.clone());
+        self.cluster.pod(pod).is_some_and(|pod| self.bind_as(replacement(self.cluster, pod), node))
+    }
+
+    pub(crate) fn bind_as(&mut self, pod: Arc<Pod>, node: &str) -> bool {
+        let Some(&id) = self.snapshot.by_name.get(node) else { return false };
+        self.settle(id, pod);
         true
     }
 
@@ -159,7 +164,7 @@ impl<'a> Replay<'a> {
 
     /// The node on which room is held for a pending pod.
     pub(crate) fn nominee(&self, pod: &Pod) -> Option<&Host<'a>> {
-        self.host_named(pod.nominated_node.as_ref()?).filter(|host| host.takes_pods && pod.is_pending())
+        self.host_named(pod.nominee()?).filter(|host| host.takes_pods && pod.is_pending())
     }
 
     /// The daemons' pods that a new node would run.

@@ -1,6 +1,7 @@
 //! From what a provider lists to what plans go by.
 
 mod commitments;
+mod observed;
 mod overlays;
 
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use crate::{Catalog, Cluster, InstanceType, Name, NodePool, Requirement, keys};
 const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
 
 impl Catalog {
-    /// This catalog under the cluster's overlays, discounts and commitments, with what its machines use taken from
-    /// the quotas. It is for a provider's catalog: a second call would discount twice.
+    /// This catalog under the cluster's overlays, discounts and commitments, with the memory that its nodes show,
+    /// and with what they use taken from the quotas. It is for a provider's catalog: a second call would discount twice.
     pub fn in_force(&self, cluster: &Cluster) -> Catalog {
         let mut catalog = self.clone();
         cluster.pools.values().for_each(|pool| catalog.dedicate(pool));
@@ -22,6 +23,7 @@ impl Catalog {
         ledger.offer_rest(&mut catalog);
         catalog.discount(cluster);
         catalog.overlay(cluster);
+        catalog.raise_memory(cluster);
         for (machine, share) in &ledger.covered {
             let price = catalog.price_of(&machine.labels, &machine.capacity).hourly;
             catalog.paid_for.insert(machine.name.clone(), price.times(*share));

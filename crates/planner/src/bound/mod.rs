@@ -178,7 +178,7 @@ impl Demand {
                 let group = &problem.hard.groups[link.group];
                 link.owns
                     && link.matches
-                    && matches!(group.rule, Rule::Apart { .. })
+                    && group.rule == Rule::Apart { weight: 0 }
                     && problem.hard.scopes[group.scope].is_total()
             });
             let good = problem.classes[class].good;
@@ -242,7 +242,7 @@ impl Demand {
             let most = self.most_per_node[good].min(how_many_fit(request, room));
             (most > 0).then_some(Item { good, request, value: values.goods[good], most })
         };
-        let may_go = |good: GoodId| problem.reaches(good, site) || problem.sites[site].retirement.is_some();
+        let may_go = |good: GoodId| problem.allows(good, site) || problem.sites[site].retirement.is_some();
         self.goods().filter(|&good| values.goods[good] > 1e-12 && may_go(good)).filter_map(item).collect()
     }
 
@@ -264,7 +264,7 @@ impl Demand {
     fn is_coarse(&self, problem: &Problem, values: &Values) -> bool {
         let (mut bill, mut weighted) = (0.0, 0.0);
         for good in self.goods() {
-            let offers = self.flat.iter().filter(|&&offer| problem.suits(good, offer));
+            let offers = self.flat.iter().filter(|&&offer| problem.could_hold(good, offer));
             let most =
                 offers.map(|&offer| how_many_fit(&problem.goods[good].request, &problem.sites[offer].room)).max();
             let share = values.goods[good] * self.counts[good] as f64;

@@ -107,7 +107,7 @@ impl Master {
 
 /// The cheapest way to run a good by itself.
 fn alone(problem: &Problem, demand: &Demand, good: GoodId) -> Option<Pattern> {
-    let offers = demand.flat.iter().filter(|&&offer| problem.suits(good, offer));
+    let offers = demand.flat.iter().filter(|&&offer| problem.could_hold(good, offer));
     let load = |&offer: &SiteId| {
         let count = how_many_fit(&problem.goods[good].request, &problem.sites[offer].room);
         (offer, count.min(demand.most_per_node[good]) as f64)

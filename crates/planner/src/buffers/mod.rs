@@ -58,7 +58,7 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
 /// Seats the buffers on the machines with the most pods first, so that empty ones stay free to go.
 fn seat(mut cluster: Cluster, buffers: &[VirtualPods], catalog: &Catalog, request: &Request) -> Seats {
     add_pods(&mut cluster, buffers, &Seats::new());
-    with_problem(&cluster, catalog, request, &Errand::SeatBuffers, |problem| {
+    with_problem(&cluster, catalog, request, &Errand { seats_buffers: true, ..Errand::default() }, |problem| {
         let mut order: Vec<SiteId> = (0..problem.machines).collect();
         order.sort_by_cached_key(|&at| {
             let site = &problem.sites[at];

@@ -17,7 +17,10 @@ pub struct Dimensions {
 impl Dimensions {
     pub fn of(cluster: &Cluster) -> Self {
         let common = ["cpu", "memory", "pods"];
-        let requested = cluster.pods().filter(|pod| pod.needs_home()).flat_map(|pod| pod.shape.requests.iter());
+        let templates = cluster.deployments.values().map(|it| &it.template);
+        let templates = templates.chain(cluster.stateful_sets.values().map(|it| &it.template)).flatten();
+        let pods = cluster.pods().filter(|pod| pod.needs_home()).chain(templates);
+        let requested = pods.flat_map(|pod| pod.shape.requests.iter());
         let others: BTreeSet<&str> = requested.map(|(name, _)| name).filter(|name| !common.contains(name)).collect();
         let drivers: BTreeSet<&Name> = cluster.csi_nodes.values().flat_map(|node| node.limits.keys()).collect();
         Self {

@@ -37,7 +37,7 @@ impl Problem<'_> {
             let reach = offers().filter(|&offer| fits(&waived, &margin(offer))).collect();
             let good = &mut self.goods[good];
             good.request.iter_mut().zip(waived).for_each(|(request, waived)| *request -= waived);
-            good.reach = self.reaches.len();
+            (good.reach, good.allowed) = (self.reaches.len(), self.reaches.len());
             self.reaches.push(reach);
         }
     }

@@ -5,7 +5,7 @@ use super::{ClassId, Problem, SiteId, fits};
 impl Problem<'_> {
     /// What each pool's machines count against its limits. A last row holds how far each quota is overdrawn.
     pub fn usage_today(&self) -> Vec<Vec<i64>> {
-        let mut usage: Vec<Vec<i64>> = self.pools.iter().map(|pool| vec![0; pool.spec.limits.len()]).collect();
+        let mut usage: Vec<Vec<i64>> = self.pools.iter().map(|pool| vec![0; pool.limits.len()]).collect();
         usage.push(self.quotas_without(self.overdue()).into_iter().map(|left| -left).collect());
         (0..self.machines)
             .filter(|&site| !self.sites[site].is_deleting())
@@ -33,23 +33,32 @@ impl Problem<'_> {
             }
         }
         let freed = instead_of.map(|site| &self.sites[site]).filter(|site| site.pool == Some(pool));
-        self.pools[pool].spec.limits.values().enumerate().all(|(at, &limit)| {
+        self.pools[pool].limits.iter().enumerate().all(|(at, &(_, limit))| {
             usage[pool][at] + self.sites[offer].usage[at] - freed.map_or(0, |site| site.usage[at]) <= limit
         })
     }
 
-    /// A test of whether another offer could take the place of `offer` with these pods on it.
-    pub fn stand_in_test(&self, offer: SiteId, pods: &[ClassId]) -> impl Fn(SiteId) -> bool + Clone + use<'_> {
+    /// A test of whether an offer has room for these pods and is within their reach.
+    pub fn holding_test(&self, pods: &[ClassId]) -> impl Fn(SiteId) -> bool + Clone + use<'_> {
         let mut load = vec![0; self.dimensions.count()];
         pods.iter().for_each(|&class| load.iter_mut().zip(self.request_of(class)).for_each(|(sum, size)| *sum += size));
         let mut reaches: Vec<usize> = pods.iter().map(|&class| self.goods[self.classes[class].good].reach).collect();
         reaches.sort_unstable();
         reaches.dedup();
+        move |offer| {
+            fits(&load, &self.sites[offer].room) && reaches.iter().all(|&reach| self.reaches[reach].contains(offer))
+        }
+    }
+
+    /// A test of whether another offer could take the place of `offer` with these pods on it.
+    pub fn stand_in_test(&self, offer: SiteId, pods: &[ClassId]) -> impl Fn(SiteId) -> bool + Clone + use<'_> {
+        let holds = self.holding_test(pods);
         let is_linked = pods.iter().any(|&class| !self.hard.links[class].is_empty());
+        let is_spread = pods.iter().any(|&class| self.is_spread_over_zones(class));
         move |other| {
-            fits(&load, &self.sites[other].room)
-                && (!is_linked || self.footprints[other] == self.footprints[offer])
-                && reaches.iter().all(|&reach| self.reaches[reach].contains(other))
+            (!is_linked || self.footprints[other] == self.footprints[offer])
+                && (!is_spread || self.zones[other] == self.zones[offer])
+                && holds(other)
         }
     }
 

@@ -1,28 +1,38 @@
 //! The cluster reduced to numbers: interchangeable pods, places to put them, and the counters that bind them.
 
 mod classes;
+mod concession;
 mod dimensions;
+mod evenness;
 mod headroom;
 mod limits;
 mod offers;
 mod prepaid;
+mod reach;
 mod retirement;
+mod rooms;
+mod shortlist;
 mod sites;
+mod sorter;
 pub mod spot;
 pub mod topology;
+mod workloads;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{
-    Burst, Catalog, Cluster, Hold, Key, Labels, Machine, Money, Name, NodePool, NodeTemplate, Pod, PodShape, Price,
-    Request, Retirement, Settings, Taint,
+    Burst, Catalog, Cluster, Hold, Key, Labels, Liking, Machine, Money, Name, NodePool, NodeTemplate, Pod, PodShape,
+    Price, Request, Retirement, Settings, Taint,
 };
 
+pub use self::concession::Concession;
 use self::dimensions::Dimensions;
 pub use self::dimensions::fits;
 pub use self::prepaid::Draw;
+use self::reach::ReachId;
 use self::topology::Topology;
+pub use self::workloads::{Scatter, WorkloadId};
 
 /// Position in [`Problem::classes`].
 pub type ClassId = usize;
@@ -51,13 +61,17 @@ pub struct Problem<'a> {
     pub has_burst: bool,
     /// By site: equal where hard topology constraints see no difference.
     pub footprints: Vec<usize>,
+    /// By site, a number for its zone.
+    pub zones: Vec<usize>,
+    /// The workloads that it costs something to gather, as they lie today.
+    pub workloads: Vec<Scatter>,
     pub classes: Vec<Class<'a>>,
     pub goods: Vec<Good>,
     /// Sets of sites that labels, taints and volumes allow.
     pub reaches: Vec<FixedBitSet>,
-    /// Constraints that filter.
+    /// The rules between pods that a plan keeps: constraints that filter, and stated preferences.
     pub hard: Topology,
-    /// Constraints that only score.
+    /// The stated preferences once more, as kube-scheduler scores them.
     pub soft: Topology,
     /// Pods that want a node now: pending ones, and those of deleting nodes.
     pub homeless: Vec<Mover<'a>>,
@@ -66,18 +80,27 @@ pub struct Problem<'a> {
     pub notes: Vec<String>,
 }
 
-/// Which homeless pods to find room for, and where.
-pub enum Errand {
-    /// All of them. Only these may go to a machine that must be replaced.
-    Plan { desperate: BTreeSet<Key> },
-    /// Those of CapacityBuffers, on any machine and no launch.
-    SeatBuffers,
+/// On what terms to find room for pods.
+#[derive(Clone, Default)]
+pub struct Errand {
+    /// Whether to place only the pods of CapacityBuffers, on any machine and no launch.
+    pub seats_buffers: bool,
+    /// The homeless pods that may go to a machine that must be replaced.
+    pub desperate: BTreeSet<Key>,
+    /// What the pods that must get a node give up of their preferences,
+    pub concessions: BTreeMap<Key, Concession>,
+    /// unless they all give up everything.
+    pub concedes_everything: bool,
+    /// The pools whose limits count.
+    pub limited: BTreeSet<Name>,
 }
 
 /// A NodePool and the settings in force for it.
 pub struct Pool<'a> {
     pub spec: &'a NodePool,
     pub settings: Settings,
+    /// Its limits, if they count.
+    pub limits: Vec<(&'a Name, i64)>,
     /// Whether some requirement has `minValues`.
     pub wants_choice: bool,
     /// All its offers, from the cheapest up.
@@ -145,13 +168,21 @@ pub struct Class<'a> {
     /// One of them.
     pub pod: &'a Pod,
     pub good: GoodId,
+    pub workload: Option<WorkloadId>,
+    /// What its pods would give up next to get a node.
+    pub next_concession: Option<Concession>,
+    /// The class of the same pods without their preferences, for asking what those cost.
+    pub indifferent: Option<ClassId>,
 }
 
 /// Classes with the same requests and the same reach: what packing and pricing tell apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Good {
     pub request: Vec<i64>,
-    pub reach: usize,
+    /// The sites that a plan may give it.
+    pub reach: ReachId,
+    /// Those that kube-scheduler would allow, which include some that it likes less.
+    pub allowed: ReachId,
 }
 
 impl<'a> Problem<'a> {
@@ -167,6 +198,7 @@ impl<'a> Problem<'a> {
         let pools = cluster.pools.values().map(|spec| Pool {
             spec,
             settings: cluster.settings(&spec.name, &request.overrides),
+            limits: spec.limits.iter().filter(|_| errand.limited.contains(&spec.name)).map(|(k, v)| (k, *v)).collect(),
             wants_choice: spec.requirements.iter().any(|wanted| wanted.min_values.is_some()),
             offers: Vec::new(),
         });
@@ -182,6 +214,8 @@ impl<'a> Problem<'a> {
             barred: Vec::new(),
             has_burst: false,
             footprints: Vec::new(),
+            zones: Vec::new(),
+            workloads: Vec::new(),
             classes: Vec::new(),
             goods: Vec::new(),
             reaches: Vec::new(),
@@ -193,7 +227,7 @@ impl<'a> Problem<'a> {
         };
         problem.add_machines(catalog);
         problem.rank_retirements(catalog);
-        if matches!(errand, Errand::Plan { .. }) {
+        if !errand.seats_buffers {
             problem.add_offers(catalog, sets);
         }
         problem.has_burst = problem.sites.iter().any(|site| site.burst.is_some());
@@ -203,13 +237,14 @@ impl<'a> Problem<'a> {
         problem.footprints = problem.number_footprints();
         problem.useful_offers = problem.undominated_offers();
         problem.forget_idle_groups();
+        problem.set_ranges();
         problem
     }
 
     /// Saves counting the groups that no pod takes part in which could come or go: in provisioning, nearly all.
     fn forget_idle_groups(&mut self) {
         let mut is_mobile = vec![false; self.classes.len()];
-        let unsettled = self.sites.iter().filter(|site| site.hold.is_none() || site.is_pinned || site.is_deleting());
+        let unsettled = self.sites.iter().filter(|site| site.may_move_pods());
         unsettled.clone().flat_map(|site| &site.residents).for_each(|&class| is_mobile[class] = true);
         unsettled.flat_map(|site| &site.movers).chain(&self.homeless).for_each(|mover| is_mobile[mover.class] = true);
         for topology in [&mut self.hard, &mut self.soft] {
@@ -221,6 +256,11 @@ impl<'a> Problem<'a> {
     }
 
     /// Whether labels, taints and volumes let the good onto the site.
+    pub fn allows(&self, good: GoodId, site: SiteId) -> bool {
+        self.reaches[self.goods[good].allowed].contains(site)
+    }
+
+    /// Whether its preferences do as well.
     pub fn reaches(&self, good: GoodId, site: SiteId) -> bool {
         self.reaches[self.goods[good].reach].contains(site)
     }
@@ -228,6 +268,11 @@ impl<'a> Problem<'a> {
     /// Whether one pod of the good could join the site's residents, as far as that does not depend on other pods.
     pub fn suits(&self, good: GoodId, site: SiteId) -> bool {
         self.reaches(good, site) && fits(&self.goods[good].request, &self.sites[site].room)
+    }
+
+    /// The same, whatever it prefers.
+    pub fn could_hold(&self, good: GoodId, site: SiteId) -> bool {
+        self.allows(good, site) && fits(&self.goods[good].request, &self.sites[site].room)
     }
 
     /// The requests of a class.
@@ -303,6 +348,16 @@ impl<'a> Site<'a> {
     pub fn preference(&self, shape: &PodShape) -> i64 {
         let met = shape.preferences.nodes.iter().filter(|wish| wish.term.matches(self.name(), self.labels()));
         met.map(|wish| i64::from(wish.weight)).sum()
+    }
+
+    /// How well it suits what the pod prefers of nodes.
+    pub fn liking(&self, shape: &PodShape) -> Liking {
+        shape.liking(self.name(), self.labels(), self.taints())
+    }
+
+    /// Whether its pods could leave it, if only on trial.
+    pub fn may_move_pods(&self) -> bool {
+        self.hold.is_none() || self.is_pinned || self.is_deleting()
     }
 
     /// Whether it is being deleted, so that it is no place for pods and no charge on its pool's limits.

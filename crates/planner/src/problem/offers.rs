@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::{Catalog, Cluster, DaemonSet, Labels, Name, NodePool, NodeTemplate, Operator, PodShape, Requirement};
 
+use super::shortlist::{Demand, Listing};
 use super::{Origin, Problem, Site, SiteId, fits};
 
 /// Choices of open labels multiply a pool's offers. Past this many offers, further choices are left out.
@@ -17,19 +18,26 @@ impl<'a> Problem<'a> {
         let (cluster, mut offers) = (self.cluster, Vec::new());
         let asked = LazyCell::new(|| keys_asked_for(cluster, sets));
         let most = self.quotas_without(self.overdue());
+        let demand = Demand::of(cluster, self.request, &self.sites, sets);
+        let mut listings = FxHashMap::default();
         for at in 0..self.pools.len() {
             let spec = self.pools[at].spec;
             if self.cluster.node_classes.get(&spec.node_class.name).is_some_and(|class| !class.ready) {
                 self.notes.push(format!("NodePool {} launches nothing: its node class is not ready", spec.name));
                 continue;
             }
-            let first = offers.len();
+            if spec.is_static() || spec.deleted_at.is_some() {
+                continue;
+            }
+            let (first, types) = (offers.len(), catalog.types_for(spec));
+            let listing = listings.entry(std::ptr::from_ref(types)).or_insert_with(|| Listing::of(types));
             for chosen in self.label_choices(spec, catalog) {
                 if offers.len() - first > MOST_OFFERS_PER_POOL {
                     self.notes.push(format!("NodePool {} leaves too many label values open to try all", spec.name));
                     break;
                 }
-                for template in spec.templates(catalog, &chosen) {
+                for (kind, offering) in demand.shortlist(listing, &self.pools[at], &chosen) {
+                    let Some(template) = NodeTemplate::new(spec, kind, offering, &chosen) else { continue };
                     // The provider may choose among offerings that no pod tells apart, such as partitions.
                     let mut chosen = chosen.clone();
                     let pinned = template.distinction().filter(|(key, _)| asked.contains(key));
@@ -45,14 +53,15 @@ impl<'a> Problem<'a> {
                     }
                 }
             }
-            if offers.len() == first && !spec.is_static() && spec.deleted_at.is_none() {
+            if offers.len() == first {
                 let name = &spec.name;
                 self.notes
                     .push(format!("NodePool {name} launches nothing: no available offering meets its requirements"));
             }
         }
         self.weigh_outlooks(&mut offers);
-        offers.sort_by_key(|site| site.cost);
+        offers.sort_by_cached_key(|site| site.cost);
+        self.sites.reserve_exact(offers.len());
         for site in offers {
             site.pool.iter().for_each(|&pool| self.pools[pool].offers.push(self.sites.len()));
             self.sites.push(site);
@@ -73,12 +82,12 @@ impl<'a> Problem<'a> {
     /// The offers that no cheaper one equals in reach, topology and pool, and beats in room.
     pub(super) fn undominated_offers(&self) -> Vec<SiteId> {
         let mut rivals: FxHashMap<_, Vec<SiteId>> = FxHashMap::default();
-        let mut useful = Vec::new();
+        let (mut useful, prices_zones) = (Vec::new(), self.prices_zones());
         for at in self.machines..self.sites.len() {
             let site = &self.sites[at];
             let reach: Vec<bool> = self.reaches.iter().map(|reach| reach.contains(at)).collect();
-            let rivals =
-                rivals.entry((site.pool, reach, self.footprints[at], site.draw.map(|draw| draw.quota))).or_default();
+            let domains = (self.footprints[at], prices_zones.then_some(self.zones[at]));
+            let rivals = rivals.entry((site.pool, reach, domains, site.draw.map(|draw| draw.quota))).or_default();
             let beats = |rival: &SiteId| {
                 let rival = &self.sites[*rival];
                 // Surcharges bend only at a baseline, so the rival is never dearer if it is not at these loads.
@@ -154,15 +163,19 @@ fn keys_asked_for<'a>(cluster: &'a Cluster, sets: &'a [DaemonSet]) -> FxHashSet<
     shapes.flat_map(|shape| node_requirements(shape).map(|wanted| &wanted.key).chain(topology_keys(shape))).collect()
 }
 
-fn topology_keys(shape: &PodShape) -> impl Iterator<Item = &Name> {
-    let terms = shape.affinity.iter().chain(&shape.anti_affinity).map(|term| &term.topology_key);
-    shape.spreads.iter().map(|spread| &spread.topology_key).chain(terms)
+/// The keys of a pod's spreads and of its pod affinity, required or preferred.
+pub(super) fn topology_keys(shape: &PodShape) -> impl Iterator<Item = &Name> {
+    let preferences = &shape.preferences;
+    let preferred = preferences.affinity.iter().chain(&preferences.anti_affinity).map(|wish| &wish.term);
+    let terms = shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred).map(|term| &term.topology_key);
+    shape.spreads.iter().chain(&preferences.spreads).map(|spread| &spread.topology_key).chain(terms)
 }
 
-/// Every requirement in a pod's node selector and required node affinity.
-fn node_requirements(shape: &PodShape) -> impl Iterator<Item = &Requirement> {
+/// Every requirement in a pod's node selector and node affinity, required or preferred.
+pub(super) fn node_requirements(shape: &PodShape) -> impl Iterator<Item = &Requirement> {
     let placement = &shape.placement;
-    let terms = placement.node_affinity.iter().flat_map(|affinity| &affinity.0);
+    let required = placement.node_affinity.iter().flat_map(|affinity| &affinity.0);
+    let terms = required.chain(shape.preferences.nodes.iter().map(|wish| &wish.term));
     placement.node_selector.0.iter().chain(terms.flat_map(|term| &term.labels))
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use tenon_model::{Catalog, DisruptionReason, Machine, RetirementCause, Timestamp};
 
-use super::{Mover, Problem, Site, SiteId, fits};
+use super::topology::GroupId;
+use super::{ClassId, Mover, Problem, Site, SiteId, fits};
 
 impl Problem<'_> {
     /// Says how pressing each replacement is that nothing holds up.
@@ -46,5 +47,15 @@ impl Site<'_> {
     fn expiry(&self) -> Option<Timestamp> {
         self.retirement.as_ref().filter(|retirement| retirement.cause == RetirementCause::Expiring)?;
         self.machine()?.claim?.expires_at()
+    }
+}
+
+impl Problem<'_> {
+    /// Whether all the pods that an affinity group counts are on this machine, and would move.
+    pub fn holds_whole_group(&self, site: SiteId, group: GroupId) -> bool {
+        let matches = |class: ClassId| self.hard.link(class, group).is_some_and(|link| link.matches);
+        let machines = self.sites[..self.machines].iter();
+        let all = machines.flat_map(|site| &site.residents).filter(|&&class| matches(class)).count();
+        self.sites[site].movers.iter().filter(|mover| matches(mover.class)).count() == all
     }
 }

@@ -127,8 +127,8 @@ impl<'a> Problem<'a> {
 
     /// What a node of this capacity counts against each limit of its pool.
     pub(super) fn usage(&self, pool: Option<usize>, capacity: &Resources) -> Vec<i64> {
-        let limits = pool.iter().flat_map(|&pool| self.pools[pool].spec.limits.keys());
-        limits.map(|name| NodePool::usage_of(capacity).get(name)).collect()
+        let limits = pool.iter().flat_map(|&pool| &self.pools[pool].limits);
+        limits.map(|(name, _)| NodePool::usage_of(capacity).get(name)).collect()
     }
 
     fn volume_hold(&self, machine: &Machine) -> Option<Hold> {
@@ -164,7 +164,7 @@ impl<'a> Problem<'a> {
 
     /// The node on which kube-scheduler holds room for a pending pod.
     pub(super) fn nominated_site(&self, pod: &tenon_model::Pod) -> Option<usize> {
-        let name = pod.nominated_node.as_ref()?;
+        let name = pod.nominee()?;
         // Nodes come first, in name order.
         self.sites[..self.cluster.nodes().len()].binary_search_by(|site| site.name().cmp(name)).ok()
     }

@@ -10,6 +10,21 @@ use crate::problem::ClassId;
 use crate::problem::topology::{GroupId, Link, Rule, Topology};
 use crate::tally::{Count, Spot};
 
+/// What a placement may do that the search first tries to do without.
+#[derive(Clone, Copy, Default)]
+pub struct Latitude {
+    /// Gather a workload on one node or in one zone, at its price.
+    pub gathers: bool,
+    /// Put a pod where those that must share its host have no room.
+    pub splits_groups: bool,
+    /// Take pods that must share a zone to another.
+    pub roams: bool,
+}
+
+impl Latitude {
+    pub const FULL: Latitude = Latitude { gathers: true, splits_groups: true, roams: true };
+}
+
 /// Follows which groups an edit may have broken.
 pub struct Watch {
     /// Domains that break the group on their own.
@@ -28,8 +43,17 @@ impl Watch {
         Self { faults: zeros.clone(), waiting: zeros, suspects: Vec::new(), is_suspect: no.clone(), strict: no }
     }
 
-    pub fn count_waiting(&mut self, links: &[Link], sign: i32) {
-        links.iter().filter(|link| link.matches).for_each(|link| self.waiting[link.group] += sign);
+    /// A pod that has given up a preference for evenness owes its group nothing.
+    pub fn count_waiting(&mut self, topology: &Topology, class: ClassId, sign: i32) {
+        let counts = |link: &&Link| {
+            link.matches && (link.owns || !matches!(topology.groups[link.group].rule, Rule::Even { .. }))
+        };
+        topology.links[class].iter().filter(counts).for_each(|link| self.waiting[link.group] += sign);
+    }
+
+    /// The waiting pods that the group counts.
+    pub fn waiting(&self, group: GroupId) -> i32 {
+        self.waiting[group]
     }
 
     /// Takes note of a changed count.
@@ -49,6 +73,10 @@ impl Watch {
             Rule::Spread { max_skew, .. } => {
                 let per_node = topology.scopes[topology.groups[group].scope].per_node;
                 per_node && count.new_owners > 0 && i64::from(count.matches) > i64::from(max_skew)
+            }
+            Rule::Even { .. } => {
+                let conceded = count.newcomers - count.new_owners;
+                count.new_owners > 0 && count.matches - conceded > topology.groups[group].range(domain).1
             }
         };
         self.faults[group] += i32::from(is_fault(after)) - i32::from(is_fault(before));
@@ -75,7 +103,12 @@ impl State<'_> {
         let spreads = |link: Link, count: Count, max_skew: i32, min_domains: u32| {
             (!link.owns && count.new_owners == 0) || self.can_even_out(link, count.matches, max_skew, min_domains)
         };
-        if self.tally.objection_with(class, spot, spreads).is_some() || links.iter().any(|link| self.strays(link, spot))
+        // The company that a pod has today may be waiting too.
+        let heeds =
+            |link: &Link, rule: Rule| !(matches!(rule, Rule::Together { .. }) && self.expects_company(link, spot));
+        if self.tally.objection_with(class, spot, heeds, spreads).is_some()
+            || links.iter().any(|link| self.is_misplaced(class, link, spot))
+            || (!self.latitude.gathers && self.gathering.would_gather(class, spot))
         {
             return false;
         }
@@ -93,21 +126,62 @@ impl State<'_> {
     pub fn broken_groups(&mut self) -> Vec<GroupId> {
         let mut suspects = std::mem::take(&mut self.watch.suspects);
         self.work += 2 * suspects.len() as u64;
+        let mut broken = Vec::new();
         suspects.retain(|&group| {
-            let is_broken = self.watch.faults[group] > 0 || self.is_skewed(group);
-            self.watch.is_suspect[group] = is_broken;
-            is_broken
+            let has_faults = self.watch.faults[group] > 0;
+            let is_broken = (has_faults && !self.stands_on_floor(group)) || self.is_skewed(group);
+            broken.extend(is_broken.then_some(group));
+            // Any launch can take a group's floor away.
+            self.watch.is_suspect[group] = is_broken || has_faults;
+            is_broken || has_faults
         });
-        self.watch.suspects.clone_from(&suspects);
-        suspects
+        self.watch.suspects = suspects;
+        broken
+    }
+
+    fn is_misplaced(&self, class: ClassId, link: &Link, spot: Spot) -> bool {
+        let group = &self.problem.hard.groups[link.group];
+        let domain = || self.tally.domain(link.group, spot);
+        match group.rule {
+            Rule::Together { .. } => self.strays(link, spot) || self.strands_followers(class, link, spot),
+            Rule::Even { .. } if link.owns && !self.tally.is_per_node(link.group) => {
+                let is_lacking = domain().is_some_and(|at| self.tally.at(link.group, at).matches < group.range(at).0);
+                !is_lacking && self.shortfall(link.group) >= 0
+            }
+            Rule::Spread { max_skew, .. } if group.floor > 0 => {
+                let is_above = domain().is_some_and(|at| self.tally.at(link.group, at).matches >= max_skew as i32);
+                is_above && link.owns && !self.stands_on_floor(link.group)
+            }
+            _ => false,
+        }
+    }
+
+    /// How many more pods a group that prefers evenness lacks in its domains than it has waiting.
+    fn shortfall(&self, group: GroupId) -> i32 {
+        let domains = self.tally.domains(group).zip(&self.problem.hard.groups[group].ranges);
+        let lacking: i32 = domains.map(|((count, _), (least, _))| (least - count.matches).max(0)).sum();
+        lacking - self.watch.waiting[group] - self.task.forsaken[group]
+    }
+
+    /// Whether a spread by node may measure its skew from its floor: no empty node joins it, and enough nodes stay.
+    fn stands_on_floor(&self, group: GroupId) -> bool {
+        let (scope, own) = (self.problem.hard.scope_of(group), &self.problem.hard.groups[group]);
+        let (Rule::Spread { min_domains, .. }, 1..) = (own.rule, own.floor) else { return false };
+        let nodes = (0..self.bins.len()).filter(|&bin| self.is_open(bin));
+        let mut nodes = nodes.filter(|&bin| scope.domain_of_site(self.bins[bin].site).is_some());
+        nodes.clone().count() >= min_domains as usize && nodes.all(|bin| bin < self.problem.machines)
+    }
+
+    /// Whether the pod is in a zone where its affinity is met today, and enough of its company wait to meet it again.
+    fn expects_company(&self, link: &Link, spot: Spot) -> bool {
+        let domain = self.tally.domain(link.group, spot).filter(|_| !self.tally.is_per_node(link.group));
+        domain.is_some_and(|domain| self.task.anchors.contains(&(link.group, domain)))
+            && self.watch.waiting[link.group] > self.watch.faults[link.group]
     }
 
     /// Whether a pod that affinity concerns would be in the wrong place on this node.
     fn strays(&self, link: &Link, spot: Spot) -> bool {
         let group = link.group;
-        if !matches!(self.problem.hard.groups[group].rule, Rule::Together { .. }) {
-            return false;
-        }
         let domain = self.tally.domain(group, spot);
         // Pods that keep together move one at a time, so the first must stay with the others.
         let is_first = link.owns && self.task.settled[group] && self.tally.total(group) == 0;
@@ -116,7 +190,8 @@ impl State<'_> {
         let is_needed = link.matches && self.watch.faults[group] >= self.watch.waiting[group];
         let is_missed =
             domain.map(|domain| self.tally.at(group, domain)).is_some_and(|c| c.owners > 0 && c.matches == 0);
-        (is_first && !is_anchored) || (is_needed && !is_missed)
+        let is_away = !self.latitude.roams && self.task.has_home[group] && !is_anchored;
+        (is_first && !is_anchored) || (is_needed && !is_missed) || is_away
     }
 
     /// Whether the pods that still wait can lift the other domains far enough, once this one has gained a pod.
@@ -135,7 +210,11 @@ impl State<'_> {
     }
 
     fn is_skewed(&self, group: GroupId) -> bool {
-        let Rule::Spread { max_skew, min_domains } = self.problem.hard.groups[group].rule else { return false };
+        let (max_skew, min_domains) = match self.problem.hard.groups[group].rule {
+            Rule::Spread { max_skew, min_domains } => (max_skew, min_domains),
+            Rule::Even { .. } => return self.shortfall(group) > 0,
+            _ => return false,
+        };
         let domains = self.live_domains(group);
         let Some(top) = domains.clone().filter(|count| count.new_owners > 0).map(|count| count.matches).max() else {
             return false;

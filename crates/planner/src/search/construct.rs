@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use tenon_model::Money;
 
 use super::Status;
+use super::constraints::Latitude;
 use super::fill::Style;
 use super::state::State;
 use crate::bound::Pattern;
@@ -61,6 +62,13 @@ impl State<'_> {
             if round < REPAIR_ROUNDS {
                 self.place_anywhere(style);
             }
+            if round < REPAIR_ROUNDS && !self.waiting.is_empty() {
+                // Only a pod that has no node to stay on is worth a gathered workload.
+                let gathers = self.task.may_fail || self.problem.overdue().next().is_some();
+                let usual = std::mem::replace(&mut self.latitude, Latitude { gathers, ..Latitude::FULL });
+                self.place_anywhere(style);
+                self.latitude = usual;
+            }
             let mut is_valid = !self.keep_sources_of_stranded();
             for group in self.broken_groups() {
                 is_valid = false;
@@ -107,7 +115,7 @@ impl State<'_> {
     fn fill_machines(&mut self, recipe: Recipe) -> VecDeque<SiteId> {
         let problem = self.problem;
         let (open, mut fixed): (Vec<SiteId>, Vec<SiteId>) = (0..problem.machines)
-            .filter(|&site| self.bins[site].status == Status::Kept)
+            .filter(|&site| self.takes_pods(site))
             .partition(|&site| self.task.may_drain[site] && self.task.could_empty(site));
         let (mut overdue, mut open): (Vec<SiteId>, Vec<SiteId>) =
             open.into_iter().partition(|&site| problem.sites[site].overdue > 0);
@@ -213,9 +221,10 @@ impl State<'_> {
         let bin = self.launch(pattern.offer);
         let mut goods = pattern.pods.iter().flat_map(|&(good, count)| (0..count as usize).map(move |_| good));
         goods.all(|good| {
-            let fits = crate::problem::fits(&self.problem.goods[good].request, &self.free[bin]);
+            let fits = self.problem.reaches(good, pattern.offer)
+                && crate::problem::fits(&self.problem.goods[good].request, &self.free[bin]);
             let class = (fits && self.waiting.of_good(good) > 0).then(|| self.best_class(bin, good)).flatten();
-            class.map(|class| self.place(bin, class)).is_some()
+            class.is_some_and(|class| self.place_with_company(bin, class))
         })
     }
 

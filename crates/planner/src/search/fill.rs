@@ -61,7 +61,9 @@ impl State<'_> {
                     // The last pods are the small ones that ended the fill, and most worth reconsidering.
                     let from = if self.random.random() { first } else { pods.len().saturating_sub(4).max(first) };
                     let class = pods[self.random.random_range(from..pods.len())];
-                    self.lift(bin, class);
+                    if self.problem.hard.affinities(class).next().is_none() {
+                        self.lift(bin, class);
+                    }
                 }
             }
             self.top_up(bin, shaken);
@@ -74,20 +76,23 @@ impl State<'_> {
     /// Adds pods one by one, each time the one that carries most value for the share of the room that it uses up.
     pub fn top_up(&mut self, bin: usize, style: Style) {
         let mut refused = Vec::new();
-        loop {
+        while self.takes_pods(bin) {
             let (mut candidates, is_sample) = self.candidates(bin, style, &refused);
-            let enough = if is_sample { candidates.len() / 2 } else { 0 };
+            let (enough, mut has_new_company) = (if is_sample { candidates.len() / 2 } else { 0 }, false);
             while candidates.len() > enough {
                 let Some(good) = self.best_good(bin, &mut candidates, style) else { break };
-                match self.best_class(bin, good) {
-                    Some(class) => self.place(bin, class),
+                match self.best_class(bin, good).filter(|&class| self.place_with_company(bin, class)) {
+                    Some(class) => has_new_company |= self.problem.hard.affinities(class).any(|link| link.matches),
                     None => {
                         candidates.retain(|candidate| candidate.good != good);
                         refused.push(good);
                     }
                 }
             }
-            if !is_sample {
+            // A pod that was refused may have lacked only the company that it has now.
+            if has_new_company && !refused.is_empty() {
+                refused.clear();
+            } else if !is_sample {
                 return;
             }
         }

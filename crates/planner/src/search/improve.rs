@@ -4,6 +4,7 @@ use rand::RngExt;
 use tenon_model::Money;
 
 use super::Status;
+use super::constraints::Latitude;
 use super::fill::Style;
 use super::state::State;
 
@@ -15,7 +16,7 @@ const BYSTANDERS: usize = 8;
 impl State<'_> {
     /// Improves a valid state until `work` is spent or its cost is `good_enough`.
     pub fn improve(&mut self, work: u64, good_enough: Money) {
-        let has_room = |&site: &usize| self.task.may_drain[site] || self.is_open(site) && self.slack(site) > 0.0;
+        let has_room = |&site: &usize| self.task.may_drain[site] || self.takes_pods(site) && self.slack(site) > 0.0;
         let machines: Vec<usize> = (0..self.problem.machines).filter(has_room).collect();
         let in_play = |&bin: &usize| self.task.may_drain.get(bin) != Some(&false) || !self.bins[bin].pods.is_empty();
         let trials = TRIALS_PER_NODE * (0..self.bins.len()).filter(in_play).count();
@@ -32,7 +33,9 @@ impl State<'_> {
             let vacated = self.ruin(&machines);
             let is_pressing = before.unplaced > 0 || self.score.overdue < before.overdue;
             let limit = if is_pressing { Money(i64::MAX) } else { before.cost };
+            self.latitude = self.random_latitude();
             self.recreate(&vacated, style, limit);
+            self.latitude = Latitude::default();
             let is_better =
                 self.score < before || (self.score == before && self.concentration >= concentration - 1e-12);
             if is_better && self.is_valid() { self.commit() } else { self.undo_to(0) }
@@ -48,6 +51,11 @@ impl State<'_> {
         }
         bins.iter().for_each(|&bin| self.shrink(bin));
         self.launch_for_all(style, limit);
+    }
+
+    fn random_latitude(&mut self) -> Latitude {
+        let mut rarely = || self.random.random_ratio(1, 4);
+        Latitude { gathers: rarely(), splits_groups: rarely(), roams: rarely() }
     }
 
     fn random_style(&mut self) -> Style {

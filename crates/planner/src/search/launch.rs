@@ -129,8 +129,7 @@ impl State<'_> {
             }
             let mark = self.mark();
             let bin = self.launch(offer);
-            if self.admits(bin, seed) {
-                self.place(bin, seed);
+            if self.admits(bin, seed) && self.place_with_company(bin, seed) {
                 self.top_up(bin, style);
                 let offer_needed = self.cheaper_offer(bin).unwrap_or(offer);
                 let cost = problem.cost_with(offer_needed, &self.bins[bin].pods);

@@ -1,8 +1,10 @@
 //! Finds a cheap end state: which machines go, what is launched, and how many pods of each class go where.
 
+mod company;
 mod constraints;
 mod construct;
 mod fill;
+mod gathering;
 mod improve;
 mod launch;
 mod prefer;
@@ -11,8 +13,9 @@ mod task;
 mod turns;
 mod verdicts;
 mod waiting;
+mod zones;
 
-use tenon_model::Money;
+use tenon_model::{KeptReason, Money};
 
 use self::construct::Recipe;
 use self::fill::Style;
@@ -138,13 +141,34 @@ pub fn seat(task: &Task, values: &Values, order: &[SiteId]) -> Solution {
     state.solution()
 }
 
-/// Takes back the drains that the task no longer allows, and mends the rest.
+/// The machines that only unfinished work holds, that take pods in the solution, and that would be worth removing even so.
+pub fn overfed(task: &Task, values: &Values, solution: &Solution) -> Vec<SiteId> {
+    let is_fed = |&site: &SiteId| {
+        let own = &task.problem.sites[site];
+        own.is_pinned
+            && own.hold.as_ref().is_some_and(|hold| hold.reason == KeptReason::RunsToCompletion)
+            && !solution.bins[site].pods.is_empty()
+    };
+    let mut fed: Vec<SiteId> = (0..task.problem.machines).filter(is_fed).collect();
+    if !fed.is_empty() {
+        let mut state = State::new(task, values, 0);
+        state.restore(solution);
+        let open = state.by_slack();
+        fed.retain(|&site| state.is_worth_removing(site, &open));
+    }
+    fed
+}
+
+/// Takes back the drains and placements that the task no longer allows, and mends the rest.
 pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solution> {
     let mut state = State::new(task, values, 0);
     state.restore(solution);
     for site in (0..task.problem.machines).filter(|&site| !task.may_drain[site]) {
         if state.bins[site].status == Status::Drained {
             state.undrain(site);
+        }
+        if task.is_closed[site] {
+            state.lift_all(site);
         }
     }
     state.repair(Style::STEADY).then(|| {
@@ -166,13 +190,14 @@ pub fn drain_in_turn(
     (state.solution(), verdicts)
 }
 
-/// Honours soft constraints, and says why the machines that could go stay.
+/// Evens out zones and replicas, and says why the machines that could go stay.
 pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, Vec<(SiteId, Verdict)>) {
     let mut state = State::new(task, values, 0);
     state.restore(solution);
     let verdicts = state.judge_machines();
     let placed: usize = state.bins.iter().map(|bin| bin.pods.len()).sum();
     if placed > 0 {
+        zones::even_out(&mut state);
         state.honour_preferences(1_000_000 + 300 * placed as u64);
     }
     (state.solution(), verdicts)

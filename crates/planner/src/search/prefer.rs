@@ -1,13 +1,12 @@
-//! Honours soft constraints where that costs nothing: by moving and swapping pods, and choosing among equal offers.
+//! Goes beyond what preferences demand where that costs nothing, by moving and swapping pods.
 
 use rand::RngExt;
 use rustc_hash::FxHashMap;
-use tenon_model::{Money, Name, keys};
+use tenon_model::Money;
 
-use super::Status;
 use super::state::State;
 use crate::problem::topology::Rule;
-use crate::problem::{ClassId, SiteId, fits};
+use crate::problem::{ClassId, fits};
 use crate::tally::Tally;
 
 /// Other nodes that one pod tries.
@@ -34,8 +33,8 @@ impl State<'_> {
         let mut wishes = Wishes { tally: Tally::new(&self.problem.soft), replicas: FxHashMap::default(), state: self };
         let open: Vec<usize> = (0..wishes.state.bins.len()).filter(|&bin| wishes.state.is_open(bin)).collect();
         open.iter().for_each(|&bin| wishes.count_bin(bin, 1));
-        wishes.choose_among_equal_offers();
         let hosts: Vec<usize> = open.iter().copied().filter(|&bin| !wishes.state.bins[bin].pods.is_empty()).collect();
+        hosts.iter().for_each(|&bin| wishes.scatter(bin, &open));
         for &bin in hosts.iter().cycle().take(2 * hosts.len()) {
             for class in wishes.state.bins[bin].pods.clone() {
                 if wishes.state.work < end {
@@ -49,42 +48,23 @@ impl State<'_> {
 }
 
 impl Wishes<'_, '_> {
-    /// Among equals, launches also take turns between zones.
-    fn choose_among_equal_offers(&mut self) {
+    /// Takes one pod of each gathered workload anywhere else.
+    fn scatter(&mut self, bin: usize, open: &[usize]) {
         let problem = self.state.problem;
-        let mut equals: FxHashMap<(Option<usize>, Money), Vec<SiteId>> = FxHashMap::default();
-        for offer in problem.machines..problem.sites.len() {
-            equals.entry((problem.sites[offer].pool, problem.sites[offer].cost)).or_default().push(offer);
-        }
-        let mut by_zone: FxHashMap<Option<&Name>, usize> = FxHashMap::default();
-        for bin in problem.machines..self.state.bins.len() {
-            if self.state.bins[bin].status != Status::Launched {
+        for class in self.state.bins[bin].pods.clone() {
+            let Some(workload) = problem.classes[class].workload else { continue };
+            if self.state.gathering.cost_of(workload) == Money::ZERO || !self.state.bins[bin].pods.contains(&class) {
                 continue;
             }
-            let (current, pods) = (self.state.bins[bin].site, self.state.bins[bin].pods.clone());
-            let stands_in = problem.stand_in_test(current, &pods);
-            let options = equals[&(problem.sites[current].pool, problem.sites[current].cost)].iter().copied();
-            let options = options.filter(|&offer| {
-                stands_in(offer)
-                    && problem.footprints[offer] == problem.footprints[current]
-                    && problem.has_same_labels(offer, current)
-                    && problem.surcharge(offer, &pods) <= problem.surcharge(current, &pods)
-                    && problem.is_within_limits(&self.state.usage, offer, Some(current))
+            self.count_pod(bin, class, -1);
+            let good = problem.classes[class].good;
+            let home = open.iter().copied().find(|&other| {
+                other != bin
+                    && problem.reaches(good, self.state.bins[other].site)
+                    && self.relocate(class, bin, other, i64::MAX)
             });
-            let options: Vec<SiteId> = options.collect();
-            self.count_bin(bin, -1);
-            let zone = |offer: SiteId| problem.sites[offer].label(keys::ZONE);
-            let mut best = (i64::MAX, 0, current);
-            for offer in options {
-                self.state.resize(bin, offer);
-                let penalty = pods.iter().map(|&class| self.penalty(bin, class)).sum();
-                best = best.min((penalty, by_zone.get(&zone(offer)).copied().unwrap_or(0), offer));
-            }
-            self.state.resize(bin, best.2);
-            self.count_bin(bin, 1);
-            *by_zone.entry(zone(best.2)).or_default() += 1;
+            self.count_pod(home.unwrap_or(bin), class, 1);
         }
-        self.state.commit();
     }
 
     fn find_better_place(&mut self, bin: usize, class: ClassId, open: &[usize]) {
@@ -113,6 +93,9 @@ impl Wishes<'_, '_> {
     fn relocate(&mut self, class: ClassId, from: usize, to: usize, gain: i64) -> bool {
         let problem = self.state.problem;
         let request = problem.request_of(class);
+        if !self.state.takes_pods(to) {
+            return false;
+        }
         if fits(request, &self.state.free[to]) && self.exchange(from, to, class, None) {
             return true;
         }
@@ -164,7 +147,7 @@ impl Wishes<'_, '_> {
             let count =
                 self.tally.domain(link.group, spot).map_or(0, |domain| self.tally.at(link.group, domain).matches);
             match problem.soft.groups[link.group].rule {
-                Rule::Spread { .. } => PER_SPREAD_SIBLING * i64::from(count),
+                Rule::Spread { .. } | Rule::Even { .. } => PER_SPREAD_SIBLING * i64::from(count),
                 Rule::Apart { weight } => PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count),
                 Rule::Together { weight } => -PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count > 0),
             }

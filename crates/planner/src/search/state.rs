@@ -4,7 +4,8 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use tenon_model::Money;
 
-use super::constraints::Watch;
+use super::constraints::{Latitude, Watch};
+use super::gathering::Gathering;
 use super::task::Task;
 use super::waiting::Waiting;
 use super::{Bin, Solution, Status};
@@ -19,8 +20,10 @@ pub struct Score {
     pub unplaced: i64,
     /// Urgency of the machines that must be replaced and stay.
     pub overdue: i64,
-    /// Cost of the nodes that run, and the hurdle of each that is drained.
+    /// Cost of the nodes that run and of gathered workloads, and the hurdle of each node that is drained.
     pub cost: Money,
+    /// The pods of the drained nodes.
+    pub restarts: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -29,6 +32,7 @@ enum Edit {
     Drain { bin: usize, sign: i32 },
     Launch { bin: usize, offer: SiteId, sign: i32 },
     Resize { bin: usize, from: SiteId },
+    Recast { from: ClassId, to: ClassId },
 }
 
 /// One point of the search.
@@ -47,6 +51,8 @@ pub struct State<'t> {
     pub waiting: Waiting,
     pub tally: Tally<'t>,
     pub watch: Watch,
+    pub gathering: Gathering<'t>,
+    pub latitude: Latitude,
     pub usage: Vec<Vec<i64>>,
     pub score: Score,
     /// Rises as slack gathers on fewer nodes, which is how one of them gets to shrink or go.
@@ -84,11 +90,14 @@ impl<'t> State<'t> {
             waiting: Waiting::new(problem),
             tally: task.tally.clone(),
             watch: Watch::new(problem.hard.groups.len()),
+            gathering: Gathering::new(problem),
+            latitude: Latitude::default(),
             usage: task.usage.clone(),
             score: Score {
                 unplaced: 0,
                 overdue: machines.iter().map(|site| site.overdue).sum(),
                 cost: machines.iter().filter(|s| !s.is_deleting()).map(|site| site.cost).sum(),
+                restarts: 0,
             },
             concentration: 0.0,
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
@@ -101,6 +110,11 @@ impl<'t> State<'t> {
         };
         for (class, &count) in task.homeless.iter().enumerate() {
             (0..count).for_each(|_| state.count_waiting(class, 1));
+        }
+        for (class, (site, _)) in problem.homeless.iter().filter_map(|mover| Some((mover.class, mover.from?))) {
+            if task.homeless[class] > 0 {
+                state.score.cost += state.gathering.count(class, Spot { site, bin: site }, -1);
+            }
         }
         state
     }
@@ -202,6 +216,16 @@ impl<'t> State<'t> {
         self.change_offer(bin, offer);
     }
 
+    /// Makes a waiting pod one of another class.
+    pub fn recast(&mut self, from: ClassId, to: ClassId) {
+        self.record(Edit::Recast { from, to });
+    }
+
+    /// Whether the bin may gain pods.
+    pub fn takes_pods(&self, bin: usize) -> bool {
+        self.is_open(bin) && self.task.is_closed.get(bin) != Some(&true)
+    }
+
     /// A point to come back to.
     pub fn mark(&self) -> usize {
         self.journal.len()
@@ -214,6 +238,7 @@ impl<'t> State<'t> {
                 Some(Edit::Drain { bin, sign }) => self.count_drain(bin, -sign),
                 Some(Edit::Launch { bin, offer, sign }) => self.count_launch(bin, offer, -sign),
                 Some(Edit::Resize { bin, from }) => self.change_offer(bin, from),
+                Some(Edit::Recast { from, to }) => self.count_recast(to, from),
                 None => {}
             }
         }
@@ -240,6 +265,7 @@ impl<'t> State<'t> {
             Edit::Drain { bin, sign } => self.count_drain(bin, sign),
             Edit::Launch { bin, offer, sign } => self.count_launch(bin, offer, sign),
             Edit::Resize { .. } => {}
+            Edit::Recast { from, to } => self.count_recast(from, to),
         }
     }
 
@@ -247,6 +273,7 @@ impl<'t> State<'t> {
         self.work += 12;
         self.count_waiting(class, -sign);
         self.count_pod(class, bin, sign, true);
+        self.score.cost += self.gathering.count(class, self.spot(bin), sign);
         let request = self.problem.request_of(class);
         self.free[bin].iter_mut().zip(request).for_each(|(free, size)| *free -= i64::from(sign) * size);
         if self.problem.has_burst {
@@ -271,7 +298,11 @@ impl<'t> State<'t> {
         self.work += 8 * site.residents.len() as u64;
         self.bins[bin].status = if sign > 0 { Status::Drained } else { Status::Kept };
         site.residents.iter().for_each(|&class| self.count_pod(class, bin, -sign, false));
-        site.movers.iter().for_each(|mover| self.count_waiting(mover.class, sign));
+        for mover in &site.movers {
+            self.count_waiting(mover.class, sign);
+            self.score.cost += self.gathering.count(mover.class, Spot { site: bin, bin }, -sign);
+        }
+        self.score.restarts += i64::from(sign) * site.movers.len() as i64;
         self.score.cost += Money(i64::from(sign) * (site.hurdle - site.cost).0);
         self.score.overdue -= i64::from(sign) * site.overdue;
         self.concentration -= f64::from(sign) * self.concentration_of(bin);
@@ -300,8 +331,12 @@ impl<'t> State<'t> {
 
     fn change_offer(&mut self, bin: usize, offer: SiteId) {
         self.count_surcharge(bin, -1);
+        let changes_zone = self.problem.zones[offer] != self.problem.zones[self.bins[bin].site];
         for (site, sign) in [(self.bins[bin].site, -1), (offer, 1)] {
             self.bins[bin].site = site;
+            for &class in self.bins[bin].pods.iter().filter(|_| changes_zone) {
+                self.score.cost += self.gathering.count(class, Spot { site, bin }, sign as i32);
+            }
             self.free[bin].iter_mut().zip(&self.problem.sites[site].room).for_each(|(free, room)| *free += sign * room);
             self.score.cost += Money(sign * self.problem.sites[site].cost.0);
             self.concentration += sign as f64 * self.concentration_of(bin);
@@ -317,9 +352,15 @@ impl<'t> State<'t> {
         }
     }
 
+    fn count_recast(&mut self, from: ClassId, to: ClassId) {
+        self.count_waiting(to, 1);
+        self.count_waiting(from, -1);
+    }
+
     fn count_waiting(&mut self, class: ClassId, sign: i32) {
         self.waiting.count(self.problem, self.values, class, sign);
-        self.watch.count_waiting(&self.problem.hard.links[class], sign);
+        self.watch.count_waiting(&self.problem.hard, class, sign);
+        self.score.cost += self.gathering.count_waiting(class, sign);
         self.score.unplaced += i64::from(sign) * self.task.urgency[class];
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
+use super::company::{self, Domains};
 use crate::problem::topology::{GroupId, Rule};
 use crate::problem::{ClassId, Problem, SiteId, fits};
 use crate::tally::{Spot, Tally};
@@ -17,6 +18,8 @@ pub struct Task<'p> {
     pub may_fail: bool,
     /// By machine.
     pub may_drain: Vec<bool>,
+    /// The machines that take no pods, so that they can go once their work has ended.
+    pub is_closed: Vec<bool>,
     /// Whether a drain makes room under its pool's limits.
     pub frees_limits: bool,
 
@@ -38,6 +41,11 @@ pub struct Task<'p> {
     pub anchors: FxHashSet<(GroupId, usize)>,
     /// The affinity groups that have several pods today, none of which can therefore be the first elsewhere.
     pub settled: Vec<bool>,
+    /// The affinity groups, over more than a node, whose pods all have their company today and need not leave it.
+    pub has_home: Vec<bool>,
+    pub domains: Domains,
+    /// For the groups that prefer evenness, their homeless pods that it does not place.
+    pub forsaken: Vec<i32>,
     /// The counters and pool usage of the cluster as it is, without the pods that leave deleting nodes.
     pub tally: Tally<'p>,
     pub usage: Vec<Vec<i64>>,
@@ -72,6 +80,7 @@ impl<'p> Task<'p> {
             homeless,
             may_fail,
             may_drain,
+            is_closed: vec![false; problem.machines],
             urgency: urgency(problem),
             sizes: problem.goods.iter().flat_map(|good| &good.request).map(|&size| size as f64).collect(),
             supply: vec![0.0; problem.goods.len()],
@@ -81,6 +90,9 @@ impl<'p> Task<'p> {
             wanted_domains: vec![Vec::new(); groups],
             anchors: FxHashSet::default(),
             settled: vec![false; groups],
+            has_home: vec![false; groups],
+            domains: Domains::default(),
+            forsaken: vec![0; groups],
             tally: problem.tally_today(&problem.hard),
             usage: problem.usage_today(),
         };
@@ -92,6 +104,17 @@ impl<'p> Task<'p> {
             }
         }
         task.find_wanted_domains();
+        task.domains = company::domains(&task);
+        task.release_groups();
+        let mut placed = task.homeless.clone();
+        for mover in &problem.homeless {
+            match placed[mover.class].checked_sub(1) {
+                Some(left) => placed[mover.class] = left,
+                None => {
+                    problem.hard.links[mover.class].iter().for_each(|it| task.forsaken[it.group] += i32::from(it.owns))
+                }
+            }
+        }
         task
     }
 
@@ -112,7 +135,9 @@ impl<'p> Task<'p> {
         let mut ranked = problem.useful_offers.clone();
         ranked.sort_by_key(|&offer| std::cmp::Reverse(problem.weight_of(offer)));
         let pinned = problem.sites[..problem.machines].iter().filter(|site| site.is_pinned);
-        let tried: BTreeSet<_> = pinned.flat_map(|site| &site.movers).map(|m| problem.classes[m.class].good).collect();
+        let tried = pinned.flat_map(|site| &site.movers).map(|mover| mover.class);
+        let indifferent = problem.classes.iter().filter_map(|class| class.indifferent);
+        let tried: BTreeSet<_> = tried.chain(indifferent).map(|class| problem.classes[class].good).collect();
         for good in (0..problem.goods.len()).filter(|good| self.supply[*good] > 0.0 || tried.contains(good)) {
             self.offers[good] = ranked.iter().copied().filter(|&offer| problem.suits(good, offer)).collect();
         }
@@ -126,9 +151,34 @@ impl<'p> Task<'p> {
                 let Some(domain) = self.tally.domain(link.group, Spot { site, bin: site }) else { continue };
                 if self.tally.at(link.group, domain).matches > 0 {
                     self.anchors.insert((link.group, domain));
-                    self.settled[link.group] = self.tally.total(link.group) > 1;
+                    let is_required = !problem.hard.groups[link.group].rule.is_preference();
+                    self.settled[link.group] = is_required && self.tally.total(link.group) > 1;
+                    self.has_home[link.group] = !self.tally.is_per_node(link.group);
                 }
             }
+        }
+    }
+
+    /// Frees of their domain the affinity groups that cannot stay there.
+    fn release_groups(&mut self) {
+        let (problem, topology) = (self.problem, &self.problem.hard);
+        let anchors: FxHashSet<(GroupId, usize)> = self.anchors.clone();
+        for (site, machine) in problem.sites[..problem.machines].iter().enumerate() {
+            let must_go = machine.overdue > 0 || machine.is_deleting();
+            for (mover, link) in
+                machine.movers.iter().flat_map(|it| topology.affinities(it.class).map(move |l| (it, l)))
+            {
+                let Some(domain) = self.tally.domain(link.group, Spot { site, bin: site }) else { continue };
+                let reach = self.domains.get(&(mover.class, topology.groups[link.group].scope));
+                let is_expelled = must_go && reach.is_none_or(|reach| !reach.contains(domain));
+                self.has_home[link.group] &= !is_expelled && anchors.contains(&(link.group, domain));
+                // They leave together, so the first of them may be the first anywhere.
+                self.settled[link.group] &= !(is_expelled && problem.holds_whole_group(site, link.group));
+            }
+        }
+        for link in problem.homeless.iter().filter(|it| it.from.is_none()).flat_map(|it| topology.affinities(it.class))
+        {
+            self.has_home[link.group] = false;
         }
     }
 

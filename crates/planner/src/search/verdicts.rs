@@ -1,8 +1,11 @@
 //! Tries to drain each machine that stays, and so learns why it does.
 
+use std::collections::BTreeSet;
+
 use tenon_model::Money;
 
 use super::Status;
+use super::constraints::Latitude;
 use super::fill::Style;
 use super::state::State;
 use crate::problem::{ClassId, SiteId};
@@ -19,6 +22,10 @@ pub enum Verdict {
     Entangled,
     /// Its pods found places, which would save this much an hour, or cost if negative.
     Saves(Money),
+    /// It would save this much, and be worth it, but for a workload that it gathers.
+    Gathers(Money),
+    /// It would save this much, and be worth it, but for the preferences of a pod of this class.
+    Disappoints(ClassId, Money),
 }
 
 impl State<'_> {
@@ -31,41 +38,97 @@ impl State<'_> {
 
     /// The same for these machines, in this order.
     pub fn judge(&mut self, sites: &[SiteId]) -> Vec<(SiteId, Verdict)> {
-        let style = Style { retries: 0, trials: 2, backlog: 0.0, ..Style::STEADY };
         let open = self.by_slack();
         let mut verdicts = Vec::new();
         for &site in sites {
-            if self.bins[site].status != Status::Kept || !self.bins[site].pods.is_empty() {
-                continue;
+            if self.bins[site].status == Status::Kept && self.bins[site].pods.is_empty() {
+                verdicts.extend(self.verdict(site, &open).map(|verdict| (site, verdict)));
             }
-            let before = self.score;
-            self.drain(site);
-            self.recreate(&open[..open.len().min(ROOMIEST)], style, Money(i64::MAX));
-            if !self.waiting.is_empty() {
-                self.recreate(&open, style, Money(i64::MAX));
-            }
-            // Limits may leave room for one launch only, which must then suit the pod that was left over.
-            let left_over = self.waiting.classes().next();
-            if let Some(class) = left_over.filter(|_| self.problem.sites[site].overdue > 0) {
-                self.undo_to(0);
-                self.drain(site);
-                self.launch_for(class, Style { thrifty: false, ..style });
-                self.recreate(&open, style, Money(i64::MAX));
-            }
-            let stranded = self.waiting.classes().next();
-            let verdict = match stranded {
-                Some(class) => Verdict::Stranded(class),
-                None if !self.is_valid() => Verdict::Entangled,
-                None if self.score < before && self.task.may_drain[site] => {
-                    self.commit();
-                    continue;
-                }
-                None => Verdict::Saves(before.cost - self.score.cost + self.problem.sites[site].hurdle),
-            };
-            verdicts.push((site, verdict));
-            self.undo_to(0);
         }
         verdicts
+    }
+
+    /// Whether a machine would be worth draining although it has taken pods.
+    pub fn is_worth_removing(&mut self, site: SiteId, open: &[usize]) -> bool {
+        let before = self.score;
+        let is_worth_it = self.try_drain(site, open, false).is_ok() && self.score.cost < before.cost;
+        self.undo_to(0);
+        is_worth_it
+    }
+
+    /// `None` if the machine is drained.
+    fn verdict(&mut self, site: SiteId, open: &[usize]) -> Option<Verdict> {
+        let (problem, before, gathered) = (self.problem, self.score, self.gathering_cost(site));
+        let (own, may_drain) = (&problem.sites[site], self.task.may_drain[site]);
+        let classes = || own.movers.iter().map(|mover| mover.class);
+        let has_ties = |class: ClassId| {
+            problem.classes[class].workload.is_some() || problem.hard.affinities(class).next().is_some()
+        };
+        let saving = |state: &Self| before.cost - state.score.cost + own.hurdle;
+        let mut verdict = Verdict::Entangled;
+        for latitude in [Latitude::default()].into_iter().chain(classes().any(has_ties).then_some(Latitude::FULL)) {
+            self.latitude = latitude;
+            let outcome = self.try_drain(site, open, false);
+            self.latitude = Latitude::default();
+            let price = self.gathering_cost(site) - gathered;
+            verdict = match (outcome, verdict) {
+                (Ok(()), _) if self.score < before && may_drain => {
+                    self.commit();
+                    return None;
+                }
+                (Ok(()), _) if may_drain && price > Money::ZERO && self.score.cost - price < before.cost => {
+                    Verdict::Gathers(saving(self) + price)
+                }
+                (Ok(()), Verdict::Saves(known)) => Verdict::Saves(known.max(saving(self))),
+                (Ok(()), _) => Verdict::Saves(saving(self)),
+                (Err(_), Verdict::Saves(_)) => verdict,
+                (Err(failure), _) => failure,
+            };
+            self.undo_to(0);
+        }
+        let choosy = classes().find(|&class| problem.classes[class].indifferent.is_some());
+        if let Some(class) = choosy.filter(|_| may_drain && !matches!(verdict, Verdict::Gathers(_))) {
+            self.latitude = Latitude::FULL;
+            if self.try_drain(site, open, true).is_ok() && self.score.cost < before.cost {
+                verdict = Verdict::Disappoints(class, saving(self));
+            }
+            self.latitude = Latitude::default();
+            self.undo_to(0);
+        }
+        Some(verdict)
+    }
+
+    /// Drains the machine and places its pods, which may be `indifferent` to their preferences.
+    fn try_drain(&mut self, site: SiteId, open: &[usize], indifferent: bool) -> Result<(), Verdict> {
+        let (problem, style) = (self.problem, Style { retries: 0, trials: 2, backlog: 0.0, ..Style::STEADY });
+        self.drain(site);
+        for mover in problem.sites[site].movers.iter().filter(|_| indifferent) {
+            problem.classes[mover.class].indifferent.iter().for_each(|&class| self.recast(mover.class, class));
+        }
+        let drained = self.mark();
+        self.recreate(&open[..open.len().min(ROOMIEST)], style, Money(i64::MAX));
+        if !self.waiting.is_empty() {
+            self.recreate(open, style, Money(i64::MAX));
+        }
+        // Limits may leave room for one launch only, which must then suit the pod that was left over.
+        let left_over = self.waiting.classes().next();
+        if let Some(class) = left_over.filter(|_| problem.sites[site].overdue > 0) {
+            self.undo_to(drained);
+            self.launch_for(class, Style { thrifty: false, ..style });
+            self.recreate(open, style, Money(i64::MAX));
+        }
+        if let Some(class) = self.waiting.classes().next() {
+            return Err(Verdict::Stranded(class));
+        }
+        let counts = |&group: &usize| !(indifferent && problem.hard.groups[group].rule.is_preference());
+        if self.broken_groups().iter().any(counts) { Err(Verdict::Entangled) } else { Ok(()) }
+    }
+
+    /// What the gathering of the machine's workloads costs.
+    fn gathering_cost(&self, site: SiteId) -> Money {
+        let movers = self.problem.sites[site].movers.iter();
+        let workloads: BTreeSet<_> = movers.filter_map(|mover| self.problem.classes[mover.class].workload).collect();
+        workloads.into_iter().map(|workload| self.gathering.cost_of(workload)).sum()
     }
 
     /// The open bins, the roomiest first.

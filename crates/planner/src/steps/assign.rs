@@ -37,13 +37,15 @@ pub fn assign<'p>(problem: &'p Problem<'p>, solution: &Solution, tally: &Tally, 
         let movers: Vec<Mover> = placed_homeless.chain(&running[class]).copied().collect();
         let shared =
             problem.hard.links[class].iter().filter(|link| freedom == Order::Free && !tally.is_per_node(link.group));
+        let keeps_zone = problem.is_spread_over_zones(class) && could_meet(problem, solution, &movers, &slots);
         let domains = |bin: usize| -> Vec<Option<usize>> {
             let spot = Spot { site: solution.bins[bin].site, bin };
-            shared.clone().map(|link| tally.domain(link.group, spot)).collect()
+            let zone = keeps_zone.then_some(Some(problem.zones[spot.site]));
+            shared.clone().map(|link| tally.domain(link.group, spot)).chain(zone).collect()
         };
         let mut open: BTreeMap<Vec<Option<usize>>, Vec<usize>> = BTreeMap::new();
         slots.iter().rev().for_each(|&bin| open.entry(domains(bin)).or_default().push(bin));
-        let is_bound = shared.clone().next().is_some();
+        let is_bound = keeps_zone || shared.clone().next().is_some();
         let at_home = |mover: &Mover| {
             let home = mover.from.map(|(site, _)| domains(site)).or_else(|| (!is_bound).then(Vec::new))?;
             open.get_mut(&home)?.pop()
@@ -58,4 +60,14 @@ pub fn assign<'p>(problem: &'p Problem<'p>, solution: &Solution, tally: &Tally, 
         }
     }
     trips
+}
+
+/// Whether some choice of slots and some order of steps would have all these pods in one zone on the way.
+fn could_meet(problem: &Problem, solution: &Solution, movers: &[Mover], slots: &[usize]) -> bool {
+    let sources = movers.iter().filter_map(|mover| mover.from).map(|(site, _)| site);
+    let mut visits: BTreeMap<usize, usize> = BTreeMap::new();
+    for site in sources.chain(slots.iter().map(|&bin| solution.bins[bin].site)) {
+        *visits.entry(problem.zones[site]).or_default() += 1;
+    }
+    visits.values().any(|&pods| pods >= movers.len())
 }

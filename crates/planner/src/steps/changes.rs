@@ -11,7 +11,7 @@ use crate::problem::{Mover, Problem, SiteId};
 use crate::search::{Bin, Status};
 
 /// How much dearer than planned a launch may turn out: when pods are waiting for it, and at most otherwise.
-const PROVISIONING_LEEWAY: f64 = 1.0;
+pub const PROVISIONING_LEEWAY: f64 = 1.0;
 pub(super) const CONSOLIDATION_LEEWAY: f64 = 0.25;
 
 /// Steps that have been replayed.

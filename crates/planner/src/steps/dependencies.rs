@@ -92,8 +92,11 @@ impl Outline<'_> {
 
     fn moves_of(&self, tally: &Tally, stage: &Stage) -> BTreeMap<GroupId, Traffic> {
         let topology = tally.topology;
-        let matters =
-            |group: GroupId| !tally.is_per_node(group) || matches!(topology.groups[group].rule, Rule::Together { .. });
+        let matters = |group: GroupId| match topology.groups[group].rule {
+            Rule::Even { .. } => !tally.is_per_node(group),
+            rule if rule.is_preference() => false,
+            rule => !tally.is_per_node(group) || matches!(rule, Rule::Together { .. }),
+        };
         let mut traffic: BTreeMap<GroupId, Traffic> = BTreeMap::new();
         for &(mover, bin) in &stage.moves {
             for link in topology.links[mover.class].iter().filter(|link| matters(link.group)) {
@@ -167,6 +170,8 @@ impl Run {
     fn is_free_of_order(&self, tally: &Tally, group: GroupId) -> bool {
         let (group, traffic) = (&tally.topology.groups[group], &self.traffic);
         match group.rule {
+            // Each domain goes straight towards its final count.
+            Rule::Even { .. } => traffic.crossings.values().all(|&(entering, leaving)| entering == 0 || leaving == 0),
             _ if traffic.is_irregular || tally.topology.scopes[group.scope].shuns_drained => false,
             Rule::Together { .. } => false,
             Rule::Apart { .. } => true,

@@ -9,7 +9,7 @@ use super::changes::Outline;
 use crate::problem::{SiteId, fits};
 
 /// EC2 Fleet is given no more types than this.
-const MOST_TYPES: usize = 60;
+pub const MOST_TYPES: usize = 60;
 
 impl Outline<'_> {
     /// The offers that could stand in for a bin's own, its own first: all that cost at most `leeway` more, and as many
@@ -29,7 +29,10 @@ impl Outline<'_> {
             if has_choice && (other.cost > ceiling || types.len() == MOST_TYPES) {
                 break;
             }
-            let is_harmless = self.is_harmless_instead(offer, choice) && (!has_choice || cost(offer) <= ceiling);
+            // The provider would undo the evening out of zones. Spot needs the choice more.
+            let keeps_zone = own.is_spot() || problem.zones[offer] == problem.zones[choice];
+            let is_harmless =
+                keeps_zone && self.is_harmless_instead(offer, choice) && (!has_choice || cost(offer) <= ceiling);
             let is_needed = !has_choice
                 && problem.is_within_limits(&usage, offer, Some(choice))
                 && !self.is_repeated(offer, choice);
@@ -71,7 +74,11 @@ impl Outline<'_> {
             })
         };
         let site = &problem.sites[self.bins[bin].site];
-        let pods = site.residents.iter().chain(&self.bins[bin].pods);
+        let mut requests: Resources = site.residents.iter().map(|&it| &problem.classes[it].pod.shape.requests).sum();
+        for alike in self.bins[bin].pods.chunk_by(|a, b| a == b) {
+            let each = problem.cluster.replacement_requests(problem.classes[alike[0]].pod);
+            alike.iter().for_each(|_| requests += &each);
+        }
         let pool = problem.pools[site.pool?].spec;
         let choice = option(*options.first()?)?;
         let mut alternatives: Vec<LaunchOption> =
@@ -84,7 +91,7 @@ impl Outline<'_> {
             choice,
             alternatives,
             price_ceiling: options.iter().map(|&offer| problem.sites[offer].price.hourly).max()?,
-            requests: pods.map(|&class| &problem.classes[class].pod.shape.requests).sum::<Resources>(),
+            requests,
             relaxed_min_values: pool.min_values_missed(options.iter().map(|&offer| problem.sites[offer].labels())),
         })
     }

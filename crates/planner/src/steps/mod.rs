@@ -15,7 +15,8 @@ use std::collections::BTreeMap;
 
 use tenon_model::Money;
 
-pub use self::changes::Outline;
+pub use self::changes::{Outline, PROVISIONING_LEEWAY};
+pub use self::launches::MOST_TYPES;
 pub use self::replay::Obstacle;
 use self::replay::{Deed, Replay};
 pub use self::spot::SpotRule;

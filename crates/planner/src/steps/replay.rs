@@ -1,7 +1,12 @@
 //! The cluster as steps are carried out one by one, pod by pod.
 
+use std::collections::BTreeMap;
+
+use tenon_model::is_less_even;
+
 use super::assign::Trip;
 use super::spot::SpotRule;
+use crate::problem::topology::{GroupId, Rule};
 use crate::problem::{ClassId, Mover, Problem, SiteId};
 use crate::search::{Bin, Status};
 use crate::tally::{Spot, Tally};
@@ -18,6 +23,8 @@ pub enum Deed<'p> {
 pub enum Obstacle {
     /// No order of evictions keeps the rules between pods for this class.
     Topology(ClassId),
+    /// It would make a preference of this class worse.
+    Preference(ClassId),
     /// Left to itself, kube-scheduler might find no node for this class.
     Unsteered(ClassId),
     /// This offer cannot be launched within its pool's limits and `minValues`.
@@ -83,7 +90,12 @@ impl<'p> Replay<'p> {
                 return Err(obstacle);
             }
             let left = self.travel(trips.to_vec());
-            let Some(&stuck) = left.first() else { return Ok(()) };
+            let Some(&stuck) = left.first() else {
+                let Some(class) = self.disappointed(source) else { return Ok(()) };
+                self.take_back();
+                trips.iter().for_each(|&trip| self.trips[trip].done = false);
+                return Err(Obstacle::Preference(class));
+            };
             // Launches come before any eviction, so one more means starting over.
             let more = left.iter().find_map(|&trip| self.helpful_launch(trip, Some(source)));
             self.take_back();
@@ -139,9 +151,65 @@ impl<'p> Replay<'p> {
 
     pub fn is_legal(&mut self, mover: Mover, bin: usize) -> bool {
         self.count_departure(mover, 1);
-        let is_legal = self.tally.objection(mover.class, self.spot(bin)).is_none();
+        let mut objection = self.tally.objection(mover.class, self.spot(bin));
+        if let Some(site) = objection.and_then(|group| self.leaves_as_a_whole(mover, group)) {
+            let problem = self.problem;
+            let others = || problem.sites[site].movers.iter().filter(|other| other.pod.key != mover.pod.key);
+            let company =
+                others().filter(|it| objection.and_then(|g| problem.hard.link(it.class, g)).is_some_and(|l| l.matches));
+            let company: Vec<Mover> = company.copied().collect();
+            company.iter().for_each(|&other| self.count_departure(other, 1));
+            objection = self.tally.objection(mover.class, self.spot(bin));
+            company.iter().for_each(|&other| self.count_departure(other, -1));
+        }
         self.count_departure(mover, -1);
-        is_legal
+        objection.is_none()
+    }
+
+    /// A class whose preference the step at hand has made worse, though its source need not go.
+    pub fn disappointed(&self, source: SiteId) -> Option<ClassId> {
+        let (problem, topology) = (self.problem, &self.problem.hard);
+        let mut crossings: BTreeMap<GroupId, (ClassId, Vec<i32>)> = BTreeMap::new();
+        for deed in self.deeds.iter().filter(|_| problem.sites[source].overdue == 0) {
+            let &Deed::Move(Mover { class, .. }, bin) = deed else { continue };
+            if !problem.reaches(problem.classes[class].good, self.bins[bin].site) {
+                return Some(class);
+            }
+            for link in
+                topology.links[class].iter().filter(|it| matches!(topology.groups[it.group].rule, Rule::Even { .. }))
+            {
+                let (scope, most) = (topology.scope_of(link.group), |at| topology.groups[link.group].range(at).1);
+                let [from, to] = [source, bin].map(|bin| scope.domain_of(self.bins[bin].site, bin));
+                if !scope.per_node {
+                    let (_, gains) = crossings.entry(link.group).or_insert_with(|| (class, vec![0; scope.domains]));
+                    from.iter().for_each(|&from| gains[from] -= 1);
+                    to.iter().for_each(|&to| gains[to] += 1);
+                } else if to.is_some_and(|to| self.tally.at(link.group, to).matches > most(to)) {
+                    return Some(class);
+                }
+            }
+        }
+        crossings.into_iter().find_map(|(group, (class, gains))| {
+            let Rule::Even { max_skew } = topology.groups[group].rule else { return None };
+            let after = self.tally.domains(group).map(|(count, _)| count.matches);
+            let counts =
+                after.zip(&gains).map(|(after, gain)| [after - gain, after].map(|it| it.max(0).unsigned_abs()));
+            is_less_even(max_skew, counts).then_some(class)
+        })
+    }
+
+    /// The pod's machine, if that must go and has all that is left of a group whose pods need each other. Those are
+    /// evicted together, so the first replacement finds none of them.
+    fn leaves_as_a_whole(&self, mover: Mover, group: GroupId) -> Option<SiteId> {
+        let (problem, (site, _)) = (self.problem, mover.from?);
+        let (own, link) = (&problem.sites[site], problem.hard.link(mover.class, group)?);
+        let is_first = self.deeds.iter().all(|deed| match deed {
+            Deed::Move(other, _) => problem.hard.link(other.class, group).is_none_or(|link| !link.matches),
+            Deed::Launch(_) => true,
+        });
+        let is_affinity = problem.hard.groups[group].rule == Rule::Together { weight: 0 };
+        let must_go = own.overdue > 0 || own.is_deleting();
+        (must_go && is_affinity && link.matches && is_first && problem.holds_whole_group(site, group)).then_some(site)
     }
 
     /// The pools' usage as the step's launches see it.

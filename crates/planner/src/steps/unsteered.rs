@@ -75,6 +75,8 @@ impl<'p> Scheduler<'p> {
         let outcome = loop {
             let up = launches.iter().try_for_each(|&bin| replay.bring_up(bin, Some(source)));
             let stuck = movers.iter().copied().find(|&mover| up.is_err() || !self.schedule(replay, mover));
+            let disappointed = replay.disappointed(source).filter(|_| stuck.is_none());
+            let stuck = stuck.or_else(|| movers.iter().copied().find(|mover| Some(mover.class) == disappointed));
             passed = if stuck.is_none() { passed + 1 } else { 0 };
             if passed == TIE_BREAKS {
                 break Ok(());
@@ -83,6 +85,7 @@ impl<'p> Scheduler<'p> {
                 stuck.filter(|_| launches.len() < MOST_LAUNCHES).and_then(|pod| self.launch_for(replay, pod, source));
             self.take_back(replay);
             match (stuck, launch) {
+                (Some(mover), None) if disappointed.is_some() => break Err(Obstacle::Preference(mover.class)),
                 (Some(mover), None) => break Err(Obstacle::Unsteered(mover.class)),
                 _ => launches.extend(launch),
             }
@@ -104,7 +107,7 @@ impl<'p> Scheduler<'p> {
             if replay.is_up[bin]
                 && !self.is_source[bin]
                 && fits(&problem.goods[good].request, &self.free[bin])
-                && problem.reaches(good, spot.site)
+                && problem.allows(good, spot.site)
                 && replay.tally.objection(mover.class, spot).is_none()
                 && self.keeps_choice(spot, mover.class)
             {
@@ -150,7 +153,7 @@ impl<'p> Scheduler<'p> {
             let count =
                 self.soft.domain(link.group, spot).map(|domain| self.soft.at(link.group, domain).matches.max(0));
             match group.rule {
-                Rule::Spread { max_skew, .. } => {
+                Rule::Spread { max_skew, .. } | Rule::Even { max_skew } => {
                     let scope = &problem.soft.scopes[group.scope];
                     let domains = if scope.per_node { feasible } else { scope.domains };
                     let term = count.map(|count| score::spread_term(count as u32, domains, max_skew));

@@ -148,14 +148,14 @@ fn a_pending_pod_learns_what_each_pool_lacks() {
 }
 
 #[test]
-fn a_preference_chooses_among_equals_and_adds_no_node() {
+fn preferences_choose_the_zone_and_add_nodes() {
     let term = NodeSelectorTerm { labels: vec![Requirement::equals(keys::ZONE, "c")], names: Vec::new() };
     let web = pod("web").shape(|shape| {
         shape.preferences.nodes.push(Weighted { weight: 50, term });
         shape.preferences.spreads.push(spread("web", keys::HOSTNAME, 1));
     });
     let plan = plan(&cluster![pool("default"), web.replicas(3)]);
-    assert_eq!(launched(&plan, |launch| &launch.choice.zone), ["c"]);
+    assert_eq!(launched(&plan, |launch| &launch.choice.zone), ["c"; 3]);
 }
 
 #[test]

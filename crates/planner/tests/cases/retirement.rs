@@ -86,8 +86,13 @@ fn a_node_without_room_for_a_daemon_is_replaced_by_one_with() {
 fn another_node_rides_along_only_if_that_pays() {
     let pods = vec![pod("web-1").cpu(2000).on("n1"), pod("api-1").cpu(2000).on("n2")];
     let cluster = cluster![pool("default"), of_type("n1", "small").drifted(), of_type("n2", "small"), pods];
-    assert_eq!(types(&plan(&cluster)), ["medium"]);
-    let choosy = plan_with(&cluster, &catalog(), |request| request.overrides.min_saving = Some(0.2));
+    let at_least = |share| {
+        plan_with(&cluster, &catalog(), |request| {
+            (request.overrides.eviction_cost, request.overrides.min_saving) = (Some(Money::ZERO), Some(share));
+        })
+    };
+    assert_eq!(types(&at_least(0.05)), ["medium"]);
+    let choosy = at_least(0.2);
     assert_eq!((drained(&choosy), types(&choosy)), (vec!["n1"], vec!["small"]));
 }
 

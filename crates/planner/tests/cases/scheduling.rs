@@ -36,7 +36,7 @@ fn default_spreads_bind_the_replicas_that_state_none() {
         plan_with(&cluster, &catalog(), |request| request.scheduling.default_spreads.push(default)).launches().count()
     };
     assert_eq!(launches(pod("web"), true), 3);
-    assert_eq!(launches(pod("web"), false), 1);
+    assert_eq!(launches(pod("web"), false), 3);
     assert_eq!(launches(pod("web").owned_by("Job"), true), 1);
     assert_eq!(launches(pod("web").spread(keys::ZONE, 5), true), 1);
 }

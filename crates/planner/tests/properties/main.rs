@@ -59,7 +59,7 @@ impl Case {
     fn make_moves_free(&mut self) {
         let overrides = &mut self.request.overrides;
         [overrides.eviction_cost, overrides.launch_cost, overrides.node_cost] = [Some(Money::ZERO); 3];
-        overrides.min_saving = Some(0.0);
+        (overrides.min_saving, overrides.spread_cost) = (Some(0.0), Some(Money::ZERO));
     }
 }
 

@@ -16,6 +16,7 @@ fn the_optimum_lies_between_the_bound_and_the_plan() {
         let requirements = case.cluster.pools.values_mut().flat_map(|pool| &mut Arc::make_mut(pool).requirements);
         requirements.for_each(|wanted| wanted.min_values = None);
         case.cluster.buffers.clear();
+        case.request.scheduling.ignores_preferences = true;
         let plan = case.checked_plan()?;
         let optimum = exhaustive::cheapest(&case, &plan).ok_or("the search finds nothing as cheap as the plan")?;
         let bound = plan.cost.lower_bound;

@@ -1,0 +1,77 @@
+//! What is free on each site.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+use tenon_model::{DaemonSet, Name, Pod, keys};
+
+use super::dimensions::UNLIMITED;
+use super::{Problem, SiteId};
+
+impl<'a> Problem<'a> {
+    /// The pods that hold room on each site: bound ones, daemons that are due, and nominees.
+    pub(super) fn occupants(&self, sets: &[DaemonSet], daemons: &'a [Pod]) -> Vec<Vec<&'a Pod>> {
+        let occupants = self.sites.iter().map(|site| {
+            let is_due = |set: &DaemonSet| match site.machine() {
+                Some(machine) => set.is_missing_from(machine),
+                None => set.runs_on(site.name(), site.labels(), site.taints()),
+            };
+            let due = sets.iter().zip(daemons).filter(|(set, _)| is_due(set)).map(|(_, pod)| pod);
+            site.machine().into_iter().flat_map(|machine| machine.pods.iter().copied()).chain(due).collect()
+        });
+        let mut occupants: Vec<Vec<&Pod>> = occupants.collect();
+        for pod in self.cluster.unbound_pods().filter(|pod| pod.is_pending()) {
+            self.nominated_site(pod).iter().for_each(|&site| occupants[site].push(pod));
+        }
+        occupants
+    }
+
+    pub(super) fn measure_rooms(&mut self, occupants: &[Vec<&'a Pod>]) {
+        let (cluster, limits) = (self.cluster, self.attach_limits());
+        let mut lingering: FxHashMap<&str, Vec<&(Name, Name)>> = FxHashMap::default();
+        for held in cluster.volume_attachments.values() {
+            let volume = held.volume.as_ref().and_then(|name| cluster.volumes.get(name));
+            lingering.entry(&held.node).or_default().extend(volume.and_then(|volume| volume.attachment.as_ref()));
+        }
+        let mut is_overfull = Vec::with_capacity(self.sites.len());
+        for (at, pods) in occupants.iter().enumerate() {
+            let site = &self.sites[at];
+            let mut free = site.allocatable().clone();
+            let mut attached: BTreeSet<(Name, Name)> =
+                lingering.get(site.name()).into_iter().flatten().map(|&held| held.clone()).collect();
+            for pod in pods {
+                free -= &pod.shape.requests;
+                attached.extend(cluster.attachments_of(pod));
+            }
+            is_overfull.push(free.iter().any(|(_, amount)| amount < 0));
+            free -= &self.missing_headroom(site);
+            self.sites[at].room = self.dimensions.vector(&free, |driver| {
+                let own = cluster.csi_nodes.get(site.name()).map(|node| &node.limits);
+                let limit = own.or_else(|| limits.get(site.label(keys::INSTANCE_TYPE)?)).and_then(|l| l.get(driver));
+                let used = attached.iter().filter(|(known, _)| known == driver).count() as i64;
+                limit.map_or(UNLIMITED, |limit| i64::from(*limit) - used)
+            });
+        }
+        // An offer that cannot run its daemons is of no use, unless none of its pool can: pods still need nodes.
+        for offers in self.pools.iter().map(|pool| &pool.offers) {
+            let overfull: Vec<SiteId> = offers.iter().copied().filter(|&offer| is_overfull[offer]).collect();
+            if overfull.len() < offers.len() {
+                overfull.into_iter().for_each(|offer| self.sites[offer].room.fill(0));
+            }
+        }
+    }
+
+    /// The lowest attach limits seen on each instance type, which its next node will have too.
+    fn attach_limits(&self) -> BTreeMap<&'a Name, BTreeMap<Name, u32>> {
+        let mut by_type: BTreeMap<&Name, BTreeMap<Name, u32>> = BTreeMap::new();
+        for csi in self.cluster.csi_nodes.values() {
+            let node = self.cluster.nodes().get(&csi.name);
+            let Some(kind) = node.and_then(|node| node.labels.get(keys::INSTANCE_TYPE)) else { continue };
+            for (driver, limit) in &csi.limits {
+                let lowest = by_type.entry(kind).or_default().entry(driver.clone()).or_insert(*limit);
+                *lowest = (*lowest).min(*limit);
+            }
+        }
+        by_type
+    }
+}
