@@ -173,17 +173,17 @@ spec:
     - {name: search, image: example.com/search:1, resources: {requests: {cpu: 750m, memory: 4Gi}}}
 status: {phase: Running, conditions: [{type: Ready, status: "True"}]}
 ---
-# This job pins its node.
+# This Job is left to finish, which keeps its node.
 apiVersion: v1
 kind: Pod
 metadata:
   name: sales-report-x4j6d
   namespace: analytics
   labels: {app: sales-report}
-  annotations: {karpenter.sh/do-not-disrupt: "true"}
   ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sales-report, controller: true}]
 spec:
   nodeName: ip-10-0-2-90
+  restartPolicy: Never
   containers:
     - {name: sales-report, image: example.com/sales-report:1, resources: {requests: {cpu: "3", memory: 24Gi}}}
 status: {phase: Running, conditions: [{type: Ready, status: "True"}]}

@@ -196,6 +196,17 @@ fn the_status_shows_pools_and_settings_and_is_due_only_when_it_changes() {
 }
 
 #[test]
+fn a_misspelt_condition_leaves_the_last_rules_in_force_rather_than_select_every_pod() {
+    let spec = |field: &str| json!({"workloads": [{field: ["ci"], "protection": "SafeToEvict", "evictionCost": 0.5}]});
+    let first = status_of(&[&applied("p", spec("namespaces"), Value::Null)], "nodeCost=0", THEN).unwrap();
+    let second = applied("p", spec("namespace"), first);
+    let status = status_of(&[&second], "nodeCost=0", NOW).unwrap();
+    assert_eq!(status["workloadRules"], json!(["evictionCost: 0.5, protection: SafeToEvict"]));
+    assert_eq!(status["conditions"][0]["reason"], "InvalidSpec");
+    assert_eq!(load(&second).unwrap().cluster.policies["p"].workloads[0].namespaces, ["ci".into()]);
+}
+
+#[test]
 fn an_invalid_policy_leaves_the_last_valid_spec_in_force_in_its_status_and_in_a_snapshot() {
     let (valid, invalid) = (json!({"nodePools": ["a"], "mode": "Observe"}), json!({"payback": "1d"}));
     let first = applied("p", valid.clone(), Value::Null);

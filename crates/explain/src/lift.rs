@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tenon_model::DisruptionReason::Underutilized;
 use tenon_model::{
-    ConsolidationPolicy, DisruptionRules, KeptReason, Key, Kind, Name, Node, NodePool, Object, Placement, Pod,
+    ConsolidationPolicy, DisruptionRules, KeptReason, Key, Kind, Money, Name, Node, NodePool, Object, Placement, Pod,
     Protection, Settings, SignedDuration, Toleration, keys,
 };
 
@@ -25,6 +26,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::NotInitialized => &[finish_starting],
         KeptReason::Deleting | KeptReason::DoNotDisrupt => &[unprotect],
         KeptReason::PodDisruptionBudget => &[drop_pdbs],
+        KeptReason::RunsToCompletion => &[allow_unfinished],
         KeptReason::UnownedPod => &[allow_unowned],
         KeptReason::UnmodelledPod => &[drop_unmodelled],
         KeptReason::MalformedPod => &[drop_malformed],
@@ -36,6 +38,8 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::Rollout => &[finish_rollouts],
         KeptReason::MoveLimit => &[allow_moves],
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
+        KeptReason::Preference => &[ignore_preferences],
+        KeptReason::Spread => &[allow_gathering],
         KeptReason::NoRoom => &[free_pods, drop_limits, drop_min_values, steer, open_pools],
         _ => &[],
     }
@@ -46,6 +50,7 @@ pub(crate) fn is_shared(reason: KeptReason) -> bool {
     use KeptReason::*;
     [
         StaticPool,
+        DoNotDisrupt,
         PodDisruptionBudget,
         ConsolidationPolicy,
         ConsolidateAfter,
@@ -53,6 +58,8 @@ pub(crate) fn is_shared(reason: KeptReason) -> bool {
         Budget,
         Rollout,
         MoveLimit,
+        Preference,
+        Spread,
     ]
     .contains(&reason)
 }
@@ -98,11 +105,30 @@ fn finish_starting(case: &mut Case, nodes: &[Name]) -> Option<String> {
 
 fn unprotect(case: &mut Case, nodes: &[Name]) -> Option<String> {
     let now = case.request.now;
-    let protected = pods_on(case, nodes, |pod| pod.is_protected(now));
+    let by_policy = drop_policy_protections(case, &pods_on(case, nodes, Pod::is_active));
+    let is_annotated = |pod: &Pod| pod.is_protected(now) && case.cluster.is_protected(pod, Underutilized, now);
+    let protected = pods_on(case, nodes, is_annotated);
     let pods = case.edit_pods(protected, |pod| pod.protection = Protection::None);
     let nodes = case.edit_nodes(nodes, |node| node.do_not_disrupt = false);
     let holders: Vec<String> = nodes.iter().map(ToString::to_string).chain(pods.iter().map(Key::to_string)).collect();
-    about(&holders, |holders| format!("Remove the protecting annotation from {holders}"))
+    together([about(&holders, |holders| format!("Remove the protecting annotation from {holders}")), by_policy])
+}
+
+/// Takes `protection` out of each rule that protects one of these pods, and of any that then would in its place.
+fn drop_policy_protections(case: &mut Case, pods: &[Key]) -> Option<String> {
+    let mut dropped = Vec::new();
+    for key in pods {
+        while let Some((_, policy, at)) = (case.cluster.pod(key))
+            .and_then(|pod| case.cluster.ruling(pod, |rule| rule.protection))
+            .filter(|(protection, ..)| *protection != Protection::SafeToEvict)
+        {
+            dropped.push(format!("workloads[{at}] of NodePoolPolicy {}", policy.name));
+            let mut policy = policy.clone();
+            policy.workloads[at].protection = None;
+            case.cluster.apply(Object::Policy(policy));
+        }
+    }
+    about(&dropped, |rules| format!("Remove the protection from {rules}"))
 }
 
 fn drop_pdbs(case: &mut Case, nodes: &[Name]) -> Option<String> {
@@ -114,11 +140,29 @@ fn drop_pdbs(case: &mut Case, nodes: &[Name]) -> Option<String> {
     about(&pdbs, |pdbs| format!("Ignore PodDisruptionBudget {pdbs}"))
 }
 
+fn allow_unfinished(case: &mut Case, nodes: &[Name]) -> Option<String> {
+    let unfinished = pods_on(case, nodes, |pod| case.cluster.runs_to_completion(pod));
+    mark_safe(case, unfinished)
+}
+
 fn allow_unowned(case: &mut Case, nodes: &[Name]) -> Option<String> {
-    let now = case.request.now;
-    let unowned = pods_on(case, nodes, |pod| pod.owner.is_none() && pod.needs_home() && !pod.is_protected(now));
-    let pods = case.edit_pods(unowned, |pod| pod.protection = Protection::SafeToEvict);
-    about(&pods, |pods| format!("Annotate {pods} with {}: \"true\"", keys::SAFE_TO_EVICT))
+    mark_safe(case, pods_on(case, nodes, |pod| pod.owner.is_none() && pod.needs_home()))
+}
+
+fn mark_safe(case: &mut Case, pods: Vec<Key>) -> Option<String> {
+    let by_policy = drop_policy_protections(case, &pods);
+    let pods = case.edit_pods(pods, |pod| pod.protection = Protection::SafeToEvict);
+    together([about(&pods, |pods| format!("Annotate {pods} with {}: \"true\"", keys::SAFE_TO_EVICT)), by_policy])
+}
+
+pub(crate) fn ignore_preferences(case: &mut Case, _: &[Name]) -> Option<String> {
+    let were_ignored = std::mem::replace(&mut case.request.scheduling.ignores_preferences, true);
+    (!were_ignored).then(|| "Set PREFERENCE_POLICY=Ignore".to_owned())
+}
+
+fn allow_gathering(case: &mut Case, _: &[Name]) -> Option<String> {
+    let earlier = case.request.overrides.spread_cost.replace(Money::ZERO);
+    (earlier != Some(Money::ZERO)).then(|| "Set spreadCost: 0".to_owned())
 }
 
 fn drop_unmodelled(case: &mut Case, nodes: &[Name]) -> Option<String> {
@@ -232,8 +276,12 @@ fn steer(case: &mut Case, _: &[Name]) -> Option<String> {
 fn open_pools(case: &mut Case, nodes: &[Name]) -> Option<String> {
     let pools = case.edit_pools(&case.pool_names(), |pool| pool.requirements.clear());
     let opened = about(&pools, |pools| format!("Remove the requirements of NodePool {pools}"));
-    let parts: Vec<String> =
-        [free_pods, drop_limits, steer].iter().filter_map(|lift| lift(case, nodes)).chain(opened).collect();
+    together([free_pods, drop_limits, steer].iter().map(|lift| lift(case, nodes)).chain([opened]))
+}
+
+/// The sentences of those edits that changed anything.
+fn together(edits: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let parts: Vec<String> = edits.into_iter().flatten().collect();
     (!parts.is_empty()).then(|| parts.join(". "))
 }
 

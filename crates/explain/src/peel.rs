@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use tenon_model::{DisruptionRules, Hold, Name, Timestamp};
+use tenon_model::{DisruptionRules, Hold, KeptReason, Name, Timestamp};
 
 use crate::lift::{is_shared, lifts};
 use crate::{Case, Effect, Study};
@@ -87,6 +87,8 @@ fn rule(case: &Case, node: &Name, first: &Hold) -> Rule {
     let rules = DisruptionRules::new(&case.cluster, case.request.now);
     let of_pods = case.cluster.pods_on(node).filter_map(|pod| rules.pod_hold(pod));
     let others = of_pods.filter(|hold| hold.reason == first.reason && hold.message != first.message);
+    // A replacement waits for all unfinished work alike, and its pods' own holds do not know until when.
+    let others = others.filter(|_| first.reason != KeptReason::RunsToCompletion || first.until.is_none());
     let holds: Vec<Hold> = [first.clone()].into_iter().chain(others).collect();
     let ends: Option<Vec<Timestamp>> = holds.iter().map(|hold| hold.until).collect();
     Rule {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tenon_api::{format_bytes, format_millis};
-use tenon_model::{DisruptionRules, Money, Pod, Timestamp};
+use tenon_model::{DisruptionRules, Money, Pod, Resources, Timestamp};
 
 use crate::history::History;
 use crate::names::resolve;
+use crate::restart::cost_reasons;
 use crate::{Fate, NearMiss, NodeSummary, NotFound, PoolFit, Rule, Study};
 
 /// All that is known of a pod.
@@ -20,6 +21,9 @@ pub struct PodExplanation {
     pub workload: String,
     /// What it requests, as quantities by resource.
     pub requests: BTreeMap<String, String>,
+    /// What its replacement will request, if that is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement_requests: Option<BTreeMap<String, String>>,
     /// What the plan does with it.
     pub fate: PodFate,
     /// Why it gets no node, or else why it may not be evicted.
@@ -37,6 +41,10 @@ pub struct PodExplanation {
     /// What a plan charges for restarting it.
     #[serde(serialize_with = "crate::dollars")]
     pub eviction_dollars: Money,
+    /// Why that is not simply the pool's `evictionCost`.
+    pub eviction_cost_reasons: Vec<String>,
+    /// Whether its replacement would be ready before it stops.
+    pub starts_first: bool,
     /// How many evictions each PodDisruptionBudget that selects it allows.
     pub disruption_budgets: BTreeMap<String, u32>,
     /// If it holds its node, the rules that do.
@@ -92,25 +100,39 @@ impl Study {
         let pools = if waiting.is_some() { self.pool_fits(pod) } else { Vec::new() };
         let pool = node.as_ref().and_then(|node| node.node_pool.as_deref());
         let settings = cluster.settings(pool.unwrap_or_default(), &self.case.request.overrides);
-        let requests = pod.shape.requests.iter().filter(|(resource, _)| *resource != "pods");
+        let replacement = Some(cluster.replacement_requests(pod)).filter(|it| *it != pod.shape.requests);
+        let unsteered = (!pod.shape.is_steerable()).then(|| match &pod.shape.scheduler {
+            Some(scheduler) => {
+                format!("The scheduler {scheduler} places it, so Tenon makes room but does not steer it.")
+            }
+            None => "It is scheduled with a group, so Tenon makes room but does not steer it.".to_owned(),
+        });
         let pdbs = rules.pdbs_of(pod).into_iter().map(|pdb| (pdb.key.to_string(), rules.allowance(pdb)));
         Ok(PodExplanation {
             name: key.to_string(),
             workload: pod.workload().to_string(),
-            requests: requests.map(|(resource, amount)| (resource.to_owned(), quantity(resource, amount))).collect(),
+            requests: quantities(&pod.shape.requests),
+            replacement_requests: replacement.as_ref().filter(|_| pod.node.is_some()).map(quantities),
             fate,
             until: hold.as_ref().and_then(|hold| hold.until),
             message: waiting.map(|waiting| waiting.message.clone()).or(of_daemon).or(hold.map(|hold| hold.message)),
             destination: moved.and_then(|moved| self.summary(&moved.to)),
             eviction_dollars: rules.eviction_cost(pod, &settings),
+            eviction_cost_reasons: cost_reasons(pod, cluster, &rules, &settings),
+            starts_first: rules.starts_first(pod, &settings),
             disruption_budgets: pdbs.collect(),
             rules: kept.map_or_else(Vec::new, |kept| self.rules_holding(&kept.node, &kept.hold)),
             nearest_miss: pools.iter().filter_map(|fit| fit.nearest.clone()).min_by_key(NearMiss::distance),
             pools,
-            notes: self.notes_for(pool, history),
+            notes: unsteered.into_iter().chain(self.notes_for(pool, history)).collect(),
             node,
         })
     }
+}
+
+fn quantities(requests: &Resources) -> BTreeMap<String, String> {
+    let requests = requests.iter().filter(|(resource, _)| *resource != "pods");
+    requests.map(|(resource, amount)| (resource.to_owned(), quantity(resource, amount))).collect()
 }
 
 /// An amount of a resource as a manifest would spell it.

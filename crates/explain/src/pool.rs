@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tenon_api::format_duration;
-use tenon_api::setting::spell;
-use tenon_model::{BudgetUse, Cluster, Labels, Money, Name, NodePool, Object, Policy, SettingsPatch};
+use tenon_api::setting::{spell, spell_rule};
+use tenon_model::{
+    BudgetUse, Cluster, Labels, Money, Name, NodePool, Object, Pod, Policy, SettingsPatch, WorkloadRule,
+};
 
 use crate::history::History;
 use crate::pod::quantity;
@@ -26,6 +28,8 @@ pub struct PoolExplanation {
     pub blocked: BTreeMap<String, usize>,
     /// The NodePool's own settings, then Tenon's.
     pub settings: Vec<Setting>,
+    /// The policies' rules for workloads, in the order in which they are tried.
+    pub workload_rules: Vec<WorkloadSetting>,
     /// What its nodes may be.
     pub requirements: Vec<String>,
     /// The taints of its nodes.
@@ -72,6 +76,17 @@ pub struct Setting {
     pub source: String,
 }
 
+/// A policy's rule for workloads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct WorkloadSetting {
+    /// Its place and its policy.
+    pub source: String,
+    /// What it sets.
+    pub sets: String,
+    /// How many of the pool's pods it selects.
+    pub pods: usize,
+}
+
 /// A cap on a pool's summed capacity, in quantities.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Limit {
@@ -114,6 +129,7 @@ impl Study {
             after: Share::of(nodes.iter().filter(|node| node.after.is_some())),
             blocked,
             settings: own_settings(pool).chain(tenon_settings(cluster, name, &self.case.request.overrides)).collect(),
+            workload_rules: workload_rules(cluster, pool),
             requirements: requirements.collect(),
             taints: pool.taints.iter().map(ToString::to_string).collect(),
             instance_types: offered.iter().collect::<BTreeSet<_>>().len(),
@@ -160,6 +176,22 @@ fn own_settings(pool: &NodePool) -> impl Iterator<Item = Setting> {
         ("terminationGracePeriod", pool.lifetimes.termination_grace_period.map(format_duration)),
     ];
     values.into_iter().filter_map(|(name, value)| Some(Setting { name, value: value?, source: "NodePool".to_owned() }))
+}
+
+fn workload_rules(cluster: &Cluster, pool: &NodePool) -> Vec<WorkloadSetting> {
+    let machines = cluster.machines().into_iter().filter(|it| it.pool.is_some_and(|own| own.name == pool.name));
+    let pods: Vec<&Pod> = machines.flat_map(|machine| machine.pods).filter(|pod| pod.is_active()).collect();
+    let mut policies = Vec::from_iter(cluster.policies.values());
+    policies.retain(|policy| policy.pools.is_empty() || policy.pools.contains(&pool.name));
+    policies.sort_by_key(|policy| policy.pools.is_empty());
+    let rules =
+        policies.into_iter().flat_map(|policy| (policy.workloads.iter().enumerate()).map(move |it| (policy, it)));
+    let setting = |(policy, (at, rule)): (&Policy, (usize, &WorkloadRule))| WorkloadSetting {
+        source: format!("workloads[{at}] of NodePoolPolicy {}", policy.name),
+        sets: spell_rule(rule),
+        pods: pods.iter().filter(|pod| rule.selects(pod, cluster)).count(),
+    };
+    rules.map(setting).collect()
 }
 
 /// A value's source is the strongest of the flags and policies that would give it alone.

@@ -1,12 +1,12 @@
 //! Blockers and pool restrictions, by what each costs.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
 use serde::Serialize;
-use tenon_model::{Kept, KeptReason, Kind, Money, Name};
+use tenon_model::{Kept, KeptReason, Kind, Money, Name, Plan};
 
 use crate::lift::{is_circumstance, lifts};
 use crate::restrictions::Restriction;
@@ -33,7 +33,7 @@ pub struct Ranking {
 pub struct Obstacle {
     /// Which of the two it is.
     pub kind: ObstacleKind,
-    /// A blocker's reason; or `spot`, `arm64`, `limits`, `weight` or a requirement's key.
+    /// A blocker's reason; or `spot`, `arm64`, `limits`, `weight`, `preferences` or a requirement's key.
     pub name: String,
     /// What was changed to lift it.
     pub lift: String,
@@ -103,12 +103,14 @@ impl Study {
     }
 
     fn weigh(&self, suspect: &Suspect) -> Option<Obstacle> {
-        let (kind, lift, effect, luck) = match suspect {
+        let (kind, lift, effect, is_earned) = match suspect {
             Suspect::Blocker(reason, nodes) => {
                 let mut case = self.draft(&nodes.iter().cloned().collect());
                 let lift = lifts(*reason).iter().find_map(|lift| lift(&mut case, nodes))?;
                 case.request.threads = 1;
-                (ObstacleKind::Blocker, lift, self.effect_of(&case.plan()), 0.0)
+                let replan = case.plan();
+                let kept: BTreeSet<&Name> = replan.kept.iter().map(|kept| &kept.node).collect();
+                (ObstacleKind::Blocker, lift, self.effect_of(&replan), nodes.iter().any(|node| !kept.contains(node)))
             }
             Suspect::Restriction(restriction) => {
                 let mut case = self.case.clone();
@@ -117,13 +119,25 @@ impl Study {
                 let waiting = self.plan.unschedulable.iter();
                 waiting.for_each(|waiting| case.cluster.remove(Kind::Pod, &waiting.pod));
                 (case.request.threads, case.request.crowding) = (1, false);
-                let effect = Outcome::of(&case.plan()).since(Outcome { pending: 0, ..Outcome::of(&self.plan) });
-                (ObstacleKind::Restriction, lift, effect, if self.is_small() { 0.0 } else { LUCK })
+                let replan = case.plan();
+                let effect = Outcome::of(&replan).since(Outcome { pending: 0, ..Outcome::of(&self.plan) });
+                let beats_luck = || self.burden(&self.plan) - self.burden(&replan) > self.plan.cost.after.times(LUCK);
+                let is_earned = restriction.is_broken_by(&replan, self) && (self.is_small() || beats_luck());
+                (ObstacleKind::Restriction, lift, effect, is_earned)
             }
         };
-        let is_clear = effect.saving() > self.plan.cost.after.times(luck) && effect.pending <= 0;
+        let is_clear = is_earned && effect.saving() > Money::ZERO && effect.pending <= 0;
         let hourly_saving = if is_clear { effect.saving() } else { Money::ZERO };
         Some(Obstacle { kind, name: suspect.name(), lift, hourly_saving, effect })
+    }
+
+    /// The plan's bill with its restarts spread over their payback. Two searches of one cluster agree on that far
+    /// better than on the bill, since each may trade some of the one for the other.
+    fn burden(&self, plan: &Plan) -> Money {
+        let pools: BTreeMap<usize, &Name> =
+            plan.steps.iter().filter_map(|step| Some((step.change, &step.drain.as_ref()?.pool))).collect();
+        let settings = |pool: &Name| self.case.cluster.settings(pool, &self.case.request.overrides);
+        plan.cost.after + pools.iter().map(|(at, pool)| settings(pool).hourly(plan.changes[*at].one_off)).sum()
     }
 }
 

@@ -1,9 +1,13 @@
 //! What keeps pools from cheaper machines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Catalog, Labels, Money, Name, NodePool, NodeTemplate, Operator, SPOT, keys};
+use tenon_model::{
+    Catalog, KeptReason, Labels, Launch, Money, Name, NodePool, NodeTemplate, Operator, Plan, PodShape, Preferences,
+    SPOT, keys,
+};
 
+use crate::lift::ignore_preferences;
 use crate::names::about;
 use crate::{Case, Study};
 
@@ -27,6 +31,8 @@ pub(crate) enum Restriction {
     Requirement(Name),
     Limits,
     Weights,
+    /// The soft constraints of the pods for which nodes are launched.
+    Preferences,
 }
 
 impl Allowance {
@@ -70,6 +76,7 @@ impl Restriction {
             Self::Requirement(key) => key.to_string(),
             Self::Limits => "limits".to_owned(),
             Self::Weights => "weight".to_owned(),
+            Self::Preferences => "preferences".to_owned(),
         }
     }
 
@@ -86,6 +93,33 @@ impl Restriction {
             Self::Limits => edit("the limits", &|pool| pool.limits.clear()),
             Self::Weights => edit("the weight", &|pool| pool.weight = 0),
             Self::Without(allowance) => allowance.grant(case),
+            Self::Preferences => ignore_preferences(case, &[]),
+        }
+    }
+
+    /// Whether a plan that was made without it does anything that it forbids. If not, the study's own search could have
+    /// found that plan, and what it saves is luck.
+    pub(crate) fn is_broken_by(&self, replan: &Plan, study: &Study) -> bool {
+        let Case { cluster, catalog, .. } = &study.case;
+        let forced = |plan: &Plan| plan.steps.iter().filter(|step| step.retirement.is_some()).count();
+        let is_excluded = |launch: &Launch| {
+            let mut wanted = cluster.pools.get(&launch.pool).into_iter().flat_map(|pool| &pool.requirements);
+            // A swap of spot nodes needs its alternatives, and `minValues` may be what the lift took away.
+            let mut options = launch.options().take(if &*launch.choice.capacity_type == SPOT { usize::MAX } else { 1 });
+            options.any(|option| launch.template(option, cluster, catalog).is_none())
+                || wanted.any(|wanted| wanted.min_values.is_some())
+        };
+        match self {
+            // A node that no longer counts as drifted saves its replacement.
+            Self::Without(_) | Self::Requirement(_) => {
+                replan.launches().any(is_excluded) || forced(replan) < forced(&study.plan)
+            }
+            Self::Limits => cluster.pools.values().any(|pool| exceeds_limits(pool, replan, &study.case)),
+            Self::Weights => {
+                let heaviest = cluster.pools.values().map(|pool| pool.weight).max();
+                replan.launches().any(|launch| cluster.pools.get(&launch.pool).map(|pool| pool.weight) < heaviest)
+            }
+            Self::Preferences => true,
         }
     }
 
@@ -130,8 +164,40 @@ impl Study {
         let pools = || cluster.pools.values();
         let has_weights = pools().zip(pools().skip(1)).any(|(a, b)| a.weight != b.weight);
         let limits = pools().any(|pool| !pool.limits.is_empty()).then_some(Restriction::Limits);
-        ranked.into_iter().map(|(it, _)| it).chain(has_weights.then_some(Restriction::Weights)).chain(limits).collect()
+        let others = [has_weights.then_some(Restriction::Weights), self.preferences(), limits];
+        ranked.into_iter().map(|(it, _)| it).chain(others.into_iter().flatten()).collect()
     }
+
+    /// Preferences that hold a node are ranked as a blocker. Those that only shape launches would go unseen.
+    fn preferences(&self) -> Option<Restriction> {
+        let launches: BTreeSet<&Name> = self.plan.launches().map(|launch| &launch.name).collect();
+        let arriving = self.plan.moves().filter(|moved| launches.contains(&moved.to));
+        let mut shapes = arriving.filter_map(|moved| Some(&self.case.cluster.pod(&moved.pod)?.shape));
+        let has_terms =
+            |shape: &PodShape| shape.placement.node_affinity.as_ref().is_some_and(|terms| terms.0.len() > 1);
+        let is_blocker = self.plan.kept.iter().any(|kept| kept.hold.reason == KeptReason::Preference);
+        let is_stated = shapes.any(|shape| shape.preferences != Preferences::default() || has_terms(shape));
+        (is_stated && !is_blocker).then_some(Restriction::Preferences)
+    }
+}
+
+/// Whether the pool is over a limit after some launch of the plan, with its steps run one by one.
+fn exceeds_limits(pool: &NodePool, plan: &Plan, case: &Case) -> bool {
+    let mut usage = case.usage(&pool.name);
+    plan.steps.iter().any(|step| {
+        let own = step.launches.iter().filter(|launch| launch.pool == pool.name);
+        let kinds = own.filter_map(|launch| case.catalog.types_for(pool).get(&launch.choice.instance_type));
+        let mut is_over = false;
+        for kind in kinds {
+            usage += &NodePool::usage_of(&kind.capacity);
+            is_over |= pool.exceeded_limit(&usage).is_some();
+        }
+        let drain = step.drain.as_ref().filter(|drain| drain.pool == pool.name);
+        if let Some(machine) = drain.and_then(|drain| case.cluster.machine(&drain.node)) {
+            usage -= &NodePool::usage_of(&machine.capacity);
+        }
+        is_over
+    })
 }
 
 /// The pool without its requirements.
@@ -157,4 +223,35 @@ fn size_per_dollar(node: &NodeTemplate) -> f64 {
 
 fn standard(key: &str) -> &str {
     keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard)
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_fixtures::{NOW, PoolBuilder, catalog, cluster, launch, node, pool};
+    use tenon_model::{DisruptionReason, Drain, Price, Request, Step};
+
+    use super::*;
+
+    /// Whether the restriction forbids replacing two large nodes in turn, each with one of this type.
+    fn forbids(restriction: Restriction, pool: PoolBuilder, kind: &str) -> bool {
+        let (catalog, names) = (catalog(), ["a", "b"]);
+        let step = |name: &str| {
+            let (pool, reason, price) = ("default".into(), DisruptionReason::Underutilized, Price::default());
+            let drain = Drain { node: name.into(), pool, instance_type: None, reason, price };
+            Step { launches: vec![launch("new", &catalog.types[kind])], drain: Some(drain), ..Step::default() }
+        };
+        let replan = Plan { steps: names.map(step).into(), ..Plan::default() };
+        let cluster = cluster![pool, names.map(|name| node(name, &catalog.types["large"])).to_vec()];
+        let case = Case { cluster, catalog: catalog.into(), request: Request::new(NOW) };
+        restriction.is_broken_by(&replan, &Study::of(case, Plan::default()))
+    }
+
+    #[test]
+    fn a_restriction_gets_no_credit_for_a_plan_that_keeps_to_it() {
+        let limited = |nodes| forbids(Restriction::Limits, pool("default").limit("nodes", nodes), "small");
+        assert_eq!([2, 3].map(limited), [true, false]);
+        let narrow = pool("default").require(keys::INSTANCE_TYPE, &["medium", "large"]);
+        let launching = |kind| forbids(Restriction::Requirement(keys::INSTANCE_TYPE.into()), narrow.clone(), kind);
+        assert_eq!(["small", "medium"].map(launching), [true, false]);
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use tenon_model::{Key, Name, Plan};
 
 use crate::settle::settle;
-use crate::{Case, Effect, Outcome};
+use crate::{Case, Effect, Outcome, Risks};
 
 /// Beyond this many machines, two searches of one cluster differ by about as much as a node can save.
 const SMALL_FLEET: usize = 30;
@@ -38,6 +38,11 @@ impl Study {
     /// Its plan.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// What its plan does to availability.
+    pub fn risks(&self) -> Risks {
+        Risks::of(&self.case.cluster, &self.plan, &self.case.request)
     }
 
     /// Puts what was assumed about the input ahead of the plan's own notes.

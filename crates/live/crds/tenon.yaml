@@ -163,6 +163,7 @@ definitions:
                         properties:
                           nodePool: {type: string}
                           settings: *fields
+                    workloadRules: {<<: *names, description: What each of its rules for workloads in force sets.}
                     lastValidSpec: {<<: *fields, description: What stays in force while the spec is invalid.}
 
   - apiVersion: apiextensions.k8s.io/v1

@@ -6,22 +6,25 @@ pub mod explanation;
 mod html;
 mod json;
 mod phrases;
+mod risks;
 pub mod simulation;
 mod text;
 
 pub use document::write_document;
 pub use html::write_html;
 pub use json::write_json;
-use tenon_explain::{Ranking, WhatIf};
+use tenon_explain::{Ranking, Risks, WhatIf};
 use tenon_model::{Drain, Launch, Money, Plan, Step};
 pub use text::words::Escaped;
-pub use text::write_text;
+pub use text::{write_risks, write_text};
 
 /// A plan, and what replanning has shown.
 #[derive(Clone, Copy, Debug)]
 pub struct PlanReport<'a> {
     /// The plan.
     pub plan: &'a Plan,
+    /// What it does to availability.
+    pub risks: Option<&'a Risks>,
     /// What its blockers and the pools' restrictions cost.
     pub ranking: Option<&'a Ranking>,
     /// How it differs from the plan for the unchanged cluster.
@@ -30,7 +33,7 @@ pub struct PlanReport<'a> {
 
 impl<'a> From<&'a Plan> for PlanReport<'a> {
     fn from(plan: &'a Plan) -> Self {
-        Self { plan, ranking: None, what_if: None }
+        Self { plan, risks: None, ranking: None, what_if: None }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::{env, fs};
 
+use tenon_explain::{Busiest, Exposure, Gap, Gathering, Risks, Shift, ZoneLoss};
 use tenon_model::{
     BufferRoom, Change, Cost, Crowding, DisruptionReason, Drain, HeadroomCost, Hold, Kept, KeptReason, Key, Labels,
     Launch, LaunchOption, Leaving, Load, Money, Move, NodeLoad, Plan, Price, Resources, Retirement, RetirementCause,
@@ -18,6 +19,37 @@ fn a_small_plan_names_everything() {
 #[test]
 fn a_large_plan_fits_a_page() {
     assert_golden("large.txt", &plain(&large()));
+}
+
+#[test]
+fn risks_name_a_few_of_each_kind_and_the_largest_zones() {
+    let names = |count: usize| Vec::from_iter((0..count).map(|at| format!("shop/db-{at}")));
+    let exposure = |pods: usize| Exposure {
+        nodes: pods / 50,
+        pods,
+        workloads_down: names(pods / 900),
+        replicated_down: pods / 9000,
+    };
+    let zone = |at: usize| {
+        let loss = Shift { before: exposure(at * 20_000), after: exposure(at * 21_000) };
+        ZoneLoss { zone: format!("eu-west-{at}a").into(), loss }
+    };
+    let busiest = |node: &str, pods| Busiest { node: Some(node.into()), pods };
+    let (nodes, zones) = (Shift { before: 3, after: 2 }, Shift { before: 3, after: 1 });
+    let risks = Risks {
+        gaps: vec![Gap {
+            workload: "Deployment shop/\u{1b}[2J".into(),
+            cause: "its strategy allows no extra pod".into(),
+        }],
+        stateful_pods_moved: names(1200),
+        work_cut_short: Vec::new(),
+        spread_lost: vec![Gathering { workload: "Deployment shop/web".into(), nodes, zones }],
+        most_pods_on_one_node: Shift { before: busiest("node-a", 42), after: busiest("new-1", 110) },
+        zones: (0..7).map(zone).collect(),
+    };
+    let mut out = Vec::new();
+    tenon_report::write_risks(&risks, &mut out).unwrap();
+    assert_golden("risks.txt", &anstream::adapter::strip_str(&String::from_utf8(out).unwrap()).to_string());
 }
 
 #[test]

@@ -68,7 +68,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         args.compare(input, &changes).map(|(study, what_if)| (study, Some(what_if)))?
     };
     let ranking = if what_if.is_none() { args.rank(&study) } else { None };
-    let report = PlanReport { plan: study.plan(), ranking: ranking.as_ref(), what_if: what_if.as_ref() };
+    let risks = study.risks();
+    let report =
+        PlanReport { plan: study.plan(), risks: Some(&risks), ranking: ranking.as_ref(), what_if: what_if.as_ref() };
     match args.output {
         Output::Text => tenon_report::write_text(report, anstream::stdout())?,
         Output::Json => tenon_report::write_json(report, io::stdout())?,

@@ -1,13 +1,19 @@
 //! `tenon preflight`: whether taking over from Karpenter is safe.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_admin::preflight::{self, Level, Report};
+use serde::Serialize;
+use tenon_admin::preflight::{self, Finding, Level, Report};
+use tenon_api::Input;
+use tenon_explain::{Case, Risks, Study};
 use tenon_live::{Client, block_on};
+use tenon_model::Request;
 
+use crate::source::{self, Subject};
 use crate::terminal::Escaped;
-use crate::{Exit, Output, cluster};
+use crate::{Exit, Output, cluster, settings};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,20 +22,62 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: cluster::Args,
+    #[command(flatten)]
+    prices: source::Prices,
+    #[command(flatten)]
+    settings: settings::Args,
+}
+
+/// The findings, and the risks of what Tenon would do first.
+#[derive(Serialize)]
+struct Document {
+    #[serde(flatten)]
+    report: Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    risks: Option<Risks>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let connection = args.cluster.connection();
-    let report = block_on(async { preflight::run(&Client::connect(&connection).await?, Timestamp::now()).await })?;
+    let (connection, now) = (args.cluster.clone().connection(), Timestamp::now());
+    let mut report = block_on(async { preflight::run(&Client::connect(&connection).await?, now).await })?;
+    let study = args.study(now);
+    report.findings.push(planned(&study));
+    let document = Document { report, risks: study.ok().map(|study| study.risks()) };
     let written = match args.output {
-        Output::Text => write_text(&report, &mut io::stdout()),
-        Output::Json => tenon_report::write_document(&report, io::stdout()),
+        Output::Text => write_text(&document, &mut anstream::stdout()),
+        Output::Json => tenon_report::write_document(&document, io::stdout()),
     };
     // A reader that stops early must not turn an unsafe cluster into a success.
-    if report.safe { Ok(written?) } else { Err(Exit(1).into()) }
+    if document.report.safe { Ok(written?) } else { Err(Exit(1).into()) }
 }
 
-fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
+impl Args {
+    fn study(&self, now: Timestamp) -> anyhow::Result<Study> {
+        let mut input = Input::default();
+        source::read_live(&self.cluster, &mut input)?;
+        let Subject { mut cluster, mut catalog, notes } = self.prices.complete(input.finish()?.cluster)?;
+        let mut request = Request::new(now);
+        self.settings.apply(&mut request, &mut cluster, &mut catalog);
+        Ok(Study::new(Case { catalog: Arc::new(catalog.in_force(&cluster)), cluster, request }).with_notes(notes))
+    }
+}
+
+/// The plan that the risks are those of. The other findings hold without it.
+fn planned(study: &anyhow::Result<Study>) -> Finding {
+    let (level, message, advice) = match study.as_ref().map(Study::plan) {
+        Ok(plan) => {
+            let removed = plan.steps.iter().filter(|step| step.drain.is_some()).count();
+            let (launched, restarted) = (plan.launches().count(), plan.evictions());
+            let message =
+                format!("nodes to remove: {removed}, nodes to launch: {launched}, pods to restart: {restarted}");
+            (Level::Ok, message, plan.notes.first().map(|note| format!("{note} `tenon plan` has the rest.")))
+        }
+        Err(error) => (Level::Warning, format!("no plan could be made, so its risks are not known: {error:#}"), None),
+    };
+    Finding { check: "plan", level, message, advice }
+}
+
+fn write_text(Document { report, risks }: &Document, out: &mut impl Write) -> io::Result<()> {
     for finding in &report.findings {
         let level = match finding.level {
             Level::Ok => "ok",
@@ -39,5 +87,6 @@ fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{level:8} {:12} {}", finding.check, Escaped(&finding.message))?;
         finding.advice.iter().try_for_each(|advice| writeln!(out, "{:21} → {}", "", Escaped(advice)))?;
     }
+    risks.iter().try_for_each(|risks| tenon_report::write_risks(risks, out))?;
     writeln!(out, "\n{}", if report.safe { "Taking over is safe." } else { "Taking over is not safe yet." })
 }

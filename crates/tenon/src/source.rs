@@ -17,6 +17,17 @@ use crate::{cluster, files, terminal};
 pub struct Args {
     #[command(flatten)]
     pub files: files::Args,
+    #[command(flatten)]
+    prices: Prices,
+    #[command(flatten)]
+    pub cluster: cluster::Args,
+}
+
+/// Where the catalog comes from.
+#[derive(Debug, clap::Args)]
+#[group(id = "prices")]
+#[command(next_help_heading = "Input")]
+pub struct Prices {
     /// Instance types and prices, from `tenon catalog` or in the kwok provider's format [default: the embedded EC2 catalog]
     #[arg(long, value_name = "FILE")]
     instance_types: Option<PathBuf>,
@@ -30,8 +41,6 @@ pub struct Args {
     /// Network interfaces of an EC2 instance that pods do not get
     #[arg(long, value_name = "COUNT", env = "RESERVED_ENIS", default_value_t = 0)]
     reserved_enis: u8,
-    #[command(flatten)]
-    pub cluster: cluster::Args,
 }
 
 /// A cluster that is ready to be planned.
@@ -47,9 +56,7 @@ impl Args {
     pub fn read(&self, threads: NonZeroUsize) -> anyhow::Result<Input> {
         let mut input = Input::new(threads);
         if self.files.is_empty() {
-            let source = Name::from("the cluster");
-            cluster::list(self.cluster.clone(), |resource, json| Ok(input.add_object(&source, resource, json)?))
-                .context("no file was given, and the live cluster cannot be read")?;
+            read_live(&self.cluster, &mut input).context("no file was given, and the live cluster cannot be read")?;
         }
         self.files.paths().try_for_each(|path| input.add_path(path))?;
         Ok(input)
@@ -62,6 +69,13 @@ impl Args {
         self.complete(cluster)
     }
 
+    /// See [`Prices::complete`].
+    pub fn complete(&self, cluster: Cluster) -> anyhow::Result<Subject> {
+        self.prices.complete(cluster)
+    }
+}
+
+impl Prices {
     /// Adds a catalog, and whatever else the cluster lacks.
     pub fn complete(&self, mut cluster: Cluster) -> anyhow::Result<Subject> {
         let mut notes = Vec::from_iter(tenon_catalog::unbind_nodeless_pods(&mut cluster));
@@ -83,6 +97,12 @@ impl Args {
         let (catalog, note) = embedded.map_err(|cause| InputError::in_file("--region", cause))?;
         Ok((catalog, Some(note)))
     }
+}
+
+/// Adds the live cluster's objects.
+pub fn read_live(cluster: &cluster::Args, input: &mut Input) -> anyhow::Result<()> {
+    let source = Name::from("the cluster");
+    cluster::list(cluster.clone(), |resource, json| Ok(input.add_object(&source, resource, json)?))
 }
 
 pub fn read_catalog(path: &Path) -> anyhow::Result<Catalog> {

@@ -1,10 +1,13 @@
-//! What would become of the nodes, and where Tenon itself could run.
+//! What would become of the nodes and pods, and where Tenon itself could run.
 
-use tenon_model::{Cluster, DisruptionRules, Machine, RetirementCause, Timestamp, keys};
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_model::{Cluster, DisruptionRules, Machine, Pod, RetirementCause, Timestamp, keys};
 
 use super::{Finding, Level, some_of};
 
 const DRIFT: &str = "drift";
+const PODS: &str = "pods";
 const REPLICAS: usize = 2;
 
 pub(super) fn unreadable(faults: &[String]) -> Option<Finding> {
@@ -44,6 +47,31 @@ pub(super) fn drift(cluster: &Cluster, now: Timestamp) -> Vec<Finding> {
     findings
 }
 
+/// The pods that would get no node and pin the one that they have, by cause.
+pub(super) fn unmodelled(cluster: &Cluster) -> Vec<Finding> {
+    let mut by_cause: BTreeMap<&str, Vec<&Pod>> = BTreeMap::new();
+    for pod in cluster.pods().filter(|pod| pod.needs_home() || (pod.defect.is_some() && pod.is_active())) {
+        let cause = pod.defect.as_ref().map(|_| "cannot be read").or(pod.shape.unmodelled.as_deref());
+        cause.into_iter().for_each(|cause| by_cause.entry(cause).or_default().push(pod));
+    }
+    let describe = |(cause, pods): (&str, Vec<&Pod>)| {
+        let names: Vec<_> = pods.iter().map(|pod| &pod.key).collect();
+        let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
+        let (count, pending) = (pods.len(), pods.iter().filter(|pod| pod.node.is_none()).count());
+        let message = format!(
+            "a pod that {cause} gets no node, and pins the one that it has. Such pods: {count}, pending: {pending}, \
+             nodes pinned: {} ({})",
+            nodes.len(),
+            some_of(&names, ", ")
+        );
+        Finding::new(PODS, Level::Warning, message).advise("keep nodes for them, as in a NodePool with replicas")
+    };
+    if by_cause.is_empty() {
+        return vec![Finding::new(PODS, Level::Ok, "Tenon models every pod's constraints")];
+    }
+    by_cause.into_iter().map(describe).collect()
+}
+
 /// The chart keeps Tenon's replicas apart, and off the nodes that it may remove.
 pub(super) fn hosts(cluster: &Cluster) -> Finding {
     let is_host = |machine: &&Machine| {
@@ -63,7 +91,7 @@ pub(super) fn hosts(cluster: &Cluster) -> Finding {
 mod tests {
     use std::sync::Arc;
 
-    use tenon_fixtures::{NOW, catalog, cluster, node, pool};
+    use tenon_fixtures::{NOW, catalog, cluster, node, pod, pool};
     use tenon_model::{Claim, Object, SignedDuration, Stamp};
 
     use super::*;
@@ -87,6 +115,18 @@ mod tests {
         {
             assert!(message.starts_with("1 of 4") && message.contains(fate) && message.contains(name), "{message}");
         }
+    }
+
+    #[test]
+    fn every_pod_that_is_not_modelled_is_counted() {
+        assert_eq!(unmodelled(&cluster![pod("spark-0").scheduler("volcano")])[0].level, Level::Ok);
+        let device = |name| pod(name).shape(|shape| shape.unmodelled = Some("has DRA claims".into()));
+        let odd = pod("odd-0").owned_by("DaemonSet").with(|pod| pod.defect = Some("odd".into())).on("b");
+        let gone = device("gpu-9").on("c").terminating();
+        let cluster = cluster![device("gpu").on("a").replicas(3), device("gpu-3"), gone, odd];
+        let [unread, devices] = &unmodelled(&cluster)[..] else { panic!("expected two causes") };
+        assert!(unread.message.ends_with("pods: 1, pending: 0, nodes pinned: 1 (apps/odd-0)"), "{unread:?}");
+        assert!(devices.message.contains("pods: 4, pending: 1, nodes pinned: 1"), "{devices:?}");
     }
 
     #[test]

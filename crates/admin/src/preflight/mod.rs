@@ -32,7 +32,7 @@ pub struct Report {
 /// One thing that was checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
-    /// `definitions`, `ownership`, `lease`, `drift`, `hosts`, `webhook` or `pause`.
+    /// `definitions`, `ownership`, `lease`, `drift`, `pods`, `hosts`, `webhook`, `pause` or `plan`.
     pub check: &'static str,
     /// How much it matters.
     pub level: Level,
@@ -77,6 +77,7 @@ pub async fn run(client: &Client, now: Timestamp) -> anyhow::Result<Report> {
     findings.extend(ownership::judge(&definitions, &pools));
     findings.extend(leases::judge(&leases));
     findings.extend(fleet::drift(&cluster, now));
+    findings.extend(fleet::unmodelled(&cluster));
     findings.push(fleet::hosts(&cluster));
     findings.push(webhook::judge(webhook::test(client, &cluster).await?));
     findings.extend(pause::current(client).await?.map(|pause| {

@@ -30,6 +30,9 @@ impl StoredPolicy {
             };
             status["exceptions"] = pools.iter().filter_map(exception).collect();
             status["settings"] = settings.into();
+            if !self.in_force.workloads.is_empty() {
+                status["workloadRules"] = self.in_force.workloads.iter().map(setting::spell_rule).collect();
+            }
             status["lastValidSpec"] = spec.clone();
         }
         (status != self.object["status"]).then_some(status)

@@ -1,7 +1,7 @@
 //! A NodePoolPolicy's `workloads`.
 
 use serde_json::{Map, Value};
-use tenon_model::{LabelSelector, Name, Operator, Protection, WorkloadRule};
+use tenon_model::{LabelSelector, Name, Operator, WorkloadRule};
 
 use super::spec::{fields, names, scalar};
 use crate::error::{At, Fault};
@@ -10,11 +10,6 @@ use crate::{decode, setting};
 
 const EXAMPLE: &str = "{namespaces: [db], protection: DoNotConsolidate}";
 const FIELDS: [&str; 6] = ["namespaces", "namespaceSelector", "selector", "ownerKinds", "evictionCost", "protection"];
-const PROTECTIONS: [(&str, Protection); 3] = [
-    ("DoNotDisrupt", Protection::DoNotDisrupt),
-    ("DoNotConsolidate", Protection::NotSafeToEvict),
-    ("SafeToEvict", Protection::SafeToEvict),
-];
 const BUILT_IN_KINDS: [&str; 7] =
     ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob", "Pod"];
 /// Every pod is compared with every rule.
@@ -37,7 +32,7 @@ fn rule(value: &Value) -> Result<WorkloadRule, Fault> {
     refuse_unknown(stated, &FIELDS)?;
     let field = |name| stated.get(name).unwrap_or(&Value::Null);
     let cost = |text: String| setting::dollars(&text).map_err(Fault::because);
-    let protection = |text: String| Text::from(&*text).one_of(&PROTECTIONS);
+    let protection = |text: String| Text::from(&*text).one_of(&setting::PROTECTIONS);
     let rule = WorkloadRule {
         namespaces: checked(field("namespaces"), namespace).at("namespaces")?,
         namespace_selector: selector(field("namespaceSelector")).at("namespaceSelector")?,

@@ -3,7 +3,7 @@
 mod headroom;
 mod named;
 
-use tenon_model::{Amount, Mode, Money, SignedDuration};
+use tenon_model::{Amount, Mode, Money, Protection, SignedDuration, WorkloadRule};
 
 pub use self::headroom::headroom;
 pub(crate) use self::headroom::{margin, spell_margin};
@@ -12,6 +12,12 @@ pub use self::named::{inline, spell};
 use crate::parse_duration;
 
 const MAX_DOLLARS: f64 = 1e6;
+/// The protections that a rule for workloads can give.
+pub(crate) const PROTECTIONS: [(&str, Protection); 3] = [
+    ("DoNotDisrupt", Protection::DoNotDisrupt),
+    ("DoNotConsolidate", Protection::NotSafeToEvict),
+    ("SafeToEvict", Protection::SafeToEvict),
+];
 
 /// `Active` or `Observe`.
 pub fn mode(text: &str) -> Result<Mode, String> {
@@ -71,6 +77,15 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
 /// A duration above zero.
 pub fn positive_duration(text: &str) -> Result<SignedDuration, String> {
     Some(duration(text)?).filter(SignedDuration::is_positive).ok_or_else(|| format!("{text:?} is not above zero"))
+}
+
+/// What a rule for workloads sets, as a policy writes it.
+pub fn spell_rule(rule: &WorkloadRule) -> String {
+    let protection = PROTECTIONS.iter().find(|(_, protection)| rule.protection == Some(*protection));
+    let cost = rule.eviction_cost.map(|cost| format!("evictionCost: {}", cost.dollars()));
+    let fields: Vec<String> =
+        cost.into_iter().chain(protection.map(|(name, _)| format!("protection: {name}"))).collect();
+    fields.join(", ")
 }
 
 /// A fraction as [`share`] reads it, without the noise of floating point.

@@ -5,6 +5,7 @@ mod pools;
 mod random;
 mod ranking;
 mod reasons;
+mod risks;
 
 use tenon_explain::Case;
 use tenon_fixtures::{Fixture, NOW, NodeBuilder, catalog, instance_type, node, pod};

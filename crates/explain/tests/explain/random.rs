@@ -104,8 +104,13 @@ fn lifted_by_hand(held: &Case, kept: &Kept) -> Option<Case> {
                 .apply(Object::Node(tenon_model::Node { do_not_disrupt: false, ..machine.node?.clone() }.into()));
             pool
         }
-        KeptReason::UnownedPod => {
-            annotated(Protection::SafeToEvict).for_each(|pod| case.cluster.apply(pod));
+        KeptReason::UnownedPod | KeptReason::RunsToCompletion => {
+            let is_meant = |pod: &&&Pod| match kept.hold.reason {
+                KeptReason::UnownedPod => pod.owner.is_none() && pod.needs_home(),
+                _ => held.cluster.runs_to_completion(pod),
+            };
+            let safe = |pod: &&Pod| Pod { protection: Protection::SafeToEvict, ..(*pod).clone() };
+            machine.pods.iter().filter(is_meant).for_each(|pod| case.cluster.apply(Object::Pod(safe(pod).into())));
             pool
         }
         KeptReason::PodDisruptionBudget => {
@@ -114,6 +119,14 @@ fn lifted_by_hand(held: &Case, kept: &Kept) -> Option<Case> {
         }
         KeptReason::MinNodeLifetime => {
             case.request.overrides.min_node_lifetime = Some(SignedDuration::ZERO);
+            pool
+        }
+        KeptReason::Preference => {
+            case.request.scheduling.ignores_preferences = true;
+            pool
+        }
+        KeptReason::Spread => {
+            case.request.overrides.spread_cost = Some(Money::ZERO);
             pool
         }
         KeptReason::StaticPool => NodePool { replicas: None, ..pool },

@@ -4,7 +4,7 @@ use tenon_explain::{Case, Study, default_replans};
 use tenon_fixtures::{cluster, node, pdb, pod, pool};
 use tenon_model::{BudgetSize, keys};
 
-use crate::{case, dollars, enlarged, wide_catalog};
+use crate::{case, dollars, enlarged, large, wide_catalog};
 
 /// Two held nodes, one that could be spot or arm64, and a pod that only arm64 would place.
 fn held_back(threads: usize) -> Case {
@@ -31,6 +31,16 @@ fn obstacles_are_in_the_order_of_their_savings_on_any_number_of_threads() {
     let expected = [("DoNotDisrupt", 0.36), ("PodDisruptionBudget", 0.19), ("spot", 0.05), ("arm64", 0.02)];
     assert_eq!(found, expected.map(|(name, saving)| (name, dollars(saving))));
     assert_eq!(Study::new(held_back(3)).rank(9, &|_, _| ()), ranking);
+}
+
+#[test]
+fn a_limit_costs_something_only_if_it_is_in_the_way() {
+    let saving = |millicores| {
+        let picky = pod("web-0").cpu(500).select(keys::OS, "linux").on("n");
+        let study = Study::new(case(cluster![pool("default").limit("cpu", millicores), large("n"), picky]));
+        study.rank(9, &|_, _| ()).obstacles.iter().find(|it| it.name == "limits").unwrap().hourly_saving
+    };
+    assert_eq!([1000, 64_000].map(saving), [dollars(0.26), dollars(0.0)]);
 }
 
 #[test]

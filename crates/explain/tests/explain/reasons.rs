@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use tenon_explain::{Case, Fate, Outcome, Study};
-use tenon_fixtures::{NOW, PodBuilder, PoolBuilder, catalog, cluster, minutes_ago, node, pdb, pod, pool};
-use tenon_model::{BudgetSize, ConsolidationPolicy, KeptReason, Money, Protection, SPOT, SignedDuration, keys};
+use tenon_fixtures::{NOW, PodBuilder, PoolBuilder, catalog, cluster, minutes_ago, node, pdb, pod, pool, volume};
+use tenon_model::{
+    BudgetSize, ConsolidationPolicy, KeptReason, Money, Object, Policy, Protection, SPOT, SignedDuration, WorkloadRule,
+    keys,
+};
 
 use crate::{case, dollars, enlarged, large, wide_catalog};
 
@@ -80,6 +83,59 @@ fn what_a_pod_has_is_lifted() {
 }
 
 #[test]
+fn unfinished_work_is_lifted_and_a_drifted_node_says_how_long_it_waits() {
+    assert_lifts(KeptReason::RunsToCompletion, with_pod(web().job()), with_pod(web().job().safe_to_evict(true)));
+    let drifted = |pod: PodBuilder| {
+        let waiting = case(cluster![pool("default"), large("n").drifted(), pod, self::pod("other-0").job().on("n")]);
+        asked(waiting, |request| request.overrides.job_drift_timeout = Some(SignedDuration::from_hours(30)))
+    };
+    let rules = Study::new(drifted(web().job().safe_to_evict(false))).node("n").unwrap().rules;
+    assert_eq!((rules.len(), rules[0].until), (1, Some(NOW + SignedDuration::from_hours(6))), "{rules:#?}");
+    assert_eq!(rules[0].replan.as_ref().unwrap().effect.saving(), dollars(0.26));
+}
+
+#[test]
+fn a_policys_protection_is_lifted_in_the_policy() {
+    let rule = |protection| WorkloadRule { protection: Some(protection), ..WorkloadRule::default() };
+    let workloads = vec![rule(Protection::NotSafeToEvict), rule(Protection::DoNotDisrupt)];
+    let mut held = free();
+    held.cluster.apply(Object::Policy(Policy { name: "p".into(), workloads, ..Policy::default() }));
+    assert_lifts(KeptReason::DoNotDisrupt, held.clone(), free());
+    let study = Study::new(held);
+    let lift = study.node("n").unwrap().rules.remove(0).lift.unwrap();
+    assert_eq!(
+        lift,
+        "Remove the protection from workloads[0] of NodePoolPolicy p and workloads[1] of NodePoolPolicy p"
+    );
+    let listed = study.pool("default").unwrap().workload_rules.remove(0);
+    assert_eq!((&*listed.sets, listed.pods), ("protection: DoNotConsolidate", 1));
+}
+
+#[test]
+fn a_dearer_restart_says_why() {
+    let about = |pod: PodBuilder| {
+        let cluster = cluster![
+            pool("default"),
+            large("n"),
+            pod.deployed(),
+            self::pod("web").cpu(700).deployment(1),
+            volume("data", "a")
+        ];
+        Study::new(case(cluster)).pod("web-0").unwrap()
+    };
+    let (plain, stateful) = (about(web()), about(web().claim("data")));
+    assert_eq!(
+        (plain.starts_first, plain.eviction_dollars, plain.eviction_cost_reasons.len()),
+        (true, dollars(0.05), 0)
+    );
+    assert_eq!(plain.replacement_requests.unwrap()["cpu"], "700m");
+    let reasons =
+        ["raised, since no other pod is ready and its volume cannot be shared", "raised, since it has a volume"];
+    assert_eq!((stateful.starts_first, stateful.eviction_dollars), (false, dollars(0.5)));
+    assert_eq!(stateful.eviction_cost_reasons, reasons);
+}
+
+#[test]
 fn the_rules_of_a_pool_are_lifted() {
     let edited = |edit: fn(&mut tenon_model::NodePool)| in_pool(pool("default").with(edit));
     assert_lifts(KeptReason::StaticPool, edited(|pool| pool.replicas = Some(1)), free());
@@ -121,7 +177,13 @@ fn the_rules_for_spot_are_lifted() {
             .require(keys::ZONE, &["a"]);
         Case {
             catalog: Arc::new(wide_catalog()),
-            ..case(cluster![pool, node, web(), pod("lost-0").select("team", "nobody")])
+            ..case(cluster![
+                pool,
+                node,
+                web().deployed(),
+                pod("web").deployment(1),
+                pod("lost-0").select("team", "nobody")
+            ])
         }
     };
     let shrinks = on_spot("large", &["small", "large"]);

@@ -1,5 +1,6 @@
 //! A pod, as text.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use tenon_explain::{NearMiss, NodeSummary, PodExplanation, PodFate, PoolFit};
@@ -26,10 +27,16 @@ impl<W: Write> Page<'_, W> {
             self.field("Until", &self.moment(end))?;
         }
         self.field("Workload", &escape(&pod.workload))?;
-        let requests: Vec<String> = pod.requests.iter().map(|(name, amount)| format!("{amount} {name}")).collect();
-        self.field("Requests", &if requests.is_empty() { "nothing".to_owned() } else { escape(requests.join(", ")) })?;
+        self.field("Requests", &amounts(&pod.requests))?;
+        if let Some(requests) = &pod.replacement_requests {
+            self.field("", &format!("but its replacement will ask for {}", amounts(requests)))?;
+        }
         if matches!(pod.fate, PodFate::Moved | PodFate::Stays) {
             self.field("Restart", &format!("counts as {}", dollars(pod.eviction_dollars.dollars(), 2)))?;
+            self.fields("", pod.eviction_cost_reasons.iter().map(escape))?;
+            if pod.starts_first {
+                self.field("", "has no gap, since its replacement starts first")?;
+            }
         }
         let budget = |(name, allowed): (&String, &u32)| {
             format!("{} allows {}", Escaped(name), count(*allowed as usize, "eviction"))
@@ -68,4 +75,9 @@ impl<W: Write> Page<'_, W> {
             false => self.fields("  but", miss.lacks.iter().map(escape)),
         }
     }
+}
+
+fn amounts(requests: &BTreeMap<String, String>) -> String {
+    let amounts: Vec<String> = requests.iter().map(|(name, amount)| format!("{amount} {name}")).collect();
+    if amounts.is_empty() { "nothing".to_owned() } else { escape(amounts.join(", ")) }
 }

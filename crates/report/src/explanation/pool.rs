@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use tenon_explain::{BudgetState, Limit, Permit, PoolExplanation, Share, Window};
+use tenon_explain::{BudgetState, Limit, Permit, PoolExplanation, Share, Window, WorkloadSetting};
 
 use super::{Page, escape};
 use crate::text::words::{Escaped, count, hourly, monthly};
@@ -28,6 +28,12 @@ impl<W: Write> Page<'_, W> {
         for setting in &pool.settings {
             let (value, source) = (escape(&setting.value), Escaped(&setting.source));
             writeln!(self.out, "  {:26} {value:26} {ASIDE}{source}{ASIDE:#}", setting.name)?;
+        }
+        if !pool.workload_rules.is_empty() {
+            self.heading("Rules for workloads")?;
+        }
+        for WorkloadSetting { source, sets, pods } in &pool.workload_rules {
+            self.line(&format!("{} selects {}, and sets {sets}", Escaped(source), count(*pods, "pod")))?;
         }
 
         self.heading("Disruption budgets")?;

@@ -4,6 +4,7 @@ pub(crate) mod chart;
 mod fleet;
 mod obstacles;
 mod plan;
+mod risks;
 mod waves;
 
 use std::io::{self, Write};

@@ -55,7 +55,7 @@ fn ranked(ranking: &Ranking) -> Markup {
                         tr {
                             th scope="row" {
                                 (Escaped(&obstacle.lift))
-                                small { @if is_blocker { "Blocker: " (Escaped(&obstacle.name)) } @else { "Pool restriction" } }
+                                small { @if is_blocker { "Blocker: " (Escaped(&obstacle.name)) } @else { "Restriction" } }
                             }
                             td.figure { b { (monthly(obstacle.hourly_saving, obstacle.effect.estimated)) } }
                             td.track { div.bar.blocked[is_blocker].kept[!is_blocker]

@@ -6,13 +6,13 @@ use maud::{Markup, html};
 use tenon_explain::{NodeSummary, WhatIf};
 use tenon_model::{Cost, Plan, Timestamp};
 
-use super::{Section, figures, fleet, length, obstacles, waves, write_page};
+use super::{Section, figures, fleet, length, obstacles, risks, waves, write_page};
 use crate::text::words::{Escaped, hourly, monthly};
 use crate::{PlanReport, phrases};
 
 /// Writes the plan that was made at `now` for this fleet as one self-contained page.
 pub fn write_html(report: PlanReport, fleet: &[NodeSummary], now: Timestamp, out: impl Write) -> io::Result<()> {
-    let PlanReport { plan, ranking, what_if } = report;
+    let PlanReport { plan, risks, ranking, what_if } = report;
     let lead = html! {
         @match what_if {
             Some(what_if) => (supposing(what_if, plan)),
@@ -28,6 +28,7 @@ pub fn write_html(report: PlanReport, fleet: &[NodeSummary], now: Timestamp, out
     let notes: Vec<String> = mark.into_iter().chain(plan.notes.iter().cloned()).collect();
     let sections = [
         fleet::picture(fleet),
+        risks.and_then(risks::section),
         obstacles::blockers(plan, ranking),
         waves::section(plan),
         obstacles::pending(plan),

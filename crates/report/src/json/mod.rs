@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use tenon_explain::{Ranking, WhatIf};
+use tenon_explain::{Ranking, Risks, WhatIf};
 use tenon_model::{BufferRoom, Key, Money};
 
 use self::crowding::Crowding;
@@ -35,6 +35,8 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     ranking: Option<&'a Ranking>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    risks: Option<&'a Risks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     crowding: Option<Crowding<'a>>,
     waves: Vec<WaveSummary>,
     launch: Vec<Launch<'a>>,
@@ -49,7 +51,7 @@ struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    fn new(PlanReport { plan, ranking, what_if }: PlanReport<'a>) -> Self {
+    fn new(PlanReport { plan, risks, ranking, what_if }: PlanReport<'a>) -> Self {
         let steps = || plan.steps.iter().enumerate();
         let (cost, dollars) = (plan.cost, Money::dollars);
         Self {
@@ -65,6 +67,7 @@ impl<'a> Document<'a> {
             notes: &plan.notes,
             what_if,
             ranking,
+            risks,
             crowding: plan.crowding.as_ref().map(Crowding::new),
             waves: Wave::all(plan).iter().map(WaveSummary::new).collect(),
             launch: steps()

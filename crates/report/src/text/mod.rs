@@ -3,12 +3,14 @@
 mod crowding;
 mod held;
 mod replans;
+mod risks;
 mod waves;
 pub(crate) mod words;
 
 use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
+pub use risks::write_risks;
 use tenon_model::Plan;
 use words::{Escaped, amount, count, thousands};
 
@@ -25,11 +27,12 @@ pub(crate) const ASIDE: Style = Style::new().dimmed();
 
 /// Writes a summary of the plan, with ANSI colours. An `anstream` stream drops them where they do not belong.
 pub fn write_text<'a>(report: impl Into<PlanReport<'a>>, out: impl Write) -> io::Result<()> {
-    let (PlanReport { plan, ranking, what_if }, out) = (report.into(), &mut BufWriter::new(out));
+    let (PlanReport { plan, risks, ranking, what_if }, out) = (report.into(), &mut BufWriter::new(out));
     what_if.into_iter().try_for_each(|what_if| replans::write_what_if(what_if, out))?;
     headline(plan, out)?;
     costs(plan, out)?;
     waves::write(plan, out)?;
+    risks.into_iter().try_for_each(|risks| write_risks(risks, out))?;
     held::write_nodes(plan, ranking, out)?;
     ranking.into_iter().try_for_each(|ranking| replans::write_ranking(ranking, out))?;
     held::write_pods(plan, out)?;

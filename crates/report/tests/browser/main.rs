@@ -62,6 +62,11 @@ fn the_keyboard_reaches_everything() {
     browser.type_in("APPS/DB blocked");
     assert!(browser.eval(ROWS_SHOWN) == 1 && browser.text(".nodes tbody").starts_with("guarded"));
 
+    browser.open(&pages::what_if(""));
+    browser.tab_to("#risks summary");
+    browser.press("Enter");
+    assert_eq!(browser.text("#risks details[open] li"), "ReplicaSet apps/job: its node is being deleted");
+
     browser.open(&pages::simulation(""));
     let lines = "[...document.querySelectorAll('.plot .line')].filter((it) => it.checkVisibility()).length";
     assert_eq!(browser.eval(lines), 8);

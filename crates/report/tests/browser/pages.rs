@@ -42,13 +42,14 @@ fn page(report: PlanReport, fleet: &[NodeSummary]) -> Vec<u8> {
 /// With `odd` in the names of a node, a pod, a pool and a type, in a selector and in a note.
 pub fn plan(odd: &str) -> Vec<u8> {
     let study = Study::new(case(odd)).with_notes(vec![format!("A note{odd}.")]);
-    page(PlanReport { ranking: Some(&study.rank(9, &|_, _| ())), ..study.plan().into() }, &study.fleet())
+    let (ranking, risks) = (study.rank(9, &|_, _| ()), study.risks());
+    page(PlanReport { ranking: Some(&ranking), risks: Some(&risks), ..study.plan().into() }, &study.fleet())
 }
 
 pub fn what_if(odd: &str) -> Vec<u8> {
     let (study, what_if) =
         tenon_explain::what_if(&case(odd), case(odd), &[Change::RemoveNode(format!("held{odd}"))]).unwrap();
-    page(PlanReport { what_if: Some(&what_if), ..study.plan().into() }, &study.fleet())
+    page(PlanReport { what_if: Some(&what_if), risks: Some(&study.risks()), ..study.plan().into() }, &study.fleet())
 }
 
 pub fn empty() -> Vec<u8> {

@@ -75,6 +75,8 @@ fn preflight_insists_that_the_definitions_stay(site: &Site) {
         "Karpenter holds the Lease kube-system/karpenter-leader-election",
         "--set leaderElection.namespace=kube-system",
         "1 of 2 nodes would be replaced for drift, within the budgets: outdated",
+        "Tenon models every pod's constraints",
+        "Most pods on one node: ",
         "Taking over is not safe yet.",
     ] {
         assert!(report.contains(words), "{words}: {report}");
@@ -89,6 +91,7 @@ fn preflight_insists_that_the_definitions_stay(site: &Site) {
     install_karpenters_definitions(site, keep);
     let report: Value = serde_json::from_str(&site.tenon(&["preflight", "-o", "json"]).unwrap()).unwrap();
     assert_eq!(report["safe"], true);
+    assert!(!items_at(&report, "/risks/zones").is_empty(), "{report}");
     assert!(items_at(&report, "/findings").iter().any(|it| it["check"] == "ownership" && it["level"] == "ok"));
 }
 

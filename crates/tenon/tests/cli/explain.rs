@@ -23,10 +23,38 @@ fn the_saving_of_a_lift_is_that_of_the_plan_for_the_edited_file() {
     let input = example().replace("memory: 24Gi", "memory: 1Gi");
     let outcome = tenon(&["explain", "node", "ip-10-0-2-90", "-", "--now", NOW, "-o", "json"], &input);
     let rule = &serde_json::from_str::<Value>(&outcome.stdout).unwrap()["rules"][0];
-    assert_eq!(rule["messages"], json!(["analytics/sales-report-x4j6d has karpenter.sh/do-not-disrupt"]));
-    let edited = input.replace("do-not-disrupt: \"true\"", "other: \"true\"");
+    let message = "analytics/sales-report-x4j6d cannot resume its work, and may run on until it ends";
+    assert_eq!(rule["messages"], json!([message]));
+    let annotation = "annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'}";
+    let edited = input.replace("labels: {app: sales-report}", annotation);
     let change = cost(&plan(&["-"], &edited), "after") - cost(&plan(&["-"], &input), "after");
     assert!(change < 0.0 && (rule["replan"]["effect"]["hourlyCost"].as_f64().unwrap() - change).abs() < 1e-9, "{rule}");
+}
+
+#[test]
+fn a_policy_protects_the_workloads_that_it_selects_and_the_risks_follow() {
+    let moved = |plan: &Value| {
+        plan["moves"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["from"].is_string() && it["pod"].as_str().unwrap().starts_with("shop/"))
+    };
+    let policy = "{apiVersion: tenon.sh/v1alpha1, kind: NodePoolPolicy, metadata: {name: p},
+        spec: {workloads: [{namespaces: [shop], protection: DoNotConsolidate}]}}";
+    let (free, held) = (plan(&[EXAMPLE], ""), plan(&[EXAMPLE, "-"], policy));
+    assert_eq!([&free, &held].map(moved), [true, false]);
+    let nodes_left = |plan: &Value| -> u64 {
+        plan["risks"]["zones"].as_array().unwrap().iter().map(|zone| zone["after"]["nodes"].as_u64().unwrap()).sum()
+    };
+    for plan in [&free, &held] {
+        assert_eq!(
+            nodes_left(plan) as usize,
+            ["kept", "launch"].map(|list| plan[list].as_array().unwrap().len()).iter().sum::<usize>()
+        );
+    }
+    let rule = &explain("nodepool", "general", policy)["workloadRules"][0];
+    assert!(rule["source"] == "workloads[0] of NodePoolPolicy p" && rule["pods"].as_u64() > Some(0), "{rule}");
 }
 
 #[test]

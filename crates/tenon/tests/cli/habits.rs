@@ -88,7 +88,8 @@ fn names_labels_and_annotations_stay_text_in_every_output() {
     {
         input = input.replace(&format!(": {name}\n"), &format!(": \"{name}{ODD}\"\n"));
     }
-    input = input.replace("{karpenter.sh/do-not", &format!("{{tenon.sh/eviction-cost: \"{ODD}\", karpenter.sh/do-not"));
+    input =
+        input.replace("labels: {app: sales-report}", &format!("annotations: {{tenon.sh/eviction-cost: \"{ODD}\"}}"));
     let odd = |name: &str| format!("{name}<img src=x>\u{1b}[2J\u{9b}\u{202e}");
     let (node, pool, pod) = (odd("ip-10-0-2-90"), odd("general"), odd("recommender-9b7f4-h3c5s"));
     let calls: [(&[&str], &[&str]); 7] = [

@@ -63,7 +63,7 @@ fn the_ranking_has_the_savings_of_real_plans_and_is_in_json_only_on_request() {
     assert!(first["name"] == "spot" && (first["hourlySaving"].as_f64().unwrap() - saving).abs() < 1e-9, "{first}");
     assert_eq!(
         (ranked["ranking"]["obstacles"][1]["name"].as_str(), &ranked["ranking"]["untried"][0]),
-        (Some("DoNotDisrupt"), &"arm64".into())
+        (Some("RunsToCompletion"), &"arm64".into())
     );
     assert!(tenon(&["plan", EXAMPLE, "--now", NOW], "").stdout.contains("  Allow spot in NodePool general\n"));
 }
