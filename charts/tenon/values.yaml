@@ -6,8 +6,17 @@ provider: aws
 dryRun: false
 # How evicted pods are aimed at their nodes: auto, affinity, nominate or "off".
 steering: auto
+# true or false overrides every NodePoolPolicy. With false and steering off, Tenon has no right to edit pods.
+startBeforeStop: null
+headroom:
+  # false overrides every NodePoolPolicy, and takes away the right to create placeholders.
+  enabled: true
 # The image of the pods that hold headroom. Empty is Kubernetes' pause image.
 placeholderImage: ""
+
+# ValidatingAdmissionPolicies that bound Tenon's writes to pods and to its webhook. They need Kubernetes 1.30.
+admissionPolicies:
+  enabled: true
 
 # Neither set is ever deleted, by an uninstall, an upgrade or Argo CD.
 crds:
@@ -23,6 +32,8 @@ leaderElection:
   namespace: ""
   # Leases, as namespace/name, of autoscalers that manage other nodes.
   ignoredLeases: []
+  # Where another autoscaler's Lease counts, besides the release's namespace and the one above.
+  karpenterNamespaces: [kube-system, karpenter]
 
 webhook:
   # The API server must reach the pods on this port.

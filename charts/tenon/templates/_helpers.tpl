@@ -17,6 +17,27 @@
 {{ .Values.leaderElection.namespace | default .Release.Namespace }}
 {{- end }}
 
+{{/*
+The features that take rights, as a map of switches. YAML reads a bare `off` as false, and `--reuse-values` leaves out
+a value that the release was made without.
+*/}}
+{{- define "tenon.features" -}}
+{{- $acts := not .Values.dryRun }}
+{{- $steering := .Values.steering | default "off" }}
+{{- $hasPolicies := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
+steering: {{ and $acts (ne $steering "off") }}
+nominations: {{ and $acts (has $steering (list "auto" "nominate")) }}
+releases: {{ and $acts (ne (toString .Values.startBeforeStop) "false") }}
+headroom: {{ and $acts (dig "enabled" true (.Values.headroom | default dict)) }}
+policies: {{ and $acts $hasPolicies (dig "enabled" true (.Values.admissionPolicies | default dict)) }}
+{{- end }}
+
+{{/* The image that the controller will give its placeholders. */}}
+{{- define "tenon.placeholderImage" -}}
+{{- $flag := join " " (.Values.controller.extraArgs | default list) | regexFind "--placeholder-image[= ][^ ]+" }}
+{{- .Values.placeholderImage | default (regexReplaceAll "^--placeholder-image." $flag "") | default "registry.k8s.io/pause:3.10" }}
+{{- end }}
+
 {{- define "tenon.image" -}}
 {{- $image := .Values.controller.image }}
 {{- if contains "karpenter/controller" $image.repository }}
@@ -98,13 +119,14 @@ LOG_OUTPUT_PATHS: {{ join "," .Values.logOutputPaths | toJson }}
 LOG_ERROR_OUTPUT_PATHS: {{ join "," .Values.logErrorOutputPaths | toJson }}
 METRICS_PORT: {{ .Values.controller.metrics.port }}
 HEALTH_PROBE_PORT: {{ .Values.controller.healthProbe.port }}
-{{- if not .Values.dryRun }}
+{{- if (include "tenon.features" . | fromYaml).steering }}
 WEBHOOK_PORT: {{ .Values.webhook.port }}
 WEBHOOK_SERVICE: {{ printf "%s-webhook" (include "tenon.fullname" .) | toJson }}
 {{- end }}
 LEADER_ELECTION_NAME: {{ toJson .Values.leaderElection.name }}
 LEADER_ELECTION_NAMESPACE: {{ include "tenon.leaseNamespace" . | toJson }}
 IGNORE_LEASES: {{ join "," .Values.leaderElection.ignoredLeases | toJson }}
+KARPENTER_NAMESPACES: {{ join "," .Values.leaderElection.karpenterNamespaces | toJson }}
 FEATURE_GATES: {{ include "tenon.gates" $settings.featureGates | toJson }}
 BATCH_MAX_DURATION: {{ toJson $settings.batchMaxDuration }}
 BATCH_IDLE_DURATION: {{ toJson $settings.batchIdleDuration }}

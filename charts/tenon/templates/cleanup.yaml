@@ -34,6 +34,9 @@ kind: ClusterRoleBinding
 {{ include "tenon.metadata" (merge (dict "global" true) $first) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
 subjects: [{kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote .Release.Namespace }}}]
+{{- if (include "tenon.features" . | fromYaml).policies }}
+{{ include "tenon.policy" (merge (dict "account" $name "rules" "tenon.podEdits") $first) }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -10,6 +10,7 @@
 {{- if not .labelSelector }}{{ $_ := set . "labelSelector" $selector }}{{ end }}
 {{- end }}
 {{- $controller := .Values.controller }}
+{{- $uses := include "tenon.features" . | fromYaml }}
 {{- $ports := list $controller.metrics.port $controller.healthProbe.port .Values.webhook.port | toStrings }}
 {{- if ne (len (uniq $ports)) 3 }}
 {{- fail "controller.metrics.port, controller.healthProbe.port and webhook.port must differ" }}
@@ -52,6 +53,12 @@ spec:
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
+            {{- if kindIs "bool" .Values.startBeforeStop }}
+            - --start-before-stop={{ .Values.startBeforeStop }}
+            {{- end }}
+            {{- if not (dig "enabled" true (.Values.headroom | default dict)) }}
+            - --headroom=0
+            {{- end }}
             {{- with .Values.placeholderImage }}
             - {{ printf "--placeholder-image=%s" . | quote }}
             {{- end }}
@@ -73,7 +80,7 @@ spec:
           ports:
             - {name: http-metrics, containerPort: {{ $controller.metrics.port }}, protocol: TCP}
             - {name: http, containerPort: {{ $controller.healthProbe.port }}, protocol: TCP}
-            {{- if not .Values.dryRun }}
+            {{- if $uses.steering }}
             - {name: https-webhook, containerPort: {{ .Values.webhook.port }}, protocol: TCP}
             {{- end }}
           livenessProbe:
@@ -101,7 +108,7 @@ kind: PodDisruptionBudget
 spec:
   maxUnavailable: {{ toJson .Values.podDisruptionBudget.maxUnavailable }}
   selector: {{- toYaml $selector | nindent 4 }}
-{{- if not .Values.dryRun }}
+{{- if $uses.headroom }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

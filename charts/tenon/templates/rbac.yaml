@@ -1,5 +1,6 @@
 {{- $name := include "tenon.fullname" . }}
 {{- $isAws := eq .Values.provider "aws" }}
+{{- $uses := include "tenon.features" . | fromYaml }}
 {{- $subject := dict "kind" "ServiceAccount" "name" (include "tenon.serviceAccount" .) "namespace" .Release.Namespace }}
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
@@ -15,7 +16,8 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, namespaces, persistentvolumes, persistentvolumeclaims]
     verbs: [get, list, watch]
-  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims, nodeoverlays], verbs: [get, list, watch]}
@@ -29,13 +31,15 @@ rules:
   {{- end }}
   # What a CapacityBuffer refers to.
   - {apiGroups: [""], resources: [podtemplates], verbs: [get]}
-  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   # To find a Karpenter that leads on another Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   {{- if not .Values.dryRun }}
   - {apiGroups: [""], resources: [nodes], verbs: [{{ if not $isAws }}create, {{ end }}patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [{{ if or $uses.steering $uses.releases }}patch, {{ end }}delete]}
+  {{- if $uses.nominations }}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create, patch, delete]}
   - apiGroups: [karpenter.sh]
@@ -49,11 +53,14 @@ rules:
   {{- if $isAws }}
   - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses, ec2nodeclasses/status], verbs: [patch]}
   {{- end }}
+  {{- if $uses.headroom }}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [tenon-placeholder], verbs: [get]}
+  {{- end }}
+  # Without steering, only to remove what a run with it has left.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [tenon]
-    verbs: [get, create, patch, delete]
+    verbs: [get, {{ if $uses.steering }}create, patch, {{ end }}delete]
   {{- end }}
   {{- with .Values.additionalClusterRoleRules }}{{ toYaml . | nindent 2 }}{{ end }}
 ---
@@ -62,7 +69,7 @@ kind: ClusterRoleBinding
 {{ include "tenon.metadata" (dict "root" . "global" true) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
 subjects: [{{ toJson $subject }}]
-{{- if not .Values.dryRun }}
+{{- if or $uses.steering $uses.headroom }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -70,13 +77,17 @@ kind: Role
 rules:
   # Placeholders, and the dry-run pod that proves the webhook.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  {{- if $uses.steering }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ printf "%s-webhook" $name | quote }}], verbs: [get, patch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 {{ include "tenon.metadata" (dict "root" .) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
 subjects: [{{ toJson $subject }}]
+{{- end }}
+{{- if not .Values.dryRun }}
 ---
 {{- $lease := dict "root" . "suffix" "-lease" "namespace" (include "tenon.leaseNamespace" .) }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -86,7 +97,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote .Values.leaderElection.name }}]
-    verbs: [get, patch]
+    # A replica that is about to be replaced may renew by a patch.
+    verbs: [get, update, patch]
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,7 +5,7 @@ spec:
   selector: {{- include "tenon.selector" . | nindent 4 }}
   ports:
     - {name: http-metrics, port: {{ .Values.controller.metrics.port }}, targetPort: http-metrics, protocol: TCP}
-{{- if not .Values.dryRun }}
+{{- if (include "tenon.features" . | fromYaml).steering }}
 ---
 apiVersion: v1
 kind: Service
