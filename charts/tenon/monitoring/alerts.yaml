@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: Tenon runs, but no replica leads
           description: Karpenter still holds the Lease, or Tenon cannot write it. `tenon preflight` says who holds it.
+      - alert: TenonHasARival
+        expr: max by (cluster) (tenon_other_autoscaler) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Another autoscaler leads beside Tenon
+          description: Voluntary disruption has stopped, and both may launch for one pod. Stop one. The log names the Lease.
       - alert: TenonViewIsStale
         expr: max by (cluster) (tenon_stale) == 1
         for: 5m

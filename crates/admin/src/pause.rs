@@ -5,7 +5,7 @@
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use tenon_control::PAUSE;
-use tenon_live::{Client, autoscaler_leases, paths, unless_absent};
+use tenon_live::{Client, Program, autoscaler_leases, paths, unless_absent};
 
 use crate::json::{find, text};
 
@@ -63,7 +63,7 @@ pub async fn current(client: &Client) -> anyhow::Result<Option<Pause>> {
 /// Says so if the autoscaler at work is one that a pause does not stop. Reading Leases is not a right that it needs.
 pub async fn caveat(client: &Client) -> Option<String> {
     let leases = autoscaler_leases(client).await.ok()?;
-    let karpenter = leases.iter().find(|lease| lease.is_active && !lease.is_tenon)?;
+    let karpenter = leases.iter().find(|lease| lease.is_active && lease.program == Program::Karpenter)?;
     Some(format!("Karpenter leads on the Lease {}, and a pause does not stop Karpenter", karpenter.lease))
 }
 

@@ -153,6 +153,12 @@ impl Client {
         self.send(Method::POST, path, "application/json", serde_json::to_vec(body)?).await
     }
 
+    /// Replaces the object at `path`, and gives it as stored.
+    pub(crate) async fn put(&self, path: &str, body: &Value) -> Result<String, ApiError> {
+        let path = with_query(path, "fieldManager=tenon");
+        self.send(Method::PUT, &path, "application/json", serde_json::to_vec(body)?).await
+    }
+
     /// Creates an object in the collection at `path`, unless one of its name exists.
     pub async fn ensure(&self, path: &str, object: &Value) -> Result<(), ApiError> {
         // Looking first needs no right to create what an installer has made.

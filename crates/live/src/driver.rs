@@ -77,7 +77,7 @@ pub(crate) struct Parts {
     pub(crate) events: mpsc::UnboundedReceiver<Event>,
     pub(crate) readiness: Readiness,
     /// Has the claims listed anew.
-    pub(crate) relist_claims: watch::Sender<bool>,
+    pub(crate) relist_claims: watch::Sender<()>,
     /// These are missing in a dry run.
     pub(crate) recorder: Option<Recorder>,
     pub(crate) gate_keeper: Option<GateKeeper>,
@@ -99,8 +99,6 @@ pub(crate) struct Driver {
     is_stale: bool,
     /// Actions under way that change something.
     writes: BTreeSet<Ticket>,
-    /// Whether Deployments have just become needed. A decision without them could stop a pod before its replacement.
-    awaits_deployments: bool,
     now: Timestamp,
     last_round: Instant,
     next_round: Instant,
@@ -113,7 +111,6 @@ impl Driver {
             role: Role::Reading,
             is_stale: false,
             writes: BTreeSet::new(),
-            awaits_deployments: false,
             now: Timestamp::now(),
             last_round: Instant::now(),
             next_round: Instant::now(),
@@ -169,19 +166,16 @@ impl Driver {
     }
 
     fn receive(&mut self, message: Message) {
+        self.inform_webhook(&message);
         let Parts { controller, view, policies, .. } = &mut self.parts;
         match message {
             Message::Event(Event::Stale(is_stale)) => view.set_broken(Feed::Provider, is_stale),
             Message::Event(event) => self.handle(event),
             Message::ListingStarted(kind) => view.start_listing(kind, controller.cluster().keys(kind)),
             Message::ListingEnded(feed) => {
-                self.awaits_deployments &= feed != Feed::Objects(Kind::Deployment);
                 view.end_listing(feed).into_iter().for_each(|(kind, key)| self.handle(Event::Removed(kind, key)));
             }
-            Message::Broken(feed) => {
-                self.awaits_deployments &= feed != Feed::Objects(Kind::Deployment);
-                view.set_broken(feed, true);
-            }
+            Message::Broken(feed) => view.set_broken(feed, true),
             Message::Resumed(feed) => view.set_broken(feed, false),
             Message::Policy(json) => {
                 if let Some(policy) = policies.read(&json) {
@@ -199,10 +193,21 @@ impl Driver {
             Message::TakeCharge(states) => {
                 // The watch may not have shown the last leader's last claims, whose pods would get a second node.
                 view.await_listing(Feed::Objects(Kind::Claim));
-                self.parts.relist_claims.send_replace(true);
+                self.parts.relist_claims.send_replace(());
                 self.role = Role::Elected;
                 states.into_iter().for_each(|event| self.handle(event));
             }
+        }
+    }
+
+    /// New pods without calls are its sign that the API server no longer reaches it.
+    fn inform_webhook(&self, message: &Message) {
+        let Some(webhook) = self.parts.executor.webhook.as_ref().filter(|_| self.role == Role::Acting) else { return };
+        let is_new = |pod: &Pod| self.parts.controller.cluster().pod(&pod.key).is_none_or(|known| known.uid != pod.uid);
+        match message {
+            Message::Admit(..) => webhook.note_call(),
+            Message::Event(Event::Applied(Object::Pod(pod))) if is_new(pod) => webhook.note_pod(pod),
+            _ => {}
         }
     }
 
@@ -231,13 +236,8 @@ impl Driver {
     }
 
     fn decide(&mut self) {
-        if let Some(needed) = self.parts.policies.switch_deployments(self.parts.controller.cluster()) {
-            self.awaits_deployments = needed;
-        }
         self.follow_view();
-        if !self.awaits_deployments {
-            self.act();
-        }
+        self.act();
         let Parts { controller, policies, overlays, recorder, gate_keeper, .. } = &mut self.parts;
         if self.role == Role::Acting && recorder.is_some() {
             policies.report(controller.cluster(), self.now);

@@ -11,9 +11,10 @@ use tenon_model::{Key, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use crate::client::{ApiError, Client, Patch};
+use crate::client::{ApiError, Client};
 use crate::health::Readiness;
 use crate::leadership::{Leadership, Tenure};
+use crate::leases;
 
 /// The name of Karpenter's Lease.
 pub const DEFAULT_LEASE: &str = "karpenter-leader-election";
@@ -34,6 +35,15 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Lease {
     pub(crate) metadata: Metadata,
     pub(crate) spec: Spec,
+    /// All of it, since a write replaces the fields of others too.
+    #[serde(skip)]
+    stored: Value,
+}
+
+impl Lease {
+    fn read(json: &str) -> serde_json::Result<Self> {
+        Ok(Self { stored: serde_json::from_str(json)?, ..serde_json::from_str(json)? })
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -41,7 +51,6 @@ pub(crate) struct Lease {
 pub(crate) struct Metadata {
     pub(crate) namespace: String,
     pub(crate) name: String,
-    resource_version: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -187,7 +196,7 @@ impl Elector {
         let metadata = json!({"name": self.lease.name});
         let lease =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
-        Ok(serde_json::from_str(&self.client.post(&self.collection(), &lease).await?)?)
+        Ok(Lease::read(&self.client.post(&leases::collection(&self.lease.namespace), &lease).await?)?)
     }
 
     /// `None` if the Lease is no longer this process's.
@@ -203,18 +212,18 @@ impl Elector {
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        let json = self.client.find(&format!("{}/{}", self.collection(), self.lease.name)).await?;
-        Ok(json.as_deref().map(serde_json::from_str).transpose()?)
+        Ok(self.client.find(&self.path()).await?.as_deref().map(Lease::read).transpose()?)
     }
 
-    async fn write(&self, over: &Lease, spec: Value) -> Result<Lease, ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": over.metadata.resource_version}, "spec": spec});
-        let path = format!("{}/{}", self.collection(), self.lease.name);
-        Ok(serde_json::from_str(&self.client.patch(&path, Patch::Merge, &patch).await?)?)
+    /// The API server gives leader election a priority level of its own, but not if the request is a patch.
+    async fn write(&self, over: &Lease, changes: Value) -> Result<Lease, ApiError> {
+        let mut lease = over.stored.clone();
+        changes.as_object().into_iter().flatten().for_each(|(field, value)| lease["spec"][field] = value.clone());
+        Ok(Lease::read(&self.client.put(&self.path(), &lease).await?)?)
     }
 
-    fn collection(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.lease.namespace)
+    fn path(&self) -> String {
+        format!("{}/{}", leases::collection(&self.lease.namespace), self.lease.name)
     }
 }
 

@@ -21,19 +21,12 @@ pub(crate) struct Feeder {
 }
 
 impl Feeder {
-    /// Follows a kind while the switch is on, listing anew each time that it is set. While it is off, there are none.
-    pub(crate) async fn follow_while(self, kind: Kind, mut switch: Receiver<bool>) {
-        let mut switched = switch.changed().await;
-        while switched.is_ok() {
-            if *switch.borrow_and_update() {
-                switched = tokio::select! {
-                    never = self.follow(kind) => match never {},
-                    switched = switch.changed() => switched,
-                };
-            } else {
-                self.inbox.send(Message::ListingStarted(kind)).await;
-                self.inbox.send(Message::ListingEnded(Feed::Objects(kind))).await;
-                switched = switch.changed().await;
+    /// Follows a kind, and lists it anew at each signal. It ends with the signal's sender.
+    pub(crate) async fn follow_anew_on(self, kind: Kind, mut signal: Receiver<()>) {
+        loop {
+            tokio::select! {
+                never = self.follow(kind) => match never {},
+                signalled = signal.changed() => if signalled.is_err() { return },
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What follows from NodePoolPolicies outside the loop: their status, and whether Deployments are watched.
+//! What follows from NodePoolPolicies outside the loop: their status.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use tenon_api::StoredPolicy;
 use tenon_control::Event;
 use tenon_model::{Cluster, Key, Kind, Name, Object, Policy, SettingsPatch, Timestamp};
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::client::{Client, Patch};
@@ -24,15 +23,11 @@ pub(crate) struct Policies {
     sent: BTreeMap<Name, (Value, Instant)>,
     /// Whether a policy or pool has changed since the statuses were last worked out.
     changed: bool,
-    needs_deployments: watch::Sender<bool>,
 }
 
 impl Policies {
-    /// Also gives the switch for the watch on Deployments.
-    pub(crate) fn new(client: Client, overrides: SettingsPatch) -> (Self, watch::Receiver<bool>) {
-        let (needs_deployments, switch) = watch::channel(false);
-        let (known, sent) = Default::default();
-        (Self { client, overrides, known, sent, changed: false, needs_deployments }, switch)
+    pub(crate) fn new(client: Client, overrides: SettingsPatch) -> Self {
+        Self { client, overrides, known: BTreeMap::new(), sent: BTreeMap::new(), changed: false }
     }
 
     /// Takes in a policy's new version, and gives what it has in force.
@@ -60,11 +55,6 @@ impl Policies {
             event,
             Event::Applied(Object::Policy(_) | Object::Pool(_)) | Event::Removed(Kind::Policy | Kind::Pool, _)
         );
-    }
-
-    /// Turns the watch on Deployments on, and says so the first time. Every pool needs their templates.
-    pub(crate) fn switch_deployments(&self, _: &Cluster) -> Option<bool> {
-        self.needs_deployments.send_if_modified(|on| !std::mem::replace(on, true)).then_some(true)
     }
 
     /// Writes each status that is not as it should be.

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::connection::Connection;
 use crate::election::IDENTITY_PREFIX;
 use crate::health;
+use crate::lookout::Rivals;
 use crate::provider::Cloud;
 use crate::session::{End, Session};
 use crate::throttle::Rate;
@@ -33,8 +34,8 @@ pub struct RunOptions {
     pub config: Config,
     /// The Lease to lead by. Without one, this process acts at once.
     pub lease: Option<Key>,
-    /// Leases whose holders manage other nodes.
-    pub ignored_leases: Vec<Key>,
+    /// Where another autoscaler would lead.
+    pub rivals: Rivals,
     /// The pod that this process runs in, in Tenon's namespace.
     pub pod: Option<Name>,
     /// The name of that pod, or else of the host.
@@ -87,7 +88,7 @@ async fn serve(process: &Process, is_first: bool) -> anyhow::Result<End> {
     let mut stop = std::pin::pin!(stop_signal()?);
     let readiness = health::serve(&process.health)?;
     let start = async {
-        match Session::start(process, readiness).await {
+        match Session::start(process, readiness, is_first).await {
             Err(error) if !is_first => {
                 tracing::warn!(error = format!("{error:#}"), "cannot stand by, and will try again");
                 tokio::time::sleep(RESTART_PAUSE).await;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, anyhow};
 use tenon_control::{Controller, Steering};
 use tenon_metrics::Metrics;
 use tenon_model::{Key, Kind, Name, Timestamp};
@@ -20,24 +20,22 @@ use crate::election::Elector;
 use crate::feeds::Feeder;
 use crate::health::Readiness;
 use crate::leadership::Leadership;
+use crate::lookout::Lookout;
 use crate::overlays::Overlays;
 use crate::policies::Policies;
 use crate::provider::{Cloud, Context, Events, Kwok, Provider};
 use crate::recorder::Recorder;
 use crate::run::{Process, RunOptions};
 use crate::standby::GateKeeper;
-use crate::takeover::{self, Lookout};
 use crate::view::{Feed, View};
 use crate::webhook::{self, Webhook};
-use crate::{paths, scrape, state};
+use crate::{paths, scrape, state, takeover};
 
 /// With the Lease's release, well within the 30 s that a pod is given by default.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
 /// Time for the watch to show the last pods that the webhook gated.
 const GATE_LAG: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// A Karpenter may come back, as by Argo CD's self-heal.
-const LOOKOUT_INTERVAL: Duration = Duration::from_secs(20);
 
 /// How a session ended.
 #[derive(PartialEq, Eq)]
@@ -59,18 +57,21 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) async fn start(process: &Process, readiness: Readiness) -> anyhow::Result<Self> {
+    pub(crate) async fn start(process: &Process, readiness: Readiness, is_first: bool) -> anyhow::Result<Self> {
         let Process { options, identity, .. } = process;
         let (mut config, mut tasks) = (options.config.clone(), Tasks::new());
         let dry_run = config.dry_run;
         let connection = Client::connect(&options.connection).await?;
         let connection = if dry_run { connection.read_only() } else { connection };
         takeover::require_definitions(&connection).await?;
-        let (elector, leadership) = contend(process, &connection, &readiness, &mut tasks).await?;
+        let ((inbox, messages), (events, received)) = (Inbox::new(), Events::channel());
+        if !dry_run {
+            post_lookout(process, &connection, &inbox, is_first, &mut tasks).await?;
+        }
+        let (elector, leadership) = contend(process, &connection, &readiness, &mut tasks);
         let unfenced = connection.throttled(options.rate);
         let client = unfenced.clone().only_while(leadership.clone());
 
-        let ((inbox, messages), (events, received)) = (Inbox::new(), Events::channel());
         let decoder = SharedDecoder::new();
         let metrics = start_metrics(process, &inbox, &leadership)?;
         let context = Context {
@@ -91,8 +92,8 @@ impl Session {
         config.seed = Timestamp::now().as_nanosecond() as u64;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, steering = ?config.steering, dry_run, "starting");
 
-        let (policies, needs_deployments) = Policies::new(client.clone(), config.overrides.clone());
-        let (relist_claims, mut view) = follow_cluster(options, &feeder, needs_deployments, &mut tasks);
+        let policies = Policies::new(client.clone(), config.overrides.clone());
+        let (relist_claims, mut view) = follow_cluster(options, &feeder, &mut tasks);
         let rooms = Rooms::new();
         if config.gates.capacity_buffer {
             view.await_listing(buffers::FEED);
@@ -161,30 +162,36 @@ impl Session {
     }
 }
 
-/// Makes sure that no other autoscaler is at work, now or later, and stands for election.
-async fn contend(
+/// A process does not start beside another autoscaler. One that comes later, as by Argo CD's self-heal, only pauses it.
+async fn post_lookout(
+    Process { options, identity, .. }: &Process,
+    client: &Client,
+    inbox: &Inbox,
+    is_first: bool,
+    tasks: &mut Tasks,
+) -> anyhow::Result<()> {
+    let mut lookout = Lookout::new(client.clone(), options.rivals.clone(), identity.clone(), options.lease.clone());
+    if is_first {
+        lookout.require_none().await?;
+    } else {
+        lookout.look(inbox).await.context("cannot list Leases, to look for Karpenter")?;
+    }
+    let watching = lookout.keep_watch(inbox.clone());
+    tasks.spawn(async move { match watching.await {} });
+    Ok(())
+}
+
+/// Stands for election.
+fn contend(
     Process { options, identity, .. }: &Process,
     client: &Client,
     readiness: &Readiness,
     tasks: &mut Tasks,
-) -> anyhow::Result<(Option<Arc<Elector>>, Leadership)> {
+) -> (Option<Arc<Elector>>, Leadership) {
     if options.config.dry_run {
-        return Ok((None, Leadership::never()));
+        return (None, Leadership::never());
     }
-    let harmless = options.lease.iter().chain(&options.ignored_leases).cloned().collect();
-    let lookout = Lookout { client: client.clone(), identity: identity.clone(), harmless };
-    if let Some(objection) = lookout.objection().await.context("cannot list Leases, to look for Karpenter")? {
-        bail!(objection);
-    }
-    tasks.spawn(async move {
-        loop {
-            sleep(LOOKOUT_INTERVAL).await;
-            if let Ok(Some(objection)) = lookout.objection().await {
-                bail!(objection);
-            }
-        }
-    });
-    let Some(lease) = &options.lease else { return Ok((None, Leadership::always())) };
+    let Some(lease) = &options.lease else { return (None, Leadership::always()) };
     let (elector, leadership) = Elector::new(client.clone(), lease.clone(), identity.clone());
     let (elector, readiness) = (Arc::new(elector), readiness.clone());
     let candidate = elector.clone();
@@ -192,7 +199,7 @@ async fn contend(
         candidate.hold(readiness).await;
         Ok(End::Again)
     });
-    Ok((Some(elector), leadership))
+    (Some(elector), leadership)
 }
 
 fn start_metrics(process: &Process, inbox: &Inbox, leadership: &Leadership) -> anyhow::Result<Metrics> {
@@ -218,15 +225,9 @@ async fn start_provider(cloud: &Cloud, context: Context, decoder: &SharedDecoder
     }
 }
 
-/// Starts the watches. Gives the switch that has the claims listed anew, and a view that awaits the first listings.
-fn follow_cluster(
-    options: &RunOptions,
-    feeder: &Feeder,
-    needs_deployments: watch::Receiver<bool>,
-    tasks: &mut Tasks,
-) -> (watch::Sender<bool>, View) {
-    let (relist_claims, mut claims_switch) = watch::channel(true);
-    claims_switch.mark_changed();
+/// Starts the watches. Gives the signal that has the claims listed anew, and a view that awaits the first listings.
+fn follow_cluster(options: &RunOptions, feeder: &Feeder, tasks: &mut Tasks) -> (watch::Sender<()>, View) {
+    let (relist_claims, claims_signal) = watch::channel(());
     let mut view = View::default();
     let is_watched = |kind: &Kind| match kind {
         Kind::NodeClass => matches!(options.cloud, Cloud::Kwok(_)),
@@ -234,18 +235,11 @@ fn follow_cluster(
         _ => true,
     };
     for kind in tenon_api::RESOURCES.iter().filter(|it| it.watched).map(|it| it.kind).filter(is_watched) {
-        let switch = match kind {
-            Kind::Deployment => Some(needs_deployments.clone()),
-            Kind::Claim => Some(claims_switch.clone()),
-            _ => None,
-        };
-        if kind != Kind::Deployment {
-            view.await_listing(Feed::Objects(kind));
-        }
-        let feeder = feeder.clone();
+        view.await_listing(Feed::Objects(kind));
+        let (feeder, signal) = (feeder.clone(), (kind == Kind::Claim).then(|| claims_signal.clone()));
         tasks.spawn(async move {
-            match switch {
-                Some(switch) => feeder.follow_while(kind, switch).await,
+            match signal {
+                Some(signal) => feeder.follow_anew_on(kind, signal).await,
                 None => match feeder.follow(kind).await {},
             }
             Ok(End::Stopped)
@@ -286,7 +280,7 @@ async fn take_charge(
     };
     inbox.send(Message::TakeCharge(states)).await;
     match webhook {
-        Some(webhook) => match webhook.keep_certified().await {},
+        Some(webhook) => match webhook.maintain().await {},
         None => std::future::pending().await,
     }
 }

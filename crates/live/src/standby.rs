@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use tenon_control::{Event, Target};
 use tenon_model::{Key, Kind, Object, keys};
 use tokio::time::Instant;
 
 use crate::actions::lift_gate;
-use crate::client::Client;
+use crate::client::{ApiError, Client};
+use crate::paths;
 
 const LONGEST_GATE: Duration = Duration::from_secs(5);
 
@@ -42,12 +44,46 @@ impl GateKeeper {
             *lift_at = now + LONGEST_GATE;
             let (client, pod) = (self.client.clone(), pod.clone());
             tokio::spawn(async move {
-                match lift_gate(&client, &pod).await {
-                    Ok(_) => tracing::info!(object = %pod.key, "lifted a gate that the leader left"),
+                match ungate(&client, &pod).await {
+                    Ok(Ungated::Lifted) => tracing::info!(object = %pod.key, "lifted a gate that the leader left"),
+                    Ok(Ungated::Deleted) => {
+                        tracing::warn!(object = %pod.key, "deleted a pod whose gate may not be lifted")
+                    }
                     Err(error) => tracing::warn!(object = %pod.key, %error, "cannot lift a gate that the leader left"),
                 }
             });
         }
         self.gated.values().map(|(_, lift_at)| *lift_at).min()
     }
+}
+
+/// How a pod was rid of Tenon's gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ungated {
+    /// The gate is gone.
+    Lifted,
+    /// The pod is gone. It had never run, and its controller makes another.
+    Deleted,
+}
+
+/// Lifts Tenon's gate or, where that is refused for good, deletes the pod if something would make it again.
+pub async fn ungate(client: &Client, pod: &Target) -> Result<Ungated, ApiError> {
+    let refusal = match lift_gate(client, pod).await {
+        Err(error) if error.is_final() => error,
+        lifted => return lifted.map(|_| Ungated::Lifted),
+    };
+    let path = paths::object(Kind::Pod, &pod.key);
+    let stored: Value = client.find(&path).await?.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+    let has =
+        |list: &Value, field: &str, value: Value| list.as_array().into_iter().flatten().any(|it| it[field] == value);
+    let metadata = &stored["metadata"];
+    if metadata["uid"] != *pod.uid || !has(&stored["spec"]["schedulingGates"], "name", keys::STEERING_GATE.into()) {
+        return Ok(Ungated::Lifted);
+    }
+    if !has(&metadata["ownerReferences"], "controller", true.into()) {
+        return Err(refusal);
+    }
+    // Any later version may have lost the gate, and run.
+    let unchanged = json!({"preconditions": {"uid": pod.uid, "resourceVersion": metadata["resourceVersion"]}});
+    client.delete_with(&path, &unchanged).await.map(|_| Ungated::Deleted)
 }

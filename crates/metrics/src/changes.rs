@@ -27,6 +27,7 @@ impl State {
             Event::Catalog(catalog) => self.status.catalog = catalog.clone(),
             Event::Synced => self.status.is_synced = true,
             Event::Paused(is_paused) => self.status.is_paused = *is_paused,
+            Event::Rival(has_rival) => self.status.has_rival = *has_rival,
             Event::Stale(true) => self.status.stale_since = self.status.stale_since.or(Some(now)),
             Event::Stale(false) if self.status.stale_since.is_some() => self.catch_up(now, cluster),
             Event::Finished(_, Outcome::Planned(plan)) => {

@@ -57,6 +57,7 @@ struct Status {
     is_leading: bool,
     is_synced: bool,
     is_paused: bool,
+    has_rival: bool,
     stale_since: Option<Timestamp>,
     catalog: Arc<Catalog>,
     /// The latest plan for the whole cluster, and when it came.

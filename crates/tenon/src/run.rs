@@ -81,7 +81,7 @@ pub enum SteeringFlag {
     Affinity,
     /// Also hold each of them at a scheduling gate until it is nominated to its node
     Nominate,
-    /// Affinity, and from 100 nodes nomination too
+    /// Nominate, and fall back to affinity where that does not work
     Auto,
 }
 
@@ -118,9 +118,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         cloud,
         provider_name: provider_name.into(),
         lease: process.lease(&config.namespace),
+        rivals: process.rivals(&config.namespace),
         config,
         host: process.host(),
-        ignored_leases: process.ignore_leases,
         pod: process.pod_name.map(Name::from),
         health_address: SocketAddr::new(interface(), process.health_probe_port),
         metrics_address: SocketAddr::new(interface(), process.metrics_port),

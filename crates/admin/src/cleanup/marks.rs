@@ -14,6 +14,8 @@ const TAINTS: [&str; 3] = [keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS
 const SETTINGS: [&str; 2] = ["tenon.sh/ami-wait", keys::EVICTION_COST];
 /// By name, since a pool may require any other label of its nodes.
 const LABELS: [&str; 2] = [keys::STEERING_TARGET, LEADER_LABEL];
+/// A drain puts this label on its node.
+const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// What to remove from one object.
 #[derive(Debug, Default, PartialEq)]
@@ -34,7 +36,11 @@ pub(super) struct Drains {
 
 impl Drains {
     fn is_left_over(&self, object: &Value) -> bool {
-        !self.karpenter_leads && !is_deleting(object) && !self.deleting.contains(provider_id(object))
+        !self.karpenter_leads && !self.is_going(object)
+    }
+
+    fn is_going(&self, object: &Value) -> bool {
+        is_deleting(object) || self.deleting.contains(provider_id(object))
     }
 }
 
@@ -51,6 +57,10 @@ pub(super) fn on_node(node: &Value, drains: &Drains) -> Erasure {
     let mut erasure = in_metadata(node);
     let goes = |key: &str| TAINTS.contains(&key) || (key == keys::DISRUPTED && drains.is_left_over(node));
     erasure.filter(node, ["spec", "taints"], "key", "taint", goes);
+    // Karpenter sets this only on a node that it deletes, so it would never take it off.
+    if node["metadata"]["labels"][NO_LOAD_BALANCERS] == "karpenter" && !drains.is_going(node) {
+        erasure.unset(node, "labels", "label", |key| key == NO_LOAD_BALANCERS);
+    }
     erasure
 }
 

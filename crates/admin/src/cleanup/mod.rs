@@ -9,8 +9,8 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use tenon_control::{Outcome, Target};
 use tenon_live::{
-    ApiError, Client, LEADER_LABEL, PLACEHOLDER_CLASS, Patch, WEBHOOK_REGISTRATION, autoscaler_leases, lift_gate,
-    paths, probe_webhook, readopt,
+    ApiError, Client, LEADER_LABEL, PLACEHOLDER_CLASS, Patch, Program, Ungated, WEBHOOK_REGISTRATION,
+    autoscaler_leases, paths, probe_webhook, readopt, ungate,
 };
 use tenon_model::{Key, Kind, keys};
 use tokio::time::{Instant, sleep};
@@ -48,7 +48,7 @@ pub enum Progress {
     Note(String),
 }
 
-/// Removes Tenon's marks, once no Tenon leads. No workload's pod is evicted or deleted, and no node.
+/// Removes Tenon's marks, once no Tenon leads. No pod that has run is evicted or deleted, and no node.
 pub async fn run(client: &Client, options: Options, mut report: impl FnMut(Progress)) -> anyhow::Result<()> {
     let karpenter_leads = wait_for_stop(client, options, &mut report).await?;
     if karpenter_leads {
@@ -77,8 +77,8 @@ async fn wait_for_stop(client: &Client, options: Options, report: &mut impl FnMu
     loop {
         let mut leaders = autoscaler_leases(client).await.context("cannot tell whether a Tenon still leads")?;
         leaders.retain(|lease| lease.is_active);
-        let karpenter_leads = leaders.iter().any(|lease| !lease.is_tenon);
-        let sign = match leaders.iter().find(|lease| lease.is_tenon) {
+        let karpenter_leads = leaders.iter().any(|lease| lease.program == Program::Karpenter);
+        let sign = match leaders.iter().find(|lease| lease.program == Program::Tenon) {
             Some(tenon) => format!("{} leads on the Lease {}", tenon.holder, tenon.lease),
             None if !options.dry_run && webhook_answers(client).await => "Tenon's webhook still answers".to_owned(),
             None => return Ok(karpenter_leads),
@@ -124,8 +124,12 @@ impl Sweep<'_> {
         let is_gated =
             |pod: &Value| items(&pod["spec"]["schedulingGates"]).iter().any(|it| it["name"] == keys::STEERING_GATE);
         for pod in self.pods("fieldSelector=spec.nodeName%3D", |pod| is_gated(&pod).then(|| target(&pod))).await? {
-            let (client, marks) = (self.client, format!("gate {}", keys::STEERING_GATE));
-            self.write("Pod", &pod.key, marks, async { settled(lift_gate(client, &pod).await) }).await;
+            let ungated = if self.dry_run { Ok(Ungated::Lifted) } else { ungate(self.client, &pod).await };
+            let marks = match ungated {
+                Ok(Ungated::Deleted) => format!("the whole object, since {} may not be lifted", keys::STEERING_GATE),
+                _ => format!("gate {}", keys::STEERING_GATE),
+            };
+            self.write("Pod", &pod.key, marks, async { Ok(ungated.map(drop)?) }).await;
         }
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! The mutating webhook that aims new pods at their nodes. It fails open: a pod is admitted whatever happens here.
+//!
+//! But each call that gets no answer delays a pod, so workloads are sent here only while probes arrive.
 
 mod authority;
+mod calls;
 mod registration;
 mod review;
 mod service;
@@ -15,9 +18,12 @@ use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
 use serde_json::Value;
 use tenon_control::Outcome;
-use tenon_model::{Name, Timestamp};
+use tenon_model::{Name, Pod, Timestamp};
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
 
+use self::calls::Calls;
+use self::registration::Hooks;
 pub use self::registration::WEBHOOK_REGISTRATION;
 use self::review::Reviewer;
 pub use self::service::LEADER_LABEL;
@@ -27,8 +33,8 @@ use crate::feeds::Feeder;
 use crate::run::{RunOptions, listen};
 
 /// The API server takes a moment to load a new registration.
-const PROBE_ATTEMPTS: u32 = 10;
-const PROBE_PAUSE: Duration = Duration::from_millis(300);
+const PROBE_PATIENCE: Duration = Duration::from_secs(3);
+const PROBE_PAUSE: Duration = Duration::from_millis(100);
 const RENEWAL_INTERVAL: Duration = Duration::from_hours(12);
 const UNREACHED: &str = "the API server did not reach the webhook";
 
@@ -40,6 +46,9 @@ pub(crate) struct Webhook {
     tls: RustlsConfig,
     /// The authorities that the API server is to trust, as PEM.
     bundle: Mutex<String>,
+    /// What this process last registered. It is locked throughout a probe.
+    registered: Mutex<Option<Hooks>>,
+    calls: Calls,
     is_closed: AtomicBool,
     /// How many probe pods the API server has shown the webhook.
     probes_seen: Arc<AtomicU64>,
@@ -69,12 +78,24 @@ impl Webhook {
             tracing::warn!(%error, "cannot take this pod out of the webhook's Service");
         }
         let (bundle, is_closed) = (Mutex::new(pair.cert.pem()), AtomicBool::new(false));
-        Ok(Arc::new(Self { client, namespace, address, service, tls, bundle, is_closed, probes_seen }))
+        let (registered, calls) = Default::default();
+        Ok(Arc::new(Self {
+            client,
+            namespace,
+            address,
+            service,
+            tls,
+            bundle,
+            registered,
+            calls,
+            is_closed,
+            probes_seen,
+        }))
     }
 
-    /// Has the API server call this process. If that fails, each probe tries again.
+    /// Replaces the last leader's registration with one for probes. If that fails, each probe tries again.
     pub(crate) async fn open(&self) {
-        if let Err(error) = self.register().await {
+        if let Err(error) = self.register(Hooks::Probe, &mut *self.registered.lock().await).await {
             tracing::warn!(error = format!("{error:#}"), "cannot register the webhook");
         }
     }
@@ -84,39 +105,85 @@ impl Webhook {
         self.is_closed.store(true, Ordering::Relaxed);
     }
 
+    pub(crate) fn note_call(&self) {
+        self.calls.note_call(Instant::now());
+    }
+
+    /// Takes note of a pod that has just been created.
+    pub(crate) fn note_pod(&self, pod: &Pod) {
+        if registration::is_asked_about(pod, &self.namespace) {
+            self.calls.expect_call(Instant::now());
+        }
+    }
+
+    /// Keeps the certificate valid, and the steering hook registered only while it is reached.
+    pub(crate) async fn maintain(&self) -> Infallible {
+        tokio::select! {
+            never = self.keep_certified() => never,
+            never = self.follow_up_missed_calls() => never,
+        }
+    }
+
     /// Replaces the certificate long before it ends. Only a new authority takes a write.
-    pub(crate) async fn keep_certified(&self) -> Infallible {
+    async fn keep_certified(&self) -> Infallible {
         loop {
-            tokio::time::sleep(RENEWAL_INTERVAL).await;
+            sleep(RENEWAL_INTERVAL).await;
             match self.certify().await {
-                Ok(true) => self.open().await,
+                Ok(true) => self.check().await,
                 Ok(false) => {}
                 Err(error) => tracing::warn!(error = format!("{error:#}"), "cannot renew the webhook's certificate"),
             }
         }
     }
 
-    /// Proves that the API server reaches the webhook, registering it again if it does not.
-    pub(crate) async fn probe(&self) -> Outcome {
-        let Err(mut cause) = self.send_probe().await else { return Outcome::Done };
-        if let Err(error) = self.register().await {
-            return Outcome::Failed(format!("cannot register the webhook: {error:#}"));
-        }
-        for _ in 0..PROBE_ATTEMPTS {
-            tokio::time::sleep(PROBE_PAUSE).await;
-            match self.send_probe().await {
-                Ok(()) => return Outcome::Done,
-                Err(latest) => cause = latest,
+    /// The loop probes only when it has something to steer, and the way may break at any time.
+    async fn follow_up_missed_calls(&self) -> Infallible {
+        loop {
+            self.calls.missed().await;
+            if *self.registered.lock().await == Some(Hooks::Steering) {
+                self.check().await;
             }
+            sleep(calls::SILENCE).await;
         }
-        let hint =
-            if self.service.is_some() { "on an overlay network, use hostNetwork" } else { "see --webhook-address" };
-        Outcome::Failed(format!("{cause} ({hint})"))
     }
 
-    async fn send_probe(&self) -> Result<(), String> {
+    async fn check(&self) {
+        if let Outcome::Failed(cause) = self.probe().await {
+            tracing::warn!(cause, "no pod is sent to the webhook until a probe reaches it");
+        }
+    }
+
+    /// Proves that the API server reaches the webhook and sends it workloads' pods. If it fails, none are sent.
+    pub(crate) async fn probe(&self) -> Outcome {
+        let registered = &mut *self.registered.lock().await;
+        if *registered == Some(Hooks::Steering) && self.send_probe(Hooks::Steering).await.is_ok() {
+            return Outcome::Done;
+        }
+        if let Err(cause) = self.establish(Hooks::Probe, registered).await {
+            return Outcome::Failed(cause);
+        }
+        let Err(cause) = self.establish(Hooks::Steering, registered).await else { return Outcome::Done };
+        Outcome::Failed(self.register(Hooks::Probe, registered).await.map_or_else(unregistered, |()| cause))
+    }
+
+    /// Registers these hooks, and waits until a probe shows them at work.
+    async fn establish(&self, hooks: Hooks, registered: &mut Option<Hooks>) -> Result<(), String> {
+        self.register(hooks, registered).await.map_err(unregistered)?;
+        let hint =
+            if self.service.is_some() { "on an overlay network, use hostNetwork" } else { "see --webhook-address" };
+        let deadline = Instant::now() + PROBE_PATIENCE;
+        loop {
+            sleep(PROBE_PAUSE).await;
+            match self.send_probe(hooks).await {
+                Err(_) if Instant::now() < deadline => {}
+                answer => return answer.map_err(|cause| format!("{cause} ({hint})")),
+            }
+        }
+    }
+
+    async fn send_probe(&self, hooks: Hooks) -> Result<(), String> {
         let before = self.probes_seen.load(Ordering::Relaxed);
-        let answer = probe_webhook(&self.client, &self.namespace).await;
+        let answer = create_probe(&self.client, &self.namespace, hooks).await;
         // Policies judge the pod after the webhook has seen it, so a rejection alone means nothing.
         if self.probes_seen.load(Ordering::Relaxed) > before {
             return Ok(());
@@ -125,16 +192,25 @@ impl Webhook {
         answer.and(Err(UNREACHED.into()))
     }
 
-    async fn register(&self) -> anyhow::Result<()> {
+    async fn register(&self, hooks: Hooks, registered: &mut Option<Hooks>) -> anyhow::Result<()> {
+        // A steering hook that leads nowhere must go, whatever else is amiss.
+        let prepared = if hooks == Hooks::Probe { self.prepare().await } else { Ok(()) };
+        let bundle = self.bundle.lock().await.clone();
+        let registration =
+            registration::configuration(hooks, self.address, self.service.as_ref(), &bundle, &self.namespace);
+        anyhow::ensure!(!self.is_closed.load(Ordering::Relaxed), "shutting down");
+        self.client.patch(WEBHOOK_REGISTRATION, Patch::Apply, &registration).await?;
+        *registered = Some(hooks);
+        prepared
+    }
+
+    /// Has the Service lead to this process, and the process be trusted.
+    async fn prepare(&self) -> anyhow::Result<()> {
         self.client.ensure_namespace(&self.namespace).await?;
         self.certify().await?;
         if let Some(service) = &self.service {
             service.join(&self.client).await?;
         }
-        let bundle = self.bundle.lock().await.clone();
-        let registration = registration::configuration(self.address, self.service.as_ref(), &bundle, &self.namespace);
-        anyhow::ensure!(!self.is_closed.load(Ordering::Relaxed), "shutting down");
-        self.client.patch(WEBHOOK_REGISTRATION, Patch::Apply, &registration).await?;
         Ok(())
     }
 
@@ -149,10 +225,18 @@ impl Webhook {
     }
 }
 
+fn unregistered(error: anyhow::Error) -> String {
+    format!("cannot register the webhook: {error:#}")
+}
+
 /// Creates a pod in Tenon's namespace as a dry run, and succeeds if a running Tenon's webhook has marked it.
 pub async fn probe_webhook(client: &Client, namespace: &str) -> Result<(), String> {
-    let reply =
-        client.post(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), &registration::probe_pod()).await;
+    create_probe(client, namespace, Hooks::Probe).await
+}
+
+async fn create_probe(client: &Client, namespace: &str, hooks: Hooks) -> Result<(), String> {
+    let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
+    let reply = client.post(&path, &registration::probe_pod(hooks)).await;
     let pod = reply.map_err(|error| format!("cannot create a dry-run pod: {error}"))?;
     let is_marked = serde_json::from_str::<Value>(&pod)
         .is_ok_and(|pod| pod["metadata"]["annotations"][registration::PROBE_KEY] == registration::REACHED);

@@ -23,6 +23,7 @@ pub(crate) fn write(page: &mut Page, ledger: &mut Ledger, status: &Status, clust
     }
     let machines = cluster.machines();
     ledger.add(&names::PAUSED, [], f64::from(status.is_paused));
+    ledger.add(&names::RIVAL, [], f64::from(status.has_rival));
     ledger.add(&names::STALE, [], f64::from(status.stale_since.is_some()));
     waits(ledger, status, cluster, now);
     pools::add(ledger, &machines, cluster, &status.catalog, now);

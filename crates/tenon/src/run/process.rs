@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 
 use anyhow::{Context, bail, ensure};
 use clap::{Arg, ArgAction, ValueEnum};
-use tenon_live::{DEFAULT_LEASE, Rate};
-use tenon_model::Key;
+use tenon_live::{DEFAULT_LEASE, Rate, Rivals};
+use tenon_model::{Key, Name};
 use tracing::Level;
 
 #[derive(Debug, clap::Args)]
@@ -24,7 +24,11 @@ pub struct Args {
     leader_election_namespace: Option<String>,
     /// Leases of autoscalers that manage other nodes, and so are no reason to refuse to run
     #[arg(long, value_name = "NAMESPACE/NAME,...", env = "IGNORE_LEASES", value_delimiter = ',', value_parser = lease)]
-    pub ignore_leases: Vec<Key>,
+    ignore_leases: Vec<Key>,
+    /// Where another autoscaler's Lease counts, besides Tenon's own namespace and its Lease's
+    #[arg(long, value_name = "NAME,...", env = "KARPENTER_NAMESPACES", default_value = "kube-system,karpenter")]
+    #[arg(value_delimiter = ',', value_parser = label)]
+    karpenter_namespaces: Vec<String>,
     /// The pod that Tenon runs in
     #[arg(long, value_name = "NAME", env = "POD_NAME", value_parser = name)]
     pub pod_name: Option<String>,
@@ -91,6 +95,15 @@ impl Args {
     pub fn lease(&self, own_namespace: &str) -> Option<Key> {
         let namespace = self.leader_election_namespace.as_deref().unwrap_or(own_namespace);
         (!self.disable_leader_election).then(|| Key::new(namespace, &*self.leader_election_name))
+    }
+
+    pub fn rivals(&self, own_namespace: &str) -> Rivals {
+        let named = self.karpenter_namespaces.iter().chain(&self.leader_election_namespace).map(String::as_str);
+        Rivals {
+            namespaces: named.chain([own_namespace]).map(Name::from).collect(),
+            lease_name: self.leader_election_name.as_str().into(),
+            ignored: self.ignore_leases.clone(),
+        }
     }
 
     pub fn rate(&self) -> Rate {
