@@ -27,9 +27,20 @@ impl Api {
     }
 
     pub(crate) async fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.call_as(None, method, path, body).await
+    }
+
+    pub(crate) async fn call_as(
+        &self,
+        user: Option<&str>,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<Value, Refusal> {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        let request = user.into_iter().fold(request, |request, user| request.header("impersonate-user", user));
         match self.0.request_text(request.body(body).expect("a valid method and path")).await {
             Ok(text) => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
             Err(kube::Error::Api(status)) => Err(Refusal { code: status.code, message: status.message }),

@@ -17,6 +17,7 @@ mod kubelets;
 mod plane;
 mod process;
 mod proxy;
+mod relay;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,7 @@ use crate::plane::ControlPlane;
 pub use crate::process::{Process, free_port};
 use crate::proxy::Traffic;
 pub use crate::proxy::{Hold, Proxy};
+pub use crate::relay::Relay;
 
 /// Generous, since tests share a few cores with several control planes.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -113,9 +115,14 @@ impl Testbed {
         self.plane.audit_records()
     }
 
-    /// The writes that lacked a right. A restarting API server forbids all until it has read the roles; those are left out.
+    /// The writes that lacked a right, or that an admission policy of Tenon's chart refused. A restarting API server
+    /// forbids all until it has read the roles; those are left out.
     pub fn forbidden_writes(&self) -> Vec<Value> {
-        let is_forbidden = |write: &Value| write["annotations"]["authorization.k8s.io/decision"] == "forbid";
+        let is_forbidden = |write: &Value| {
+            let answer = write["responseStatus"]["message"].as_str().unwrap_or_default();
+            write["annotations"]["authorization.k8s.io/decision"] == "forbid"
+                || answer.contains("ValidatingAdmissionPolicy 'tenon-")
+        };
         let counts = |position: &usize| !self.restarts.iter().any(|restart| restart.contains(position));
         let writes = self.writes().into_iter().enumerate();
         writes.filter_map(|(position, write)| (counts(&position) && is_forbidden(&write)).then_some(write)).collect()
@@ -124,6 +131,11 @@ impl Testbed {
     /// Sends any request. `PATCH` is a JSON merge patch, and a null body is none.
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refusal> {
         self.runtime.block_on(self.api.call(method, path, body))
+    }
+
+    /// Like [`Self::call`], with the rights of another user. It does not show in [`Self::writes`].
+    pub fn call_as(&self, user: &str, method: &str, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.runtime.block_on(self.api.call_as(Some(user), method, path, body))
     }
 
     /// Creates an object and returns it as stored. The API server drops the status of most kinds.

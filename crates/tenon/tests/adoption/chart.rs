@@ -82,6 +82,44 @@ fn a_dry_run_may_only_read_and_cleans_nothing_up() {
 }
 
 #[test]
+fn a_feature_that_is_off_takes_its_rights_with_it() {
+    let watched =
+        ["patch pods", "patch pods/status", "create pods", "patch mutatingwebhookconfigurations", "get secrets"];
+    for (values, rights, policies) in [
+        ("steering=auto", [true, true, true, true, true], 3),
+        ("headroom=null,admissionPolicies=null", [true, true, true, true, true], 3),
+        ("admissionPolicies.enabled=false", [true, true, true, true, true], 0),
+        ("steering=affinity", [true, false, true, true, true], 3),
+        ("steering=off", [true, false, true, false, false], 2),
+        ("steering=off,startBeforeStop=false", [false, false, true, false, false], 1),
+        ("steering=off,startBeforeStop=false,headroom.enabled=false", [false; 5], 0),
+    ] {
+        let objects = render(&format!("cleanup.enabled=false,{values}"));
+        let is_granted = |right: &str| {
+            let (verb, resource) = right.split_once(' ').unwrap();
+            objects.iter().flat_map(|object| items_at(object, "/rules")).any(|rule| {
+                items_at(rule, "/verbs").contains(&verb.into())
+                    && items_at(rule, "/resources").contains(&resource.into())
+            })
+        };
+        assert_eq!(watched.map(is_granted), rights, "{values}");
+        assert_eq!(of_kind(&objects, "ValidatingAdmissionPolicy").len(), policies, "{values}");
+    }
+    let narrowed = render("startBeforeStop=false,headroom.enabled=false");
+    let arguments = items_at(pod_spec(&narrowed), "/containers/0/args");
+    assert_eq!(arguments[3..], ["--start-before-stop=false", "--headroom=0"], "no policy may turn them on");
+}
+
+#[test]
+fn its_admission_policies_follow_the_clusters_version_and_the_placeholders_flag() {
+    let rendered = |flags: &[&str]| template(CHART, &[&["--set=provider=kwok"], flags].concat()).unwrap();
+    let has_policies = |version| rendered(&["--kube-version", version]).contains("ValidatingAdmissionPolicy");
+    assert_eq!(["1.29.9", "v1.30.2-eks-1552ad0"].map(has_policies), [false, true]);
+    let mirrored = rendered(&["--set=controller.extraArgs={--placeholder-image,example.com/pause:1}"]);
+    assert!(mirrored.contains(r#"it.image == "example.com/pause:1""#));
+}
+
+#[test]
 fn values_written_for_karpenter_mean_the_same() {
     let values = "\u{feff}steering: off\r\npodLabels: {cost-centre: 12345678, audited: yes}\r\ninitContainers: {}\r\n\
         settings:\r\n  clusterName: 20260105\r\n  interruptionQueue: '{{ .Release.Name }}-events'\r\n  reservedENIs: 1\r\n  \

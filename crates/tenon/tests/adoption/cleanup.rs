@@ -8,13 +8,14 @@ use tenon_testbed::{free_port, items_at, path_of};
 
 use crate::helm::{NAMESPACE, result};
 use crate::objects::{self, LARGE};
-use crate::site::{CLAIMS, DEFINITIONS, NODES, PODS, STATES, Site, names};
+use crate::rights::tenon_may_write_only_what_it_needs;
+use crate::site::{CLAIMS, DEFINITIONS, NODES, PODS, STATES, Site, WEBHOOKS, names};
 
 const ALL_PODS: &str = "/api/v1/pods";
 const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 const CLASSES: &str = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses";
 const STAMP: [&str; 2] = ["karpenter.sh/nodepool-hash", "karpenter.sh/nodepool-hash-version"];
-const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const DISRUPTED: &str = "karpenter.sh/disrupted";
 
 #[test]
@@ -22,6 +23,7 @@ fn an_uninstall_after_a_kill_leaves_nothing_of_tenons_and_all_of_karpenters() {
     // No replacement becomes ready, so the step stays under way.
     let site = Site::start(Duration::from_hours(1));
     site.install("crds.karpenter=true,replicas=0").unwrap();
+    tenon_may_write_only_what_it_needs(&site);
     site.create(&objects::node_class());
     site.create(&objects::policy(json!({"headroom": {"perNode": {"cpu": "100m"}}})));
     let pool = site.create(&objects::pool("default"));
@@ -55,9 +57,11 @@ fn an_uninstall_after_a_kill_leaves_nothing_of_tenons_and_all_of_karpenters() {
     assert!(
         !names(&site.list("/apis/rbac.authorization.k8s.io/v1/clusterroles")).iter().any(|name| name.contains("tenon"))
     );
+    assert_eq!(names(&site.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")), ["stuck"]);
     assert_eq!(drain_marks(&site, "wasted"), (json!(["theirs"]), false));
     assert_eq!(drain_marks(&site, "deleting"), (json!(["theirs", DISRUPTED]), true));
     assert_eq!(site.get(&format!("{PODS}/gated")).unwrap()["spec"]["schedulingGates"], json!([{"name": "theirs"}]));
+    assert_eq!(site.get(&format!("{PODS}/stuck")), None, "its gate could not be lifted");
     site.wait_until("the ReplicaSet has its pod back, and two in all", || {
         let pods = site.list(&format!("{PODS}?labelSelector=app%3Dweb"));
         pods.len() == 2
@@ -75,6 +79,7 @@ fn an_uninstall_after_a_kill_leaves_nothing_of_tenons_and_all_of_karpenters() {
     site.patch(&lease, &json!({"spec": spec}));
     site.tenon(&["cleanup"]).unwrap();
     assert_eq!((marks(&site), drain_marks(&site, "wasted")), (Vec::new(), (json!(["theirs", DISRUPTED]), true)));
+    assert_eq!(names(&site.list(&format!("{NODES}?labelSelector={NO_LOAD_BALANCERS}"))), ["deleting"]);
 }
 
 /// Runs `helm uninstall`, and plays the kubelet of its Job with the Job's own rights.
@@ -115,6 +120,14 @@ fn leave_the_marks_of_other_moments(site: &Site, pool: &Value) -> Value {
         "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "gated"},
         "spec": {"containers": [{"name": "a", "image": "a"}], "schedulingGates": [{"name": "tenon.sh/steering"}, {"name": "theirs"}]},
     }));
+    let mut stuck = objects::gated_pod("stuck");
+    stuck["metadata"]["ownerReferences"] = json!([objects::reference_to(pool)]);
+    stuck["metadata"]["ownerReferences"][0]["controller"] = true.into();
+    let stuck = path_of(&site.create(&stuck));
+    objects::prohibition("stuck", "UPDATE", "pods", "request.name == 'stuck'")
+        .iter()
+        .for_each(|it| drop(site.create(it)));
+    site.wait_until("a gate may not be lifted", || site.call("PATCH", &stuck, &json!({})).is_err());
     pod
 }
 
@@ -148,7 +161,7 @@ fn mark_for_a_drain(site: &Site, name: &str) {
     let taints = keys.map(|key| json!({"key": key, "effect": "NoSchedule"}));
     site.patch(
         &format!("{NODES}/{name}"),
-        &json!({"metadata": {"labels": {"tenon.sh/target": name}}, "spec": {"taints": taints}}),
+        &json!({"metadata": {"labels": {"tenon.sh/target": name, NO_LOAD_BALANCERS: "karpenter"}}, "spec": {"taints": taints}}),
     );
     let mut conditions = items_at(&site.get(&format!("{CLAIMS}/{name}")).unwrap(), "/status/conditions").to_vec();
     conditions.retain(|condition| condition["type"] != "DisruptionReason");

@@ -8,5 +8,6 @@ mod monitoring;
 #[path = "../live/objects.rs"]
 mod objects;
 mod prometheus;
+mod rights;
 mod site;
 mod takeover;

@@ -22,6 +22,7 @@ fn ailing(scrape: usize) -> String {
 tenon_dry_run 0
 tenon_stale 1
 tenon_paused 1
+tenon_other_autoscaler 1
 tenon_oldest_pending_pod_seconds 1000
 tenon_oldest_gated_pod_seconds 100
 tenon_oldest_deleting_node_seconds 4000
@@ -94,6 +95,7 @@ fn prometheus_answers_the_dashboard_and_alerts_only_on_trouble() {
         "{complaints}"
     );
     assert!(!site.log().contains("forbidden"), "{}", site.log());
+    assert_eq!(site.forbidden_writes(), [Value::Null; 0]);
 }
 
 /// Two large nodes: one with two small pods, and one that is pinned and closed to them.

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, Options, Process, Testbed, free_port, is_condition_true, items_at};
+use tenon_testbed::{Delays, Options, Process, Testbed, free_port, is_condition_true, items_at, path_of};
 
 use crate::helm::{self, CHART, NAMESPACE, result};
 use crate::objects::{self, Size};
@@ -16,6 +16,7 @@ pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 pub const STATES: &str = "/apis/tenon.sh/v1alpha1/nodepoolstates";
+pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 pub const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 pub struct Site(Testbed);
@@ -90,12 +91,17 @@ impl Site {
         command
     }
 
-    /// Starts a replica and waits until it is ready. No Service leads to it, so its webhook is on loopback.
+    /// Starts a replica and waits until it is ready. The webhook's Service is made to lead to loopback.
     pub fn start_replica(&self, metrics_port: u16) -> Replica {
         let deployment = self.get(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/tenon")).unwrap();
         let (mut command, health_port) = (self.container_of(&deployment), free_port());
         command.env("HEALTH_PROBE_PORT", health_port.to_string()).env("METRICS_PORT", metrics_port.to_string());
-        command.env_remove("WEBHOOK_SERVICE").env_remove("WEBHOOK_PORT");
+        let (name, service) = (format!("tenon-{health_port}"), objects::webhook_service(NAMESPACE, "localhost"));
+        command.env("POD_NAME", &name).env("WEBHOOK_PORT", free_port().to_string());
+        if self.get(&path_of(&service)).is_some() {
+            self.patch(&path_of(&service), &service);
+            self.create(&objects::replica_pod(NAMESPACE, &name));
+        }
         let process = Process::spawn(&mut command, &self.folder().join("tenon.log"));
         self.wait_until("Tenon is ready", || {
             assert_eq!(process.exit_status(), None, "{}", self.log());
@@ -117,7 +123,7 @@ impl Site {
 
     /// Creates a Deployment and waits until it is ready.
     pub fn deploy(&self, deployment: &Value) {
-        let path = tenon_testbed::path_of(&self.create(deployment));
+        let path = path_of(&self.create(deployment));
         let is_ready = || self.get(&path).unwrap()["status"]["readyReplicas"] == deployment["spec"]["replicas"];
         self.wait_until("the Deployment is ready", is_ready);
     }

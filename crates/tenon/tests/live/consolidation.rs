@@ -58,9 +58,9 @@ fn steering_packs_the_pods_within_the_budgets_and_keeps_a_protected_node() {
 
 #[test]
 fn without_steering_the_fleet_shrinks_and_no_pod_is_changed() {
-    let world = World::start(Delays::default());
+    let world = World::with_values(Delays::default(), "steering=off,startBeforeStop=false,headroom.enabled=false");
     oversize(&world);
-    let tenon = world.run_tenon(&["--steering", "off"]);
+    let tenon = world.run_tenon(&["--steering=off", "--start-before-stop=false", "--headroom=0"]);
 
     watch_budgets_until(&world, "one node is left", || world.fleet().len() == 1);
 

@@ -10,7 +10,7 @@ const IMAGE: &str = "example.com/pause:1";
 
 #[test]
 fn placeholders_hold_room_evict_nobody_follow_the_policy_and_go_with_their_node() {
-    let world = World::start(Delays::default());
+    let world = World::with_values(Delays::default(), &format!("steering=off,placeholderImage={IMAGE}"));
     let mut pool = objects::pool("default");
     pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
     let pool = world.create(&pool);

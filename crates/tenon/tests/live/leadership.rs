@@ -24,10 +24,11 @@ fn runs_dry_beside_karpenter_takes_over_by_its_lease_and_fails_over() {
     world.delete(&path_of(&elsewhere));
 
     world.create(&karpenters_lease("tenon"));
+    hold_leases_that_only_look_like_karpenters(&world);
     let (mut replicas, port) = stand_by(&world);
     world.patch(LEASE, &json!({"spec": {"holderIdentity": ""}}));
     let first = leader(&world);
-    route_webhook(&world);
+    world.delete(&path_of(&objects::pause()));
     watch_budgets_until(&world, "one medium node is left", || world.fleet() == [MEDIUM.name]);
     assert!(world.serving("web").iter().all(|pod| pod["spec"]["affinity"].to_string().contains("tenon.sh/target")));
     assert_eq!(registration(&world)["service"]["port"], port[first]);
@@ -43,10 +44,11 @@ fn runs_dry_beside_karpenter_takes_over_by_its_lease_and_fails_over() {
     let gap = time_of(&world, "acquireTime").duration_since(last_renewal);
     assert!(gap >= SignedDuration::from_secs(15), "the Lease was taken after {gap:#}");
     println!("the standby led {gap:#} after the last renewal");
-    assert_eq!(registration(&world)["service"]["port"], port[1 - first]);
+    world.wait_until("the webhook is the new leader's", || registration(&world)["service"]["port"] == port[1 - first]);
     assert_eq!(world.get(SECRET).unwrap()["data"], authority);
+    assert_eq!(world.get(LEASE).unwrap()["metadata"]["labels"]["team"], "platform", "a renewal keeps others' fields");
 
-    a_karpenter_that_comes_back_elsewhere_stops_tenon(&world, &replicas[0]);
+    a_karpenter_that_comes_back_elsewhere_pauses_tenon(&world, replicas.remove(0));
 }
 
 fn refuses_to_run_beside_karpenter(world: &World) {
@@ -71,13 +73,17 @@ fn a_dry_run_reports_and_writes_nothing(world: &World) {
     leftovers.iter().for_each(|object| world.delete(&path_of(object)));
 }
 
+fn hold_leases_that_only_look_like_karpenters(world: &World) {
+    let mut companions = karpenters_lease("kube-system");
+    companions["metadata"]["name"] = "karpenter-cost-exporter-lock".into();
+    world.create(&companions);
+    world.create(&karpenters_lease("default"));
+}
+
 /// Starts two replicas as the chart would, while Karpenter leads. Also gives their webhook ports.
 fn stand_by(world: &World) -> (Vec<Tenon>, [u16; 2]) {
     let ports = [free_port(), free_port()];
-    let start = |(name, port): (&str, u16)| {
-        world.create(&replica_pod(name));
-        world.run_replica(name, &["--webhook-service=tenon-webhook", &format!("--webhook-port={port}")])
-    };
+    let start = |(name, port): (&str, u16)| world.run_replica(name, &[&format!("--webhook-port={port}")]);
     let replicas = REPLICA_NAMES.into_iter().zip(ports).map(start).collect();
 
     world.create(&objects::gated_pod("caught"));
@@ -89,23 +95,20 @@ fn stand_by(world: &World) -> (Vec<Tenon>, [u16; 2]) {
     (replicas, ports)
 }
 
-/// No kube-proxy runs here, so the Service is only a name for loopback. The API server still checks the certificate.
-fn route_webhook(world: &World) {
-    world.create(&json!({
-        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "tenon-webhook", "namespace": "tenon"},
-        "spec": {"type": "ExternalName", "externalName": "localhost"},
-    }));
-    world.delete(&path_of(&objects::pause()));
-}
+fn a_karpenter_that_comes_back_elsewhere_pauses_tenon(world: &World, tenon: Tenon) {
+    let has_rival = || tenon.metric(&["tenon_other_autoscaler"]) == Some(1.0);
+    assert!(!has_rival());
 
-fn a_karpenter_that_comes_back_elsewhere_stops_tenon(world: &World, tenon: &Tenon) {
-    world.create(&karpenters_lease("kube-system"));
+    let lease = world.create(&karpenters_lease("kube-system"));
 
-    assert_eq!(world.wait_for("Tenon exits", || tenon.exit_status()).code(), Some(1));
-
+    world.wait_until("Tenon has noticed", has_rival);
     assert!(world.log().contains("Karpenter leads on the Lease kube-system/karpenter-leader-election"));
-    assert_eq!(text_at(&world.get(LEASE).unwrap(), "/spec/holderIdentity"), "");
-    assert_eq!(world.list(WEBHOOKS), [Value::Null; 0]);
+    world.create(&objects::calm_pool("urgent", json!({})));
+    world.deploy(&objects::tenant("urgent", 1));
+    assert!(has_rival() && world.count_in_log("OtherAutoscaler") == 1);
+    world.delete(&path_of(&lease));
+    world.wait_until("Tenon goes on", || !has_rival());
+    world.stop_and_check_tidy(tenon);
 }
 
 #[test]
@@ -165,22 +168,7 @@ fn karpenters_lease(namespace: &str) -> Value {
     let now = format!("{:.6}", Timestamp::now());
     json!({
         "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-        "metadata": {"name": "karpenter-leader-election", "namespace": namespace},
+        "metadata": {"name": "karpenter-leader-election", "namespace": namespace, "labels": {"team": "platform"}},
         "spec": {"holderIdentity": KARPENTER, "leaseDurationSeconds": 3600, "acquireTime": now, "renewTime": now},
-    })
-}
-
-/// It stands for the pod that a replica runs in, and stays off the nodes.
-fn replica_pod(name: &str) -> Value {
-    let security = json!({
-        "runAsNonRoot": true, "allowPrivilegeEscalation": false,
-        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "tenon"},
-        "spec": {
-            "containers": [{"name": "tenon", "image": "tenon", "securityContext": security}],
-            "schedulingGates": [{"name": "example.com/never"}],
-        },
     })
 }

@@ -1,6 +1,6 @@
 //! The `tenon` binary against a real control plane.
 //!
-//! Tenon has the rights that the Helm chart gives it, and no others.
+//! Tenon has the rights that the Helm chart gives it, and no others, within the chart's admission policies.
 //!
 //! `TENON_TEST_CRDS` may name a folder of definitions, such as Karpenter's own, that replace those of `tenon crds`.
 

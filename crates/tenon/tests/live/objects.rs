@@ -152,6 +152,29 @@ pub fn gated_pod(name: &str) -> Value {
     pod
 }
 
+/// It stands for the pod that a replica of Tenon runs in, and stays off the nodes.
+pub fn replica_pod(namespace: &str, name: &str) -> Value {
+    let security = json!({
+        "runAsNonRoot": true, "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace},
+        "spec": {
+            "containers": [{"name": "tenon", "image": "tenon", "securityContext": security}],
+            "schedulingGates": [{"name": "example.com/never"}],
+        },
+    })
+}
+
+/// No kube-proxy runs here, so the Service is only a name for loopback. The API server still checks the certificate.
+pub fn webhook_service(namespace: &str, host: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "tenon-webhook", "namespace": namespace},
+        "spec": {"type": "ExternalName", "externalName": host},
+    })
+}
+
 /// While it exists, nothing voluntary happens.
 pub fn pause() -> Value {
     json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePoolState", "metadata": {"name": "pause.tenon.sh"}})
@@ -162,6 +185,17 @@ pub fn disruption_budget(app: &str, max_unavailable: usize) -> Value {
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app, "namespace": "default"},
         "spec": {"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": app}}},
     })
+}
+
+/// An admission policy and its binding, which refuse the requests for which a CEL expression holds.
+pub fn prohibition(name: &str, operation: &str, resource: &str, expression: &str) -> [Value; 2] {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    let check = json!({"expression": format!("!({expression})"), "message": "this pod stays", "reason": "Forbidden"});
+    [
+        ("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ]
+    .map(|(kind, spec)| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}))
 }
 
 pub fn policy(spec: Value) -> Value {

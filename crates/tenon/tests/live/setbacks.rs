@@ -126,16 +126,9 @@ fn launched_replacement(world: &World) -> Option<Value> {
 }
 
 fn forbid_evicting(world: &World, pod: &str) {
-    let create = |kind: &str, spec: Value| {
-        let version = "admissionregistration.k8s.io/v1";
-        world.create(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": "stay"}, "spec": spec}));
-    };
-    let rule =
-        json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
-    let check =
-        json!({"expression": format!("request.name != '{pod}'"), "message": "this pod stays", "reason": "Forbidden"});
-    create("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}));
-    create("ValidatingAdmissionPolicyBinding", json!({"policyName": "stay", "validationActions": ["Deny"]}));
+    for object in objects::prohibition("stay", "CREATE", "pods/eviction", &format!("request.name == '{pod}'")) {
+        world.create(&object);
+    }
     let path = format!("/api/v1/namespaces/default/pods/{pod}/eviction?dryRun=All");
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
     world.wait_until("the policy is in force", || world.call("POST", &path, &eviction).is_err_and(|it| it.code == 403));

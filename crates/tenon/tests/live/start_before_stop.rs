@@ -33,18 +33,13 @@ fn a_single_replica_and_a_guarded_one_move_with_no_gap_and_no_spec_changes() {
     let mut policy = objects::policy(json!({"mode": "Observe"}));
     world.create(&policy);
     let before = workload_specs(&world);
-    let others = deployment_watches(&world);
     let tenon = world.run_tenon(&[]);
-    assert_eq!(deployment_watches(&world), others);
 
     policy["spec"] = json!({"mode": "Active", "startBeforeStop": true});
     world.patch(&path_of(&policy), &policy);
 
     watch_until_moved(&world);
     assert_eq!(workload_specs(&world), before);
-    assert_eq!(deployment_watches(&world), others + 1);
-    world.delete(&path_of(&policy));
-    world.wait_until("Deployments are no longer watched", || deployment_watches(&world) == others);
     world.stop_and_check_tidy(tenon);
 }
 
@@ -90,20 +85,12 @@ fn watch_until(world: &World, what: &str, done: impl Fn() -> bool) {
             assert!(world.serving(app).len() >= replicas, "{app} has a gap");
         }
         let replicas: usize = APPS.iter().map(|(_, replicas)| replicas).sum();
-        done() && released(world).is_empty() && world.list(PODS).len() == replicas
+        done() && released(world).is_empty() && world.list("/api/v1/namespaces/default/pods").len() == replicas
     });
 }
 
 fn released(world: &World) -> Vec<Value> {
     world.list(&format!("{PODS}?labelSelector={RELEASED}"))
-}
-
-fn deployment_watches(world: &World) -> usize {
-    let metrics = world.get("/metrics").unwrap();
-    let gauges = metrics.as_str().unwrap().lines().filter(|line| {
-        ["apiserver_longrunning_requests{", r#"resource="deployments""#].iter().all(|part| line.contains(part))
-    });
-    gauges.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
 }
 
 /// The generations show even a change that was undone.

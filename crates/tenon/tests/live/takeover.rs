@@ -1,11 +1,14 @@
 //! A settled fleet changes hands, and can change back.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, is_condition_true, items_at, path_of};
+use tenon_testbed::{Delays, Relay, free_port, is_condition_true, items_at, path_of};
 
 use crate::objects::{self, FINALIZER, MEDIUM};
-use crate::world::{CLAIMS, DISRUPTED, NODES, PODS, POOLS, Tenon, World, has_taint, name_of, text_at};
+use crate::world::{CLAIMS, DISRUPTED, NODES, POOLS, Tenon, World, has_taint, name_of, text_at};
 
+const PODS: &str = "/api/v1/namespaces/default/pods";
 const HASH: &str = "karpenter.sh/nodepool-hash";
 const VERSION: &str = "karpenter.sh/nodepool-hash-version";
 const KARPENTERS_HASH: &str = "12393960163388511505";
@@ -25,8 +28,11 @@ fn nothing_restarts_the_objects_stay_karpenters_and_idling_writes_only_the_lease
     // Karpenter was stopped just as it had picked this node.
     world.patch(&format!("{NODES}/second"), &json!({"spec": {"taints": [{"key": DISRUPTED, "effect": "NoSchedule"}]}}));
     let (claims, pods) = (world.list(CLAIMS), uids(&world, PODS));
+    let (port, service) = (free_port(), objects::webhook_service("tenon", Relay::HOST));
+    let (network, port_flag) = (Relay::start(port), format!("--webhook-port={port}"));
+    world.patch(&path_of(&service), &service);
 
-    let tenon = world.run_tenon(&[]);
+    let tenon = world.run_tenon(&[&port_flag]);
 
     let pool = world.wait_for("the pool is stamped and has a status", || {
         world.list(POOLS).pop().filter(|pool| annotation(pool, VERSION) != "v3" && pool["status"]["nodes"] == 2)
@@ -62,12 +68,13 @@ fn nothing_restarts_the_objects_stay_karpenters_and_idling_writes_only_the_lease
     }
 
     a_pod_that_fits_nowhere_gets_one_event(&world);
+    a_webhook_that_is_cut_off_soon_slows_nobody(&world, &network);
     world.stop_and_check_tidy(tenon);
-    a_claim_that_had_drifted_under_karpenter_is_replaced_without_a_webhook(&world);
+    a_claim_that_had_drifted_under_karpenter_is_replaced_without_a_webhook(&world, &port_flag);
 }
 
 fn idling_writes_only_the_lease(world: &World, tenon: &Tenon) {
-    let renewals = || world.count_changes("patch leases");
+    let renewals = || world.count_changes("update leases");
     let wait_for_renewals = |count| {
         let before = renewals();
         world.wait_until("the Lease is renewed", || renewals() >= before + count);
@@ -98,20 +105,47 @@ fn a_pod_that_fits_nowhere_gets_one_event(world: &World) {
     world.delete(&path_of(&pod));
 }
 
+/// During a pause, in which the loop has no reason to probe.
+fn a_webhook_that_is_cut_off_soon_slows_nobody(world: &World, network: &Relay) {
+    assert_eq!(world.hooks(), ["steer.tenon.sh", "probe.tenon.sh"]);
+    let pause = world.create(&objects::pause());
+    let mut pod = objects::bare_pod("owned");
+    pod["metadata"]["ownerReferences"] = json!([objects::reference_to(&pause)]);
+    pod["metadata"]["ownerReferences"][0]["controller"] = true.into();
+    pod["spec"]["nodeSelector"] = json!({"team": "nobody"});
+    let is_slow = |query: &str| {
+        let start = Instant::now();
+        world.call("POST", &format!("{PODS}{query}"), &pod).unwrap();
+        start.elapsed() >= Duration::from_secs(2)
+    };
+
+    network.cut();
+
+    assert!(is_slow(""), "the first pod waits for the webhook");
+    world.delete(&path_of(&pod));
+    world.wait_until("only probes are sent to the webhook", || world.hooks() == ["probe.tenon.sh"]);
+    world.wait_until("pods are created without delay", || !is_slow("?dryRun=All"));
+    world.delete(&path_of(&pause));
+}
+
 /// As after a hand-back, in which the template was changed and Karpenter had replaced one node of the two.
-fn a_claim_that_had_drifted_under_karpenter_is_replaced_without_a_webhook(world: &World) {
+fn a_claim_that_had_drifted_under_karpenter_is_replaced_without_a_webhook(world: &World, port_flag: &str) {
     stamp(world, &objects::pool("default"), KARPENTERS_HASH);
     world.list(CLAIMS).iter().zip([KARPENTERS_HASH, "42"]).for_each(|(claim, hash)| stamp(world, claim, hash));
 
-    let tenon = world
-        .run_tenon(&["--webhook-service=tenon-webhook", &format!("--webhook-port={}", tenon_testbed::free_port())]);
+    let before = world.writes().len();
+    let has_said = world.count_in_log("SteeringOff");
+
+    let tenon = world.run_tenon(&[port_flag]);
 
     world.wait_until("only the drifted node is replaced", || {
         let names: Vec<_> = world.list(NODES).iter().map(name_of).collect();
         matches!(&names[..], [new, old] if new.starts_with("default-") && old == "first")
             && world.serving("web").len() == 4
     });
-    assert_eq!((world.count_in_log("SteeringOff"), world.evictions_of("web")), (1, 2));
+    assert_eq!((world.count_in_log("SteeringOff") - has_said, world.evictions_of("web")), (1, 2));
+    let registers = |hook| world.writes()[before..].iter().any(|it| it["requestObject"].to_string().contains(hook));
+    assert_eq!(["probe.tenon.sh", "steer.tenon.sh"].map(registers), [true, false]);
     world.stop_and_check_tidy(tenon);
 }
 

@@ -23,6 +23,7 @@ pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhoo
 pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/tenon/leases/karpenter-leader-election";
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+const USER: &str = "system:serviceaccount:tenon:tenon";
 
 pub struct World {
     pub bed: Testbed,
@@ -63,40 +64,50 @@ impl Deref for World {
 }
 
 impl World {
-    /// A whole control plane with the definitions, a node class, and the chart's roles, Secret and PriorityClass.
+    /// A whole control plane with the definitions, a node class, and the chart's roles, policies, Secret and PriorityClass.
     pub fn start(delays: Delays) -> Self {
+        Self::with_values(delays, "steering=auto")
+    }
+
+    pub fn with_values(delays: Delays, values: &str) -> Self {
         let mut world = Self::without_definitions(Options { controller_manager: true, kubelets: Some(delays) });
         world.install(&["crds"]);
         world.create(&objects::node_class());
-        world.install_chart();
+        world.install_chart(values);
+        world.create(&objects::webhook_service("tenon", "localhost"));
         world.account = world.kubeconfig_of("tenon", "tenon");
         world
     }
 
-    fn install_chart(&self) {
+    fn install_chart(&self, values: &str) {
         let mut helm = Command::new("helm");
         helm.args(["template", "tenon", concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/tenon")]);
-        helm.args(["--namespace=tenon", "--set=provider=kwok", "--no-hooks"]).env("KUBECONFIG", self.kubeconfig());
+        helm.args(["--namespace=tenon", "--set=provider=kwok", "--no-hooks", "--set", values])
+            .env("KUBECONFIG", self.kubeconfig());
         let output = helm.output().expect("helm on PATH; scripts/test installs it");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let restricted = json!({"name": "tenon", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
         self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": restricted}));
-        for object in serde_saphyr::from_multiple::<Value>(&String::from_utf8_lossy(&output.stdout)).unwrap() {
-            let kind = text_at(&object, "/kind");
-            if kind.contains("Role") || ["Secret", "PriorityClass"].contains(&&*kind) {
-                self.create(&object);
-            }
+        let rendered = serde_saphyr::from_multiple::<Value>(&String::from_utf8_lossy(&output.stdout)).unwrap();
+        for kind in ["AdmissionPolicy", "Secret", "PriorityClass", "Role"] {
+            rendered.iter().filter(|it| text_at(it, "/kind").contains(kind)).for_each(|it| drop(self.create(it)));
         }
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
             "spec": {
-                "user": "system:serviceaccount:tenon:tenon",
+                "user": USER,
                 "resourceAttributes": {
                     "namespace": "tenon", "group": "coordination.k8s.io", "resource": "leases", "verb": "create",
                 },
             },
         });
         self.wait_until("the roles are in force", || self.create(&review)["status"]["allowed"] == true);
+        if rendered.iter().any(|object| name_of(object) == "tenon-pod-creation") {
+            let (path, pod) = ("/api/v1/namespaces/tenon/pods?dryRun=All", objects::replica_pod("tenon", "other"));
+            self.wait_until("the policies are in force", || {
+                self.call_as(USER, "POST", path, &pod).is_err_and(|it| it.message.contains("tenon-pod-creation"))
+            });
+        }
     }
 
     pub fn without_definitions(options: Options) -> Self {
@@ -156,6 +167,12 @@ impl World {
         let mut command = self.command(&["run", "--provider", "kwok", "--stabilization-window", "0s"]);
         command.args(flags).env("HEALTH_PROBE_PORT", port.to_string()).env("METRICS_PORT", metrics_port.to_string());
         command.env("POD_NAME", name);
+        // The chart's policies let the webhook be reached only by its Service.
+        if self.get(&path_of(&objects::webhook_service("tenon", ""))).is_some() {
+            command.env("WEBHOOK_SERVICE", "tenon-webhook").env("WEBHOOK_PORT", free_port().to_string());
+            let pod = objects::replica_pod("tenon", name);
+            self.get(&path_of(&pod)).unwrap_or_else(|| self.create(&pod));
+        }
         let tenon = Process::spawn(&mut command, &self.folder().join("tenon.log"));
         self.wait_until("Tenon is ready", || {
             assert_eq!(tenon.exit_status(), None, "{}", self.log());
@@ -175,7 +192,7 @@ impl World {
         self.stop(tenon);
         assert_eq!(text_at(&self.get(LEASE).unwrap_or_default(), "/spec/holderIdentity"), "");
         assert_eq!(self.list(WEBHOOKS), [Value::Null; 0]);
-        assert!(self.list(PODS).iter().all(|pod| items_at(pod, "/spec/schedulingGates").is_empty()));
+        assert!(self.list(PODS).iter().all(|pod| !pod["spec"]["schedulingGates"].to_string().contains("tenon.sh")));
     }
 
     /// Stops Tenon, and checks that its log is JSON and that it never lacked a right.
@@ -187,6 +204,12 @@ impl World {
             assert!(["level", "time", "logger", "message"].iter().all(|field| entry[field].is_string()), "{line}");
         }
         assert_eq!(self.forbidden_writes(), [Value::Null; 0]);
+    }
+
+    /// The names of the webhooks that Tenon has registered.
+    pub fn hooks(&self) -> Vec<String> {
+        let registration = self.get(&format!("{WEBHOOKS}/tenon")).unwrap_or_default();
+        items_at(&registration, "/webhooks").iter().map(|hook| text_at(hook, "/name")).collect()
     }
 
     /// Waits until one more line of the log than `before` contains this.

@@ -1,7 +1,8 @@
 //! Pauses, stale views and dry runs.
 
-use tenon_control::Action;
+use tenon_control::{Action, Event};
 use tenon_fixtures::{Fixture, catalog, cluster, node, pod, pool};
+use tenon_model::{Stamp, Taint};
 use tenon_sim::{Incident, Victims};
 
 use super::sparse_cluster;
@@ -31,6 +32,41 @@ fn a_pause_untaints_within_seconds_and_outlasts_a_restart_while_provisioning_goe
     world.run(HOUR);
     world.assert_settled(37);
     assert!(world.cost() < 1.5, "{}", world.story());
+}
+
+#[test]
+fn beside_another_autoscaler_pods_get_nodes_and_its_marks_stay_until_it_has_gone() {
+    let mut world = World::eager(sparse_cluster(3));
+    world.run_until(|world| world.evictions().len() >= 4);
+    world.tell(Event::Rival(true));
+    world.run(120);
+    assert!(world.disrupted().is_empty(), "{}", world.story());
+    let (evictions, name) = (world.evictions().len(), world.node_names().remove(0));
+    let claim = world.cluster().claim_of(&world.cluster().nodes()[&name]).expect("a claim").name.clone();
+    let theirs = Stamp { hash: "1".into(), version: "v3".into() };
+    world.change_node(&name, |node| node.taints.push(Taint::disrupted()));
+    world.change_claim(&claim, |claim| claim.annotations.merge(&theirs.annotations()));
+    world.change_pool("default", |pool| pool.stamp = Some(theirs.clone()));
+    let marks = |world: &World| {
+        let stamps =
+            [Stamp::of(&world.cluster().claims()[&claim].annotations), world.cluster().pools["default"].stamp.clone()];
+        (world.disrupted().len(), stamps.map(|stamp| stamp.as_ref() == Some(&theirs)))
+    };
+
+    world.apply(pod("big").cpu(7900).replicas(1));
+    world.undergo(Incident::Pause(true));
+    world.undergo(Incident::Pause(false));
+    world.run(HOUR);
+    assert!(world.pods_of("big")[0].ready);
+    assert_eq!((world.evictions().len(), marks(&world)), (evictions, (1, [true; 2])));
+
+    world.undergo(Incident::Pause(true));
+    world.tell(Event::Rival(false));
+    world.run(120);
+    assert_eq!((world.evictions().len(), marks(&world)), (evictions, (0, [false; 2])));
+    world.undergo(Incident::Pause(false));
+    world.run(HOUR);
+    assert!(world.evictions().len() > evictions);
 }
 
 #[test]
