@@ -36,7 +36,8 @@ impl Controller {
             return self.shrink(counted, replicas);
         }
         let limit = pool.limits.get("nodes").map_or(usize::MAX, |limit| *limit as usize);
-        let room = limit.saturating_sub(alive.len()).min(MOST_LAUNCHES);
+        // A claim that is leaving still has its instance.
+        let room = limit.saturating_sub(self.claims_of(&pool.name).count()).min(MOST_LAUNCHES);
         let mut launches: Vec<Option<&Name>> = vec![None; (replicas - counted.len()).min(room)];
         if !self.is_paused && !self.is_observed(&pool.name) {
             let replaced = |claim: &'_ Arc<Claim>| claim.annotations.get(keys::REPLACES).cloned();
@@ -75,7 +76,7 @@ impl Controller {
         claims.sort_by_cached_key(|claim| {
             let pods = || self.cluster.pods_on(&self.name_of(&claim.name)).filter(|pod| pod.is_active());
             let is_protected = self.cluster.node_of(claim).is_some_and(|node| node.do_not_disrupt)
-                || pods().any(|pod| pod.is_protected(now));
+                || pods().any(|pod| self.cluster.is_protected(pod, DisruptionReason::Underutilized, now));
             let weight: f64 = pods().filter(|pod| pod.needs_home()).map(|pod| pod.disruption_weight()).sum();
             let life = claim.expires_at().zip(claim.expire_after);
             let left = life.map_or(1.0, |(end, whole)| now.duration_until(end).as_secs_f64() / whole.as_secs_f64());

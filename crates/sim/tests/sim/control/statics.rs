@@ -3,7 +3,7 @@ use tenon_model::Cluster;
 use tenon_sim::Incident;
 
 use super::{full_cluster, with_pool};
-use crate::world::{HOUR, World};
+use crate::world::{HOUR, World, seconds};
 
 fn fixed(nodes: usize, replicas: u32) -> Cluster {
     with_pool(full_cluster(nodes, 1), |pool| pool.replicas = Some(replicas))
@@ -59,4 +59,19 @@ fn drifted_replicas_are_replaced_first_and_one_at_a_time_across_restarts() {
     world.assert_settled(3);
     assert!(world.cluster().nodes().values().all(|node| node.labels.has("team", "new")));
     assert_eq!(world.churn(), [3, 3, 3]);
+}
+
+#[test]
+fn claims_that_are_leaving_count_against_the_limit() {
+    let cluster =
+        with_pool(full_cluster(4, 4), |pool| (pool.replicas, pool.limits) = (Some(4), [("nodes".into(), 5)].into()));
+    let mut world = World::eager_with(cluster, |options| options.delays.pod_stop = seconds(25));
+    world.run(30);
+    world.change_pool("default", |pool| pool.labels.insert("team", "new"));
+    for _ in 0..900 {
+        world.run(1);
+        assert!(world.cluster().claims().len() <= 5, "{}", world.story());
+    }
+    world.assert_settled(4);
+    assert!(world.cluster().nodes().values().all(|node| node.labels.has("team", "new")));
 }
