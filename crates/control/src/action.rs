@@ -87,8 +87,12 @@ pub enum Action {
     DeletePlaceholder(Target),
     /// Add to a pending pod a toleration of exactly this taint: key, value and effect. `Done`.
     Tolerate(Target, Taint),
+    /// Do as [`Action::Tolerate`] does to any pod, as a dry run: `Done` if admission allows the edit.
+    TryTolerating(Target, Taint),
     /// Set a pod's `status.nominatedNodeName` to this node: `Done`.
     Nominate(Target, Name),
+    /// Clear a pod's `status.nominatedNodeName`, if that is still this node: `Done`.
+    Withdraw(Target, Name),
     /// Remove Tenon's scheduling gate from a pod: `Done`.
     LiftGate(Target),
     /// Create a pod as a dry run: `Done` if the API server called the webhook for it.
@@ -145,16 +149,18 @@ pub struct PoolEdit {
 }
 
 /// How the webhook changes a new pod. Values are those of the node label `tenon.sh/target`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Aim {
-    /// The value to prefer, in a node affinity term of weight 100.
-    pub target: Name,
+    /// The value to prefer, in a node affinity term of weight 100. A pod that has no slot gets none.
+    pub target: Option<Name>,
     /// If there are any, the values of a second term, of weight 1: for when kube-scheduler's sample lacks the target.
     pub fallbacks: Vec<Name>,
     /// Whether to add the scheduling gate `tenon.sh/steering`.
     pub gate: bool,
     /// Whether its topology spread is to leave out released pods, such as the one that it replaces.
     pub ignores_released: bool,
+    /// Tenon's `PreferNoSchedule` taints that it is to tolerate, since they would outweigh its own preferences.
+    pub tolerates: Vec<Taint>,
 }
 
 /// Something that an operator should be told.

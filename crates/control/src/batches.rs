@@ -42,9 +42,7 @@ impl Controller {
         if bookings.is_empty() {
             return;
         }
-        let unsteered: BTreeSet<&Name> =
-            bookings.iter().filter(|(pod, _)| !self.may_steer(pod)).map(|(_, to)| to).collect();
-        held.retain(|id| self.config.steering != Steering::Off && !unsteered.contains(id) && self.starts_when_held(id));
+        held.retain(|_| self.config.steering != Steering::Off);
         self.provisioning.batches_made += 1;
         let (id, now) = (self.provisioning.batches_made, self.now);
         let starting = bookings.iter().map(|(_, to)| to).filter(|to| !self.is_initialized(to)).cloned().collect();
@@ -58,17 +56,27 @@ impl Controller {
         self.provisioning.batches.insert(id, batch);
     }
 
-    /// A node cannot be held if it may wait for a daemon that the taint would keep away.
-    fn starts_when_held(&self, id: &Name) -> bool {
-        let Some(claim) = self.cluster.claims().get(id) else { return false };
-        let Some(template) = self.expected_node(claim) else { return false };
-        let is_common = |name: &str| ["cpu", "memory", "pods", "ephemeral-storage"].contains(&name);
-        let needs_daemon = !claim.startup_taints.is_empty() || claim.requests.iter().any(|(name, _)| !is_common(name));
+    pub(crate) fn open_to_all(&mut self, machine: &Name) {
+        if self.provisioning.holds(machine) {
+            self.provisioning.open(machine);
+            self.machines.touch(machine);
+        }
+    }
+
+    /// Whether the machine is to have the taint. A DaemonSet makes no pod for a node whose taints it does not tolerate,
+    /// so a node on which such a daemon is due is opened to all.
+    pub(crate) fn keeps_holding(&mut self, id: &Name) -> bool {
+        let Some(machine) = self.provisioning.holds(id).then(|| self.cluster.machine(id)).flatten() else {
+            return false;
+        };
         let is_kept_away = |set: &DaemonSet| {
-            set.runs_on(template.name(), &template.labels, &claim.taints)
+            set.runs_on(machine.name, &machine.labels, &machine.taints)
                 && !set.shape.placement.tolerates(&awaiting_taint(id))
         };
-        !needs_daemon || !self.cluster.daemon_sets.values().any(is_kept_away)
+        if self.cluster.daemon_sets.values().any(is_kept_away) {
+            self.provisioning.open(id);
+        }
+        self.provisioning.holds(id)
     }
 
     pub(crate) fn tend_batches(&mut self) {
@@ -95,7 +103,9 @@ impl Controller {
         if batch.starting.len() < before {
             batch.last_activity = self.now;
         }
-        let can_land = |id: &mut SlotId| self.slots.get(*id).is_none_or(|slot| !batch.starting.contains(&slot.to));
+        // kube-scheduler waits for a resource by itself, and may serve it by DRA without the node ever listing it.
+        let closed: BTreeSet<&Name> = batch.starting.iter().filter(|id| !self.lacks_only_a_resource(id)).collect();
+        let can_land = |id: &mut SlotId| self.slots.get(*id).is_none_or(|slot| !closed.contains(&slot.to));
         batch.due.extend(batch.queued.extract_if(.., can_land));
         let is_quiet = batch.last_activity + PATIENCE <= self.now;
         let is_over = self.slots.held_by(Holder::Batch(id)).next().is_none();
@@ -126,7 +136,7 @@ impl Controller {
         while self.provisioning.tolerations_in_flight < MOST_TOLERATIONS_IN_FLIGHT
             && let Some(slot_id) = self.provisioning.batches.get_mut(&id).and_then(|batch| batch.due.pop_first())
         {
-            let is_needed = |slot: &&Slot| self.provisioning.holds(&slot.to) && self.may_steer(&slot.pod);
+            let is_needed = |slot: &&Slot| self.provisioning.holds(&slot.to) && self.may_edit(&slot.pod);
             let Some(slot) = self.slots.get(slot_id).filter(is_needed) else { continue };
             let action = Action::Tolerate(Target::new(slot.pod.key.clone(), &slot.pod.uid), awaiting_taint(&slot.to));
             self.out.send(Errand::Tolerate(slot_id), action);
@@ -141,8 +151,7 @@ impl Controller {
         match outcome {
             Outcome::Failed(_) => batch.queued.push(id),
             Outcome::Refused(why) | Outcome::Blocked(why) => {
-                self.provisioning.batches.values_mut().for_each(|batch| batch.held.retain(|held| *held != to));
-                self.machines.touch(&to);
+                self.open_to_all(&to);
                 self.out.warn(
                     "NotSteered",
                     Some((Kind::Pod, pod.key.clone())),

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 use tenon_model::{
-    Claim, Labels, Launch, LaunchOption, Name, NodePool, NodeTemplate, Object, Operator, PoolRequirement, Requirement,
-    Resources, SPOT, keys,
+    Catalog, Claim, Labels, Launch, LaunchOption, Name, NodePool, NodeTemplate, Object, Operator, PoolRequirement,
+    Requirement, Resources, SPOT, keys,
 };
 
+use crate::slots::{Holder, Stage};
 use crate::{Controller, Fact};
 
 /// The letters of Kubernetes' generated names.
@@ -87,16 +88,20 @@ impl Controller {
     /// The node that a claim which has not launched yet is likely to get: its first type's cheapest offering.
     pub(crate) fn expected_node(&self, claim: &Claim) -> Option<NodeTemplate<'_>> {
         let cheapest = |nodes: Vec<_>| nodes.into_iter().min_by_key(|node: &NodeTemplate| node.offering.price.hourly);
-        self.possible_nodes(claim).find_map(cheapest)
+        self.possible_nodes(&self.catalog, claim).find_map(cheapest)
     }
 
     /// The nodes that the provider could make of a claim, for each of its types in turn.
-    pub(crate) fn possible_nodes<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = Vec<NodeTemplate<'a>>> {
+    pub(crate) fn possible_nodes<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        claim: &Claim,
+    ) -> impl Iterator<Item = Vec<NodeTemplate<'a>>> {
         let pool = self.pool_of(claim);
         let wanted = || claim.requirements.iter().map(|wanted| &wanted.requirement);
         let types = wanted().rfind(|wanted| &*wanted.key == keys::INSTANCE_TYPE && wanted.operator == Operator::In);
         types.into_iter().flat_map(|types| &types.values).filter_map(move |name| {
-            let (pool, kind) = (pool?, self.catalog.types_for(pool?).get(name)?);
+            let (pool, kind) = (pool?, catalog.types_for(pool?).get(name)?);
             let available = kind.offerings.iter().filter(|offering| offering.available);
             let templates = available.filter_map(|offering| NodeTemplate::new(pool, kind, offering, &claim.labels));
             Some(templates.filter(|template| wanted().all(|wanted| wanted.matches(&template.labels))).collect())
@@ -112,11 +117,13 @@ impl Controller {
         if pool.limits.is_empty() {
             return None;
         }
-        let mut usage = Resources::default();
+        let (mut usage, replaced) = (Resources::default(), self.replaced_by(launch));
         for claim in self.claims_of(&pool.name) {
             let expected = || Some(self.expected_node(claim)?.instance_type.capacity.clone());
             let capacity = self.cluster.machine(&claim.name).map(|machine| machine.capacity).or_else(expected);
-            if let Some(capacity) = capacity.filter(|_| !self.is_leaving(&claim.name)) {
+            if let Some(capacity) =
+                capacity.filter(|_| !self.is_leaving(&claim.name) && !replaced.contains(&claim.name))
+            {
                 usage += &NodePool::usage_of(&capacity);
             }
         }
@@ -124,6 +131,16 @@ impl Controller {
             usage += &NodePool::usage_of(&template.instance_type.capacity);
         }
         pool.exceeded_limit(&usage).map(|limit| format!("NodePool {} would exceed its limit on {limit}", pool.name))
+    }
+
+    /// The machines that plans leave out of the limits: the sources of the running steps, and of the launch's own.
+    fn replaced_by(&self, launch: &Launch) -> BTreeSet<&Name> {
+        let booked = self.slots.inbound(&launch.name).filter(|(_, slot)| slot.stage == Stage::Booked);
+        let holders: BTreeSet<Holder> = booked.map(|(_, slot)| slot.holder).collect();
+        let queued = self.steps.queued().into_iter().filter_map(|id| Some((id, self.steps.get(id)?)));
+        let own =
+            queued.filter(|(id, step)| holders.contains(&Holder::Step(*id)) || step.reserves.contains(&launch.name));
+        self.steps.running().chain(own.take(1)).map(|(_, step)| &step.source).collect()
     }
 
     pub(crate) fn can_launch(&self, pool: &NodePool) -> bool {

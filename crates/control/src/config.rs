@@ -111,7 +111,7 @@ impl RepairRule {
 pub enum Steering {
     /// Not at all: only drains that suit kube-scheduler's own choices are planned.
     Off,
-    /// By preferred node affinity, and by nomination too once kube-scheduler scores only a sample of the nodes.
+    /// As [`Steering::Nominate`], and as [`Steering::Affinity`] once kube-scheduler has shown that it follows no nomination.
     #[default]
     Auto,
     /// By preferred node affinity.

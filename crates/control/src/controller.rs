@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Cluster, Key, Name, Pod, Timestamp};
+use tenon_model::{Catalog, Cluster, Name, Pod, Timestamp};
 
 use crate::collection::Collection;
 use crate::consolidation::Consolidation;
-use crate::gates::Gate;
+use crate::gates::Gating;
 use crate::machines::Machines;
 use crate::market::Market;
+use crate::nominations::Nominations;
 use crate::outbox::{Errand, Outbox};
 use crate::pace::{Pace, PdbLedger};
 use crate::placeholders::Placeholders;
@@ -17,12 +18,14 @@ use crate::pools::Pools;
 use crate::protections::Protections;
 use crate::provisioning::Provisioning;
 use crate::siblings::Siblings;
+use crate::sizes::Sizes;
 use crate::slots::Slots;
 use crate::stabilization::Demands;
 use crate::steering::Webhook;
 use crate::steps::Steps;
 use crate::surges::Surges;
 use crate::suspension::Suspension;
+use crate::trials::Trials;
 use crate::{Action, Aim, Config, Event, Fact, Notice, Outcome, Ticket};
 
 /// The control loop.
@@ -45,7 +48,10 @@ pub struct Controller {
     pub(crate) paces: BTreeMap<Name, Pace>,
     pub(crate) pdbs: PdbLedger,
     pub(crate) webhook: Webhook,
-    pub(crate) gates: BTreeMap<Key, Gate>,
+    pub(crate) gating: Gating,
+    pub(crate) nominations: Nominations,
+    pub(crate) trials: Trials,
+    pub(crate) sizes: Sizes,
     pub(crate) demands: Demands,
     pub(crate) market: Market,
     pub(crate) placeholders: Placeholders,
@@ -81,7 +87,10 @@ impl Controller {
             paces: BTreeMap::new(),
             pdbs: PdbLedger::default(),
             webhook: Webhook::default(),
-            gates: BTreeMap::new(),
+            gating: Gating::default(),
+            nominations: Nominations::default(),
+            trials: Trials::default(),
+            sizes: Sizes::default(),
             demands: Demands::new(),
             market: Market::default(),
             placeholders: Placeholders::default(),
@@ -152,6 +161,8 @@ impl Controller {
         self.tend_demand();
         self.tend_surges();
         self.tend_steps();
+        self.try_booked_workloads();
+        self.withdraw_stale_nominations();
         self.tend_batches();
         self.tend_machines();
         self.tend_placeholders();
@@ -219,6 +230,9 @@ impl Controller {
             Errand::Tolerate(slot) => self.finish_toleration(slot, &outcome),
             Errand::Nominate(pod) => self.finish_nomination(&pod),
             Errand::LiftGate(pod) => self.finish_lift(&pod, &outcome),
+            Errand::Discard(pod) => self.finish_discarding(&pod, &outcome),
+            Errand::Trial(owner, pod) => self.finish_trial(owner, pod, &outcome),
+            Errand::Withdraw => {}
             Errand::Surge(pod, write) => self.finish_surge_write(&pod, write, &outcome),
             Errand::Placeholder(node, was_creation) => self.finish_placeholder_write(node, was_creation, &outcome),
             Errand::Probe => self.finish_probe(&outcome),

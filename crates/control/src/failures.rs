@@ -1,6 +1,6 @@
 //! Claims that never get a working node. Their pool then launches nothing for a while, and other pools take its pods.
 
-use tenon_model::{Claim, DisruptionReason, Kind, Name, Node, OfferingId, SignedDuration};
+use tenon_model::{Claim, DisruptionReason, Kind, Name, Node, SignedDuration};
 
 use crate::outbox::{about, back_off};
 use crate::slots::Holder;
@@ -10,8 +10,8 @@ use crate::{Controller, Outcome};
 
 const LAUNCH_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 const REGISTRATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
-/// Only for a node that pending pods wait for, and that runs no workload.
-const INITIALIZATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
+/// Only for a node that runs no workload, and that pending pods wait for or that never offers what it was launched for.
+pub(crate) const INITIALIZATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
 
@@ -59,13 +59,18 @@ impl Controller {
             (_, Some(node)) if !claim.is("Initialized") && self.is_only_waited_for(id, node) => {
                 (INITIALIZATION_TIMEOUT, "initialization_timeout", "pods have waited 30 minutes for its node to start")
             }
+            (_, Some(node)) if self.lacks_only_a_resource(id) && !self.is_inhabited(node) => (
+                INITIALIZATION_TIMEOUT,
+                "initialization_timeout",
+                "its node lacks a requested resource after 30 minutes",
+            ),
             _ => return,
         };
         let deadline = claim.created_at.and_then(|at| at.checked_add(timeout).ok());
         if deadline.is_some_and(|at| self.machines.is_due(id, self.now, at)) {
             self.out.warn("ClaimFailed", about(Kind::Claim, id), why.to_owned());
             self.pool_of(claim).cloned().into_iter().for_each(|pool| self.pools.note_launch(&pool.name, false));
-            self.run_out_of(OfferingId::of(&claim.labels).into_iter().collect());
+            self.note_failed_start(claim);
             self.back_off_pool_of(claim, why);
             self.condemn(id, reason);
         }
@@ -83,15 +88,12 @@ impl Controller {
         let claims = step.launches.iter().filter_map(|claim| self.cluster.claims().get(claim));
         let is_late = |claim: &Claim| claim.created_at.is_some_and(|at| at + LAUNCH_TIMEOUT <= self.now);
         let slow = claims.filter(|claim| !claim.is("Initialized") && is_late(claim));
-        let offerings: Vec<OfferingId> = slow.filter_map(|claim| OfferingId::of(&claim.labels)).collect();
-        if step.reason == DisruptionReason::Drifted && !offerings.is_empty() {
-            self.run_out_of(offerings);
-        }
+        let slow: Vec<_> = slow.filter(|_| step.reason == DisruptionReason::Drifted).cloned().collect();
+        slow.iter().for_each(|claim| self.note_failed_start(claim));
     }
 
     fn is_only_waited_for(&self, id: &Name, node: &Node) -> bool {
-        self.slots.inbound(id).any(|(_, slot)| matches!(slot.holder, Holder::Batch(_)))
-            && !self.cluster.pods_on(&node.name).any(|pod| pod.needs_home())
+        self.slots.inbound(id).any(|(_, slot)| matches!(slot.holder, Holder::Batch(_))) && !self.is_inhabited(node)
     }
 
     /// A step that fails backs off by itself, and must not keep pending pods from the pool.

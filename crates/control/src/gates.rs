@@ -1,106 +1,137 @@
-//! Nominates gated pods to their nodes, and lifts the gate whatever comes of that.
+//! Holds a replacement at Tenon's scheduling gate until it is nominated, and gets it out whatever comes of that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_model::{Key, Kind, Pod, SignedDuration, Timestamp, keys};
 
 use crate::outbox::Errand;
-use crate::{Action, Controller, Outcome, Target};
+use crate::slots::Stage;
+use crate::{Action, Controller, Outcome, Steering, Target};
 
 /// Unlike the webhook, a gate does not fail open, so a slow nomination is not waited for.
 const LONGEST_GATE: SignedDuration = SignedDuration::from_secs(5);
 const RETRY: SignedDuration = SignedDuration::from_secs(1);
+/// A gate that faults have kept in place for this long is given up, like one whose removal is refused.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(20);
+/// No pod is gated for this long after such faults.
+const REST: SignedDuration = SignedDuration::from_hours(1);
+/// The pause when a pod can be neither freed nor deleted.
+const SLOW_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// A pod without a node goes at once. This counts only if one has just been bound after all.
+const DEFAULT_GRACE: SignedDuration = SignedDuration::from_secs(30);
 
-/// Kubernetes does not promise that nominations are followed. They are given up when so many more miss than hit.
-const MOST_MISSES: u32 = 50;
-
-/// By how many the recent misses of nominated pods outnumber the hits.
 #[derive(Debug, Default)]
-pub(crate) struct Nominations(u32);
-
-impl Nominations {
-    pub fn have_failed(&self) -> bool {
-        self.0 >= MOST_MISSES
-    }
-
-    /// Counts a landing. Returns whether nominations are given up on it.
-    pub fn count(&mut self, is_hit: bool) -> bool {
-        if self.have_failed() {
-            return false;
-        }
-        self.0 = self.0.saturating_add_signed(if is_hit { -1 } else { 1 });
-        self.have_failed()
-    }
+pub(crate) struct Gating {
+    gates: BTreeMap<Key, Gate>,
+    off_until: Timestamp,
 }
 
 /// A pod that has Tenon's scheduling gate.
 #[derive(Debug)]
-pub(crate) struct Gate {
+struct Gate {
     pod: Target,
     is_new: bool,
     /// `None` once that has been asked for.
     lift_at: Option<Timestamp>,
+    failing_since: Option<Timestamp>,
+}
+
+impl Gating {
+    fn lift_at(&mut self, pod: &Key, at: Timestamp) {
+        self.gates.entry(pod.clone()).and_modify(|gate| gate.lift_at = Some(at));
+    }
 }
 
 impl Controller {
+    /// Whether the pod's replacement is to be gated and nominated.
+    pub(crate) fn may_gate(&self, pod: &Pod) -> bool {
+        let is_wanted = match self.config.steering {
+            Steering::Auto => !self.nominations.have_failed(),
+            chosen => chosen == Steering::Nominate,
+        };
+        // The way out of a gate that stays is a deletion, which a Job counts as a failure.
+        is_wanted
+            && self.now >= self.gating.off_until
+            && self.may_edit(pod)
+            && !pod.shape.runs_once
+            && !self.trials.has_failed(pod, self.now)
+    }
+
     pub(crate) fn track_gate(&mut self, key: &Key, pod: Option<&Arc<Pod>>) {
         match pod.filter(|pod| pod.gates.iter().any(|gate| &**gate == keys::STEERING_GATE)) {
             Some(pod) => {
-                let gate = Gate { pod: Target::new(key.clone(), &pod.uid), is_new: true, lift_at: Some(self.now) };
-                self.gates.entry(key.clone()).or_insert(gate);
+                let pod = Target::new(key.clone(), &pod.uid);
+                let gate = Gate { pod, is_new: true, lift_at: Some(self.now), failing_since: None };
+                self.gating.gates.entry(key.clone()).or_insert(gate);
             }
-            None => drop(self.gates.remove(key)),
+            None => drop(self.gating.gates.remove(key)),
         }
     }
 
     pub(crate) fn tend_gates(&mut self) {
-        let mut gates = std::mem::take(&mut self.gates);
+        let mut gates = std::mem::take(&mut self.gating.gates);
         for (key, gate) in &mut gates {
-            let is_free = || self.cluster.pod(key).is_some_and(|pod| pod.nominated_node.is_none());
-            if std::mem::take(&mut gate.is_new)
-                && let Some(slot) = self.slots.of_pod(key).and_then(|id| self.slots.get(id)).filter(|_| is_free())
-            {
+            if std::mem::take(&mut gate.is_new) && self.nominate(&gate.pod) {
                 gate.lift_at = Some(self.now + LONGEST_GATE);
-                self.out
-                    .send(Errand::Nominate(key.clone()), Action::Nominate(gate.pod.clone(), self.name_of(&slot.to)));
             }
             if gate.lift_at.take_if(|at| self.out.is_due(self.now, *at)).is_some() {
                 self.out.send(Errand::LiftGate(key.clone()), Action::LiftGate(gate.pod.clone()));
             }
         }
-        self.gates = gates;
+        self.gating.gates = gates;
     }
 
     pub(crate) fn lift_all_gates(&mut self) {
-        for (key, gate) in &self.gates {
+        for (key, gate) in &self.gating.gates {
             self.out.send(Errand::LiftGate(key.clone()), Action::LiftGate(gate.pod.clone()));
         }
     }
 
     pub(crate) fn finish_nomination(&mut self, pod: &Key) {
-        if let Some(at) = self.gates.get_mut(pod).and_then(|gate| gate.lift_at.as_mut()) {
+        if let Some(at) = self.gating.gates.get_mut(pod).and_then(|gate| gate.lift_at.as_mut()) {
             *at = self.now;
         }
     }
 
     pub(crate) fn finish_lift(&mut self, pod: &Key, outcome: &Outcome) {
-        if let Some((gate, why)) = self.gates.get_mut(pod).zip(outcome.fault()) {
-            gate.lift_at = Some(self.now + RETRY);
-            self.out.warn("GateNotLifted", Some((Kind::Pod, pod.clone())), why.to_owned());
+        let Some((gate, why)) = self.gating.gates.get_mut(pod).zip(outcome.fault()) else { return };
+        let (now, is_refused) = (self.now, !matches!(outcome, Outcome::Failed(_)));
+        self.out.warn("GateNotLifted", Some((Kind::Pod, pod.clone())), why.to_owned());
+        if !is_refused && now < *gate.failing_since.get_or_insert(now) + PATIENCE {
+            return self.gating.lift_at(pod, now + RETRY);
         }
+        if self.gating.off_until <= now {
+            let message = format!("a scheduling gate cannot be lifted, so pods are steered by affinity alone: {why}");
+            self.out.warn("NominationOff", None, message);
+        }
+        self.gating.off_until = self.gating.off_until.max(if is_refused { Timestamp::MAX } else { now + REST });
+        self.discard(pod);
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn nominations_are_given_up_once_and_only_when_most_miss() {
-        let given_up = |hit_every: u32| {
-            let mut nominations = Nominations::default();
-            (0..1000).filter(|at| nominations.count(at % hit_every == 0)).count()
+    /// Deletes a gated pod, which has never run, so that its controller makes it again without the gate.
+    fn discard(&mut self, key: &Key) {
+        let is_recreated = |pod: &&Arc<Pod>| pod.owner.is_some() && !self.is_blind;
+        let Some(pod) = self.cluster.pod(key).filter(is_recreated).cloned() else {
+            return self.gating.lift_at(key, self.now + SLOW_RETRY);
         };
-        assert_eq!([1, 2, 4].map(given_up), [0, 0, 1]);
+        if let Some(id) = self.awaited_in(key) {
+            self.slots.update(id, |slot| {
+                (slot.stage, slot.since, slot.aimed, slot.gated) = (Stage::Open, self.now, false, false);
+            });
+        }
+        let grace = pod.termination_grace.unwrap_or(DEFAULT_GRACE);
+        self.out.send(Errand::Discard(key.clone()), Action::DeletePod(Target::new(key.clone(), &pod.uid), grace));
+    }
+
+    pub(crate) fn finish_discarding(&mut self, pod: &Key, outcome: &Outcome) {
+        let subject = Some((Kind::Pod, pod.clone()));
+        match outcome.fault() {
+            Some(why) => {
+                self.gating.lift_at(pod, self.now + SLOW_RETRY);
+                self.out.warn("GateNotLifted", subject, format!("the pod cannot be deleted either: {why}"));
+            }
+            None => self.out.info("GatedPodDeleted", subject, "it is made again without the gate".to_owned()),
+        }
     }
 }

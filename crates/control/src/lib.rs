@@ -2,7 +2,7 @@
 //!
 //! [`Controller`] owns the cluster and everything that is under way. Its concerns, each in a module:
 //!
-//! - **Machines** (`machines`, `lifecycle`, `status`, `termination`, `claims`, `census`) follow what the others want of
+//! - **Machines** (`machines`, `lifecycle`, `readiness`, `status`, `termination`, `claims`, `census`) follow what the others want of
 //!   them, and are the only writers of nodes and claims.
 //! - **Ends** that no plan chooses (`drift`, `health`, `collection`), and **pools** (`pools`, `statics`, `failures`).
 //! - **Provisioning** (`provisioning`, `batches`) finds room for pending pods.
@@ -12,7 +12,7 @@
 //!   plan what the past has shown.
 //! - **Headroom** (`placeholders`) is held on every node.
 //! - **Slots** (`slots`, `room`, `projection`, `revalidation`) are the room that plans have set aside.
-//! - **Steering** (`steering`, `gates`) brings pods to their slots.
+//! - **Steering** (`steering`, `gates`, `nominations`, `trials`, `sizes`, `wishes`) brings pods to their slots.
 
 mod action;
 mod allocatable;
@@ -37,6 +37,7 @@ mod lifecycle;
 mod machines;
 mod market;
 mod moves;
+mod nominations;
 mod observe;
 mod outbox;
 mod pace;
@@ -48,6 +49,7 @@ mod prices;
 mod projection;
 mod protections;
 mod provisioning;
+mod readiness;
 mod record;
 mod regret;
 mod reports;
@@ -56,6 +58,7 @@ mod returns;
 mod revalidation;
 mod room;
 mod siblings;
+mod sizes;
 mod slots;
 mod stabilization;
 mod state;
@@ -67,6 +70,8 @@ mod surges;
 mod suspension;
 mod swing;
 mod termination;
+mod trials;
+mod wishes;
 
 pub use action::{Action, Aim, ClaimEdit, NodeEdit, Notice, PoolEdit, Target, Ticket};
 pub use config::{Config, Gates, RepairRule, Steering};

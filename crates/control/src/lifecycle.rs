@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Effect, Kind, Node, Taint, keys};
+use tenon_model::{Claim, Effect, Kind, Node, SignedDuration, Taint, keys};
 
 use crate::machines::{claim_target, edit_claim, edit_node, has_finalizer};
 use crate::outbox::{about, global};
-use crate::status::awaited_by;
 use crate::{Action, ClaimEdit, Controller, Instance, NodeEdit, Steering};
 
 const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
+/// How long the watch may take to show a node class that was applied together with its claim.
+const CLASS_LAG: SignedDuration = SignedDuration::from_secs(5);
 
 impl Controller {
     /// The next write for a claim that is not being deleted.
@@ -30,15 +31,14 @@ impl Controller {
             return edit_claim(claim, ClaimEdit { finalizer: Some(true), ..ClaimEdit::default() });
         }
         if claim.provider_id.is_none() {
-            return self.launch(claim);
+            return if self.has_ready_class(claim) { self.launch(claim) } else { None };
         }
         let Some(node) = node else { return edit_claim(claim, self.judge_drift(claim)) };
         if !claim.is("Registered") {
             return self.register(claim, node);
         }
         let mut marks = self.marks(id, node, true);
-        if !claim.is("Initialized") && awaited_by(claim, node).is_none() && !node.labels.has(keys::INITIALIZED, "true")
-        {
+        if self.has_just_started(claim, node) {
             marks.labels.insert(keys::INITIALIZED, "true");
         }
         edit_node(node, marks).or_else(|| edit_claim(claim, self.status(claim, node)))
@@ -51,6 +51,26 @@ impl Controller {
         };
         let is_recorded = !self.steps.has_unrecorded_launch(&claim.name);
         is_recorded.then(|| Action::CreateClaim { claim: claim.clone(), pool: pool.clone() })
+    }
+
+    /// A claim without one is deleted.
+    fn has_ready_class(&mut self, claim: &Claim) -> bool {
+        let (id, class) = (&claim.name, &claim.node_class);
+        let fault = match self.cluster.node_classes.get(&class.name) {
+            Some(class) if class.ready => return true,
+            Some(_) => "is not ready",
+            None => "does not exist",
+        };
+        let seen_by = claim.created_at.and_then(|at| at.checked_add(CLASS_LAG).ok()).unwrap_or(self.now);
+        if self.machines.is_due(id, self.now, if self.is_blind { self.now + CLASS_LAG } else { seen_by }) {
+            self.out.warn(
+                "NodeClassNotReady",
+                about(Kind::Claim, id),
+                format!("{} {} {fault}", class.kind, class.name),
+            );
+            self.condemn(id, "nodeclass_not_ready");
+        }
+        false
     }
 
     /// Launches, once the claim shows why the last attempt failed.

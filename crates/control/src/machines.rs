@@ -56,6 +56,8 @@ pub(crate) struct Memo {
     pub is_target: bool,
     /// Its node's disruption taint is this process's, and not another autoscaler's.
     owns_taint: bool,
+    /// Since when its starting node has been ready and free of startup taints.
+    pub up_since: Option<Timestamp>,
     pub pod_event: Option<Timestamp>,
     pub termination: Option<crate::termination::Progress>,
 }
@@ -99,8 +101,12 @@ impl Machines {
         self.memos.get(id).is_some_and(|memo| memo.condemned)
     }
 
+    pub fn up_since(&self, id: &Name) -> Option<Timestamp> {
+        self.memos.get(id)?.up_since
+    }
+
     pub fn observe_pod(&mut self, id: &Name) {
-        if self.memos.get(id).is_some_and(|memo| memo.termination.is_some()) {
+        if self.memos.get(id).is_some_and(|memo| memo.termination.is_some() || memo.up_since.is_some()) {
             self.touch(id);
         }
     }
@@ -254,7 +260,7 @@ impl Controller {
             (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), !drained && self.steps.has_source(id)),
             (Taint::new(keys::PINNED, Effect::PreferNoSchedule), !drained && self.consolidation.is_pinned(id)),
             (Taint::new(keys::PINNED, Effect::NoSchedule), !drained && self.consolidation.is_closed(id)),
-            (awaiting_taint(id), self.provisioning.holds(id)),
+            (awaiting_taint(id), self.keeps_holding(id)),
         ];
         for (taint, wanted) in wanted.into_iter().filter(|_| managed) {
             match (node.taints.iter().any(|known| known.is_same(&taint)), wanted) {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_model::{
-    Catalog, Cluster, Kind, Labels, Money, Name, NodePool, OfferingId, Outlooks, RESERVED, SPOT, SignedDuration,
-    Timestamp, keys,
+    Catalog, Claim, Cluster, DisruptionRules, Kind, Labels, Money, Name, NodePool, OfferingId, Outlooks, RESERVED,
+    SPOT, SignedDuration, Timestamp, Types, keys,
 };
 
 use crate::outbox::about;
@@ -35,6 +35,11 @@ pub(crate) struct Market {
     /// Until when each is left out of the catalog.
     stock_outs: BTreeMap<OfferingId, Timestamp>,
     shunned: BTreeMap<OfferingId, Timestamp>,
+    /// Until when a pool shuns an offering of which it got no working node. That may be the fault of its image or its class, so it says
+    /// nothing of other pools.
+    failed_starts: BTreeMap<(Name, OfferingId), Timestamp>,
+    /// Until when each of those is left out of its pool's catalog.
+    benched: BTreeMap<(Name, OfferingId), Timestamp>,
     /// What the provider chose instead, and until when that counts.
     passed_over: BTreeMap<OfferingId, (Money, Timestamp)>,
     /// A count that decays, and when it was that.
@@ -49,7 +54,13 @@ impl Market {
     /// When a launch that is shunned now may next be worth planning.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         let passed_over = self.passed_over.values().map(|(_, until)| until);
-        self.shunned.values().chain(passed_over).copied().filter(|until| *until > now).min()
+        self.shunned
+            .values()
+            .chain(self.failed_starts.values())
+            .chain(passed_over)
+            .copied()
+            .filter(|until| *until > now)
+            .min()
     }
 }
 
@@ -69,7 +80,8 @@ impl Controller {
             self.out.wake_at(self.market.next_price_review);
             self.consolidation.stale |= self.market.prices.take_notable_move(self.now);
         }
-        if self.market.stock_outs.values().min().is_some_and(|until| self.out.is_due(self.now, *until)) {
+        let bars = self.market.stock_outs.values().chain(self.market.benched.values());
+        if bars.min().is_some_and(|until| self.out.is_due(self.now, *until)) {
             self.restock();
             self.reconsider_hopeless_pods();
             self.out.wake_at(self.now);
@@ -81,22 +93,51 @@ impl Controller {
         let (now, market) = (self.now, &mut self.market);
         market.stock_outs.retain(|_, until| *until > now);
         market.shunned.retain(|_, until| *until > now);
+        market.benched.retain(|_, until| *until > now);
+        market.failed_starts.retain(|_, until| *until > now);
         market.passed_over.retain(|_, (_, until)| *until > now);
         let mut catalog = market.listed.clone();
         self.apply_lessons(&mut catalog);
         for id in self.market.stock_outs.keys() {
-            for kind in Arc::make_mut(&mut catalog).views_mut().filter_map(|types| types.get_mut(&id.instance_type)) {
-                for offering in &mut Arc::make_mut(kind).offerings {
-                    offering.available &= (&offering.zone, &offering.capacity_type) != (&id.zone, &id.capacity_type);
-                }
-            }
+            Arc::make_mut(&mut catalog).views_mut().for_each(|types| bar(types, id));
         }
+        self.market.benched.keys().for_each(|(pool, id)| self.bar_in_pool(&mut catalog, pool, id));
         if !self.config.gates.reserved_capacity {
             for kind in Arc::make_mut(&mut catalog).views_mut().flat_map(|types| types.values_mut()) {
                 Arc::make_mut(kind).offerings.iter_mut().for_each(|it| it.available &= *it.capacity_type != *RESERVED);
             }
         }
         (self.catalog, self.market.offered) = (Arc::new(catalog.in_force(&self.cluster)), catalog);
+    }
+
+    /// Takes from a plan's catalog what has lately failed to start, except in pools that have a node to replace.
+    pub(crate) fn shun_failed_starts(&self, catalog: &mut Arc<Catalog>) {
+        let mut failed = self.market.failed_starts.iter().filter(|(_, until)| **until > self.now).peekable();
+        if failed.peek().is_none() {
+            return;
+        }
+        let rules = DisruptionRules::new(&self.cluster, self.now);
+        let must_go =
+            |claim: &Arc<Claim>| self.cluster.machine(&claim.name).and_then(|it| rules.retirement(&it)).is_some();
+        for ((pool, id), _) in failed.filter(|((pool, _), _)| !self.claims_of(pool).any(must_go)) {
+            self.bar_in_pool(catalog, pool, id);
+        }
+    }
+
+    fn bar_in_pool(&self, catalog: &mut Arc<Catalog>, pool: &Name, offering: &OfferingId) {
+        if let Some(mut types) = self.cluster.pools.get(pool).map(|pool| catalog.types_for(pool).clone()) {
+            bar(&mut types, offering);
+            Arc::make_mut(catalog).by_pool.insert(pool.clone(), types);
+        }
+    }
+
+    /// The claim's instance never became a working node.
+    pub(crate) fn note_failed_start(&mut self, claim: &Claim) {
+        let Some(key) = claim.labels.get(keys::NODE_POOL).cloned().zip(OfferingId::of(&claim.labels)) else { return };
+        self.market.benched.insert(key.clone(), self.now + STOCK_OUT);
+        self.market.failed_starts.insert(key, self.now + SHUNNING);
+        self.restock();
+        self.reconsider_hopeless_pods();
     }
 
     /// The catalog with what is left of reservations and commitments in this future.
@@ -128,7 +169,8 @@ impl Controller {
     pub(crate) fn observe_stock_out(&mut self, claim: &Name) -> bool {
         let offerings: Vec<OfferingId> = self.offerings_of(claim).into_iter().map(|(id, _)| id).collect();
         // Claims that were made together fail together, and the first has emptied the catalog for the others.
-        let is_avoided = !offerings.is_empty() || !self.market.stock_outs.is_empty();
+        let listed = self.offerings_in(&self.market.listed, claim);
+        let is_avoided = !offerings.is_empty() || listed.iter().any(|(id, _)| self.market.stock_outs.contains_key(id));
         self.run_out_of(offerings);
         is_avoided
     }
@@ -170,10 +212,12 @@ impl Controller {
         let is_shunned = |id: OfferingId| self.market.shunned.get(&id).is_some_and(|until| *until > self.now);
         let has_failed = |pool: &&Arc<NodePool>| {
             let templates = pool.templates(&self.market.listed, &Labels::default());
-            templates.iter().any(|template| is_shunned(OfferingId::new(template.instance_type, template.offering)))
+            self.market.failed_starts.iter().any(|((own, _), until)| *own == pool.name && *until > self.now)
+                || templates.iter().any(|it| is_shunned(OfferingId::new(it.instance_type, it.offering)))
         };
         let heavier = self.cluster.pools.values().filter(|pool| pool.weight > lighter.weight);
-        let failed = heavier.filter(|_| !self.market.shunned.is_empty()).filter(has_failed);
+        let is_troubled = !self.market.shunned.is_empty() || !self.market.failed_starts.is_empty();
+        let failed = heavier.filter(|_| is_troubled).filter(has_failed);
         failed.max_by_key(|pool| pool.weight).map(|pool| pool.name.clone())
     }
 
@@ -203,8 +247,20 @@ impl Controller {
     }
 
     fn offerings_of(&self, claim: &Name) -> Vec<(OfferingId, Money)> {
-        let claims = self.cluster.claims().get(claim).into_iter();
-        let templates = claims.flat_map(|claim| self.possible_nodes(claim)).flatten();
-        templates.map(|node| (OfferingId::new(node.instance_type, node.offering), node.offering.price.hourly)).collect()
+        self.offerings_in(&self.catalog, claim)
+    }
+
+    /// What the provider could launch for the claim. It never tries a type that is too small for the requests.
+    fn offerings_in(&self, catalog: &Catalog, claim: &Name) -> Vec<(OfferingId, Money)> {
+        let Some(claim) = self.cluster.claims().get(claim) else { return Vec::new() };
+        let templates = self.possible_nodes(catalog, claim).flatten();
+        let roomy = templates.filter(|node| claim.requests.fits(&node.instance_type.allocatable));
+        roomy.map(|node| (OfferingId::new(node.instance_type, node.offering), node.offering.price.hourly)).collect()
+    }
+}
+
+fn bar(types: &mut Types, id: &OfferingId) {
+    for offering in types.get_mut(&id.instance_type).into_iter().flat_map(|kind| &mut Arc::make_mut(kind).offerings) {
+        offering.available &= (&offering.zone, &offering.capacity_type) != (&id.zone, &id.capacity_type);
     }
 }

@@ -25,7 +25,13 @@ pub(crate) enum Errand {
     Move(SlotId, Option<Key>),
     Tolerate(SlotId),
     Nominate(Key),
+    /// The watch shows whether it worked.
+    Withdraw,
     LiftGate(Key),
+    /// The deletion of a pod whose gate cannot be lifted.
+    Discard(Key),
+    /// A dry run for this controller, on this pod.
+    Trial(Key, Key),
     /// A write to a pod that is released from its ReplicaSet, or is to be.
     Surge(Key, SurgeWrite),
     /// The creation of this node's placeholder, or else its deletion.

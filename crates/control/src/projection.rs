@@ -24,9 +24,15 @@ impl Controller {
         self.project_rules(&mut future);
         self.project_machines(&mut future, purpose);
         for pod in self.cluster.unbound_pods() {
-            match pod.nominated_node.as_ref().filter(|node| pod.is_pending() && future.nodes().contains_key(*node)) {
+            let is_waiting = self.provisioning.is_waiting(&pod.key);
+            let is_held = |node: &&Name| pod.is_pending() && !is_waiting && future.nodes().contains_key(*node);
+            match pod.nominated_node.as_ref().filter(is_held) {
                 Some(node) => future.apply(placed(pod, node)),
-                None if purpose == Purpose::Provisioning && self.provisioning.is_waiting(&pod.key) => {}
+                None if purpose == Purpose::Provisioning && is_waiting => {
+                    if pod.nominated_node.is_some() {
+                        future.apply(Object::Pod(Arc::new(Pod { nominated_node: None, ..Pod::clone(pod) })));
+                    }
+                }
                 None if pod.is_stranded_daemon() => {}
                 None => future.remove(Kind::Pod, &pod.key),
             }
@@ -49,6 +55,7 @@ impl Controller {
         let holders = others().map(|(id, _)| Holder::Step(id)).chain(self.provisioning.batch_ids().map(Holder::Batch));
         let booked = holders.flat_map(|holder| self.slots.held_by(holder)).filter(|(_, slot)| !slot.is_evicted());
         booked.chain(self.slots.evicted()).for_each(|(_, slot)| self.project_slot(&mut future, slot));
+        self.sizes.apply_to(&mut future, self.now);
         future
     }
 

@@ -62,6 +62,11 @@ impl Provisioning {
         self.batches.keys().copied()
     }
 
+    /// Lets any pod onto the machine.
+    pub fn open(&mut self, machine: &Name) {
+        self.batches.values_mut().for_each(|batch| batch.held.retain(|held| held != machine));
+    }
+
     /// Whether the machine is kept for the pods of its batch.
     pub fn holds(&self, machine: &Name) -> bool {
         self.batches.values().any(|batch| batch.held.contains(machine))
@@ -70,9 +75,10 @@ impl Provisioning {
 
 impl Controller {
     pub(crate) fn track_pending(&mut self, key: &Key, pod: Option<&Arc<Pod>>) {
-        // A nominated pod is preempting others, and will have their room.
-        let is_stuck = |pod: &&Arc<Pod>| pod.is_pending() && pod.unschedulable && pod.nominated_node.is_none();
-        if pod.filter(is_stuck).is_none() || self.slots.of_pod(key).is_some() {
+        // A pod that is preempting others will have their room.
+        let stuck = pod.filter(|pod| pod.is_pending() && pod.unschedulable && !self.is_preempting(pod));
+        stuck.into_iter().for_each(|pod| self.adopt_nomination(pod));
+        if stuck.is_none() || self.slots.of_pod(key).is_some() {
             self.provisioning.waiting.remove(key);
             self.provisioning.hopeless.remove(key);
         } else if self.provisioning.waiting.insert(key.clone()) {
@@ -134,17 +140,25 @@ impl Controller {
     }
 
     pub(crate) fn ask_planner(&mut self, errand: Errand, future: Cluster, request: Request) {
-        let catalog = self.catalog_for(&future);
+        let mut catalog = self.catalog_for(&future);
+        if request.consolidate {
+            self.shun_failed_starts(&mut catalog);
+        }
         self.out.send(errand, Action::Plan { cluster: Box::new(future), catalog, request });
     }
 
     /// In a burst kube-scheduler needs minutes to turn every pod away. Planning those it has not reached along with
-    /// the first packs them as one, and launches nothing for any that fit where there is room.
+    /// the first packs them as one, and launches nothing for any that fit where there is room. Another scheduler may be
+    /// holding a pod back for its queue's quota, or may not run at all, so its word is waited for.
     fn take_in_backlog(&mut self) {
         let is_queued = |pod: &&Arc<Pod>| {
             let is_free = pod.gates.is_empty() && pod.nominated_node.is_none() && pod.shape.unmodelled.is_none();
             let has_waited = pod.created_at.is_some_and(|at| at.duration_until(self.now) >= BACKLOG_AGE);
-            pod.is_pending() && is_free && has_waited && self.slots.of_pod(&pod.key).is_none()
+            pod.is_pending()
+                && is_free
+                && has_waited
+                && pod.shape.is_steerable()
+                && self.slots.of_pod(&pod.key).is_none()
         };
         self.provisioning.waiting.extend(self.cluster.unbound_pods().filter(is_queued).map(|pod| pod.key.clone()));
     }
@@ -226,6 +240,10 @@ impl Controller {
         let bookings: Vec<_> = bookings.filter(|(_, to)| self.is_alive(to)).collect();
         let evacuees = moves.iter().filter(|planned| planned.from.is_some());
         let evacuees: Vec<_> = evacuees.map(|planned| (planned.pod.clone(), destination(&planned.to))).collect();
+        // Pods that a drain has yet to evict could not be let onto a held node, nor those that Tenon does not edit.
+        let refuges = evacuees.iter().map(|(_, to)| to.clone());
+        let unsteered = bookings.iter().filter(|(pod, _)| !self.may_edit(pod)).map(|(_, to)| to.clone());
+        let open: BTreeSet<Name> = refuges.chain(unsteered).collect();
         self.plan_evacuation(evacuees);
         self.note_provisioning(&claims.values().collect(), &bookings);
         for (pod, to) in &bookings {
@@ -234,9 +252,13 @@ impl Controller {
         if !claims.is_empty() {
             self.out.info("Provisioning", None, format!("{} new nodes for {} pods", claims.len(), moves.len()));
         }
-        // Pods that a drain has yet to evict could not be let onto a held node, nor those that a buffer is for.
-        let is_steerable =
-            claims.len() > 1 && !self.has_buffers() && moves.iter().all(|planned| planned.from.is_none());
-        self.begin_batch(bookings, claims.into_values().filter(|_| is_steerable).collect());
+        // A single launch needs no steering, unless its pods must wait until it says how many volumes it attaches.
+        let is_worth_holding = |id: &Name| {
+            claims.len() > 1 || bookings.iter().any(|(pod, to)| to == id && !self.limited_drivers(pod).is_empty())
+        };
+        // The pods that a buffer is for could come at any time.
+        let held = claims.values().filter(|id| !self.has_buffers() && is_worth_holding(id)).cloned().collect();
+        self.begin_batch(bookings, held);
+        open.iter().for_each(|machine| self.open_to_all(machine));
     }
 }

@@ -1,6 +1,7 @@
 //! Cheap repairs of a plan: finds another machine for a slot whose room has been taken.
 //!
 //! These are guesses, made from a few rules. The checker judges each before a pod is evicted on the strength of it.
+//! None sends a pod where its [`Wishes`] fare worse.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use tenon_model::{Name, Node, Phase, Pod, Resources, keys};
 
 use crate::Controller;
 use crate::slots::{Holder, Slot, SlotId, Stage};
+use crate::wishes::Wishes;
 
 /// What is free on a machine. Amounts may be negative.
 #[derive(Clone, Debug, Default)]
@@ -35,9 +37,10 @@ impl Controller {
         bound.for_each(|pod| unbooked -= &pod.shape.requests);
         let mut spare = unbooked.clone();
         for (_, slot) in self.slots.inbound(id) {
-            spare -= &slot.pod.shape.requests;
+            let requests = self.needs(&slot.pod);
+            spare -= &requests;
             if slot.stage != Stage::Planned {
-                unbooked -= &slot.pod.shape.requests;
+                unbooked -= &requests;
             }
         }
         Room { unbooked, spare }
@@ -49,7 +52,12 @@ impl Controller {
         if !self.is_initialized(&to) {
             return !self.is_lost(&to);
         }
-        !is_short(&pod, &self.room(&to).unbooked) && self.accepts(&to, &pod)
+        !is_short(&pod, &self.room(&to).unbooked) && self.accepts(&to, &pod) && !self.is_crowded(id)
+    }
+
+    /// Whether siblings that no plan foresaw have made the slot's machine a bad place for its pod.
+    pub(crate) fn is_crowded(&self, id: SlotId) -> bool {
+        self.slots.get(id).is_some_and(|slot| slot.is_joined && !Wishes::of(self, &slot.pod).likes_company_on(&slot.to))
     }
 
     /// Makes an unsound slot sound. A large pod may fit nowhere else, while the smaller ones booked beside it do.
@@ -58,7 +66,7 @@ impl Controller {
             return true;
         }
         let Some((pod, to)) = self.slots.get(id).map(|slot| (slot.pod.clone(), slot.to.clone())) else { return false };
-        if !self.accepts(&to, &pod) {
+        if !self.accepts(&to, &pod) || self.is_crowded(id) {
             return false;
         }
         let is_movable = |slot: &Slot| matches!(slot.holder, Holder::Step(_)) && slot.stage == Stage::Booked;
@@ -82,17 +90,21 @@ impl Controller {
     /// The best machine for a pod that was meant for, or is on, the machine `near`.
     pub(crate) fn find_room(&mut self, pod: &Pod, near: &Name) -> Option<Name> {
         let candidates = self.machines_like(pod, near);
-        self.rank_by_room(pod, candidates).into_iter().find(|id| self.accepts(id, pod))
+        let (ranked, wishes) = (self.rank_by_room(pod, candidates), Wishes::of(self, pod));
+        ranked.into_iter().find(|id| self.accepts(id, pod) && wishes.allows(id, near))
     }
 
-    /// Every machine that could take the pod but for its topology, best first.
+    /// Every machine that could take the pod but for its required topology, best first.
     pub(crate) fn rooms_anywhere(&mut self, pod: &Pod) -> Vec<Name> {
         let candidates = self.machine_ids().cloned().collect();
-        self.rank_by_room(pod, candidates).into_iter().filter(|id| self.accepts(id, pod)).collect()
+        let (ranked, wishes) = (self.rank_by_room(pod, candidates), Wishes::of(self, pod));
+        let planned = self.slots.of_pod(&pod.key).and_then(|id| self.slots.get(id)).map(|slot| slot.to.clone());
+        let near = planned.or_else(|| pod.node.as_ref().map(|node| self.id_of(node))).unwrap_or_default();
+        ranked.into_iter().filter(|id| self.accepts(id, pod) && wishes.allows(id, &near)).collect()
     }
 
     fn rank_by_room(&mut self, pod: &Pod, candidates: Vec<Name>) -> Vec<Name> {
-        let requests = &pod.shape.requests;
+        let requests = &self.needs(pod);
         let mut ranked = Vec::new();
         for id in candidates {
             let room = self.room(&id);
@@ -108,9 +120,10 @@ impl Controller {
 
     /// Up to `most` machines other than `near` with spare room for the pod.
     pub(crate) fn spare_room_for(&mut self, pod: &Pod, near: &Name, most: usize) -> Vec<Name> {
-        let candidates = self.machines_like(pod, near).into_iter();
-        let has_room = |id: &Name| pod.shape.requests.fits(&self.room(id).spare) && self.accepts(id, pod);
-        candidates.filter(has_room).take(most).collect()
+        let (mut candidates, requests) = (self.machines_like(pod, near), self.needs(pod));
+        candidates.retain(|id| requests.fits(&self.room(id).spare));
+        let wishes = Wishes::of(self, pod);
+        candidates.into_iter().filter(|id| self.accepts(id, pod) && wishes.allows(id, near)).take(most).collect()
     }
 
     /// `crowded` got a pod that was meant for `vacated`: sends slots the other way until it is no longer overbooked.
@@ -127,9 +140,13 @@ impl Controller {
                 _ => false,
             };
             let mut movable: Vec<_> = self.slots.inbound(crowded).collect();
-            movable.retain(|(_, slot)| is_in_the_way(slot) && slot.pod.shape.requests.fits(&hole));
+            movable.retain(|(_, slot)| is_in_the_way(slot) && self.needs(&slot.pod).fits(&hole));
             movable.sort_by_key(|(id, slot)| Reverse((share_of(&slot.pod.shape.requests, &hole), *id)));
-            let suits = |pod: &Pod| self.keeps_topology(pod, crowded, vacated) && self.accepts(vacated, pod);
+            let suits = |pod: &Pod| {
+                self.keeps_topology(pod, crowded, vacated)
+                    && self.accepts(vacated, pod)
+                    && Wishes::of(self, pod).allows(vacated, crowded)
+            };
             match movable.into_iter().find(|(_, slot)| suits(&slot.pod)) {
                 Some((id, _)) => self.redirect(id, vacated),
                 None => return,
@@ -138,7 +155,7 @@ impl Controller {
     }
 
     pub(crate) fn redirect(&mut self, id: SlotId, to: &Name) {
-        self.slots.update(id, |slot| (slot.to, slot.checked) = (to.clone(), false));
+        self.slots.update(id, |slot| (slot.to, slot.checked, slot.is_joined) = (to.clone(), false, false));
         self.webhook.tally.repairs += 1;
     }
 
@@ -164,8 +181,13 @@ impl Controller {
 
     /// Whether the machine stays, is ready, and suits the pod in everything but room and wider topology.
     fn accepts(&self, id: &Name, pod: &Pod) -> bool {
+        !self.steps.has_source(id) && self.suits(id, pod)
+    }
+
+    /// The same, even if a later step drains it.
+    pub(crate) fn suits(&self, id: &Name, pod: &Pod) -> bool {
         let Some(node) = self.node_of(id) else { return false };
-        let is_open = node.ready && !node.cordoned && !self.steps.has_source(id) && !self.is_leaving(id);
+        let is_open = node.ready && !node.cordoned && !self.is_leaving(id);
         if !is_open || !self.is_initialized(id) || !pod.shape.placement.selects(&node.name, &node.labels) {
             return false;
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Key, Name, Owner, Pod, Timestamp};
+use tenon_model::{Key, Name, Pod, Timestamp};
 
 use crate::room::Room;
 
@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     pub aimed: bool,
     /// Whether it gated it too.
     pub gated: bool,
+    /// Whether a sibling has come to its destination that the plan did not send there.
+    pub is_joined: bool,
     pub pdb: Option<Key>,
     pub failures: u32,
     pub not_before: Timestamp,
@@ -56,8 +58,8 @@ pub(crate) enum Stage {
 
 impl Slot {
     pub fn new(pod: Arc<Pod>, to: Name, holder: Holder, stage: Stage, since: Timestamp) -> Self {
-        let (checked, aimed, gated, pdb, failures) = Default::default();
-        Self { pod, to, holder, stage, since, checked, aimed, gated, pdb, failures, not_before: since }
+        let (checked, aimed, gated, is_joined, pdb, failures) = Default::default();
+        Self { pod, to, holder, stage, since, checked, aimed, gated, is_joined, pdb, failures, not_before: since }
     }
 
     /// Whether its pod is evicted and no replacement is bound yet.
@@ -86,15 +88,24 @@ pub(crate) struct Slots {
     /// Without those that have landed, whose pods now hold the room themselves.
     by_target: BTreeMap<Name, BTreeSet<SlotId>>,
     evicted: BTreeSet<SlotId>,
+    /// The pods of the slots that steps have booked since the last look.
+    newly_booked: Vec<Arc<Pod>>,
     pub rooms: FxHashMap<Name, Room>,
     issued: SlotId,
 }
 
 impl Slots {
+    pub fn take_newly_booked(&mut self) -> Vec<Arc<Pod>> {
+        std::mem::take(&mut self.newly_booked)
+    }
+
     /// Adds a slot, in place of any that its pod had.
     pub fn add(&mut self, slot: Slot) -> SlotId {
         if let Some(old) = self.of_pod(&slot.pod.key) {
             self.remove(old);
+        }
+        if matches!((slot.holder, &slot.stage), (Holder::Step(_), Stage::Booked)) {
+            self.newly_booked.push(slot.pod.clone());
         }
         self.issued += 1;
         self.file(self.issued, slot);
@@ -107,7 +118,9 @@ impl Slots {
 
     pub fn update(&mut self, id: SlotId, change: impl FnOnce(&mut Slot)) {
         if let Some(mut slot) = self.remove(id) {
+            let was_planned = slot.stage == Stage::Planned;
             change(&mut slot);
+            self.newly_booked.extend((was_planned && slot.stage == Stage::Booked).then(|| slot.pod.clone()));
             self.file(id, slot);
         }
     }
@@ -158,13 +171,7 @@ impl Slots {
 
     /// The evicted ones that `pod` could be the replacement for.
     pub fn of_workload<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (SlotId, &'a Slot)> {
-        let is_kin = move |old: &Pod, owner: &Owner| {
-            old.owner.as_ref() == Some(owner)
-                && old.key.namespace == pod.key.namespace
-                // A StatefulSet's pods each have their own volumes.
-                && (&*owner.kind != "StatefulSet" || old.key == pod.key)
-        };
-        self.evicted().filter(move |(_, slot)| pod.owner.as_ref().is_some_and(|owner| is_kin(&slot.pod, owner)))
+        self.evicted().filter(move |(_, slot)| could_replace(pod, &slot.pod))
     }
 
     pub fn forget_room(&mut self, machine: &Name) {
@@ -183,4 +190,17 @@ impl Slots {
         self.forget_room(&slot.to);
         self.all.insert(id, slot);
     }
+}
+
+/// Whether the pods have one controller, and neither has a name or volumes that set it apart from the other.
+pub(crate) fn could_replace(new: &Pod, old: &Pod) -> bool {
+    new.owner.is_some()
+        && (&new.owner, &new.key.namespace) == (&old.owner, &old.key.namespace)
+        && (new.key == old.key || (!new.is_owned_by("StatefulSet") && lasting_claims(new).eq(lasting_claims(old))))
+}
+
+/// Without the claims of generic ephemeral volumes, which are named after the pod.
+fn lasting_claims(pod: &Pod) -> impl Iterator<Item = &Name> {
+    let is_ephemeral = |claim: &Name| claim.strip_prefix(&*pod.key.name).is_some_and(|volume| volume.starts_with('-'));
+    pod.volume_claims.iter().filter(move |claim| !is_ephemeral(claim))
 }

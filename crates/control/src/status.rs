@@ -1,6 +1,6 @@
 //! The conditions of a claim whose node has registered.
 
-use tenon_model::{Claim, Condition, Kind, Name, Node, SignedDuration, Taint, Timestamp, keys};
+use tenon_model::{Claim, Condition, Kind, Name, Node, SignedDuration, Timestamp, keys};
 
 use crate::outbox::about;
 use crate::{ClaimEdit, Controller};
@@ -61,7 +61,7 @@ impl Controller {
 
     /// What a node that is slow to start waits for, if that is news.
     fn delay(&mut self, claim: &Claim, node: &Node) -> Option<Setting> {
-        let (reason, message) = awaited_by(claim, node)?;
+        let (reason, message) = self.awaited_by(claim, node)?.describe();
         let is_late = self.machines.is_due(&claim.name, self.now, claim.created_at?.checked_add(USUAL_START).ok()?);
         let is_news = claim.conditions.get("Initialized").is_none_or(|known| *known.reason != *reason);
         (is_late && is_news).then(|| self.explained("Initialized", None, reason, &message))
@@ -100,19 +100,4 @@ impl Controller {
     pub(crate) fn explained(&self, kind: &str, status: Option<bool>, reason: &str, message: &str) -> Setting {
         (kind.into(), Some(Condition { status, reason: reason.into(), message: message.into(), since: Some(self.now) }))
     }
-}
-
-/// What keeps a registered node from being initialized, as Karpenter's reason and in words.
-pub(crate) fn awaited_by(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {
-    if !node.ready {
-        return Some(("NodeNotReady", "its node is not ready".to_owned()));
-    }
-    let is_startup = |taint: &&Taint| claim.startup_taints.iter().any(|startup| startup.is_same(taint));
-    let startup = node.taints.iter().find(is_startup).map(|taint| ("StartupTaintsExist", taint));
-    let transient = node.taints.iter().find(|taint| taint.is_transient()).map(|it| ("KnownEphemeralTaintsExist", it));
-    if let Some((reason, taint)) = startup.or(transient) {
-        return Some((reason, format!("its node still has the taint {taint}")));
-    }
-    let (missing, _) = claim.requests.iter().find(|(resource, _)| node.allocatable.get(resource) <= 0)?;
-    Some(("ResourceNotRegistered", format!("its node does not offer {missing} yet")))
 }

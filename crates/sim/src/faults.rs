@@ -1,12 +1,15 @@
 //! Ways in which the cluster can be made to misbehave.
 
 use tenon_control::{Action, Outcome};
-use tenon_model::{Cluster, Timestamp};
+use tenon_model::{Cluster, Name, Pod, Timestamp};
 
 use crate::Offerings;
 
 /// Sees each of Tenon's requests as it arrives. An outcome answers it in place of the API server, cloud or planner.
 pub type Interceptor = Box<dyn FnMut(Timestamp, &Cluster, &Action) -> Option<Outcome>>;
+
+/// Changes each new pod before Tenon's webhook sees it.
+pub type Mutator = Box<dyn FnMut(&mut Pod)>;
 
 /// What goes wrong for now. By default, nothing.
 #[derive(Default)]
@@ -28,8 +31,14 @@ pub struct Faults {
     pub never_register: Option<Offerings>,
     /// New nodes have only this share of the allocatable memory that the catalog promises.
     pub memory_share: Option<f64>,
+    /// New nodes never list this resource, as when its device plugin is missing.
+    pub unlisted_resource: Option<Name>,
+    /// New nodes get no CSINode, as when their drivers have not started.
+    pub drivers_are_late: bool,
     /// Every so-manyth request takes effect, and is answered with a failure; none if 0.
     pub loses_every_reply: u64,
+    /// See [`Mutator`].
+    pub mutate: Option<Mutator>,
     /// See [`Interceptor`].
     pub intercept: Option<Interceptor>,
 }

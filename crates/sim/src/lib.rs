@@ -15,7 +15,7 @@ mod timeline;
 mod world;
 
 pub use error::Error;
-pub use faults::{Faults, Interceptor};
+pub use faults::{Faults, Interceptor, Mutator};
 pub use journal::{Departure, Entry, Record, RemovalCause};
 pub use options::{Delays, Options, Throughput};
 pub use scenario::Scenario;

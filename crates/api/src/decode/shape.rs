@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use tenon_model::{HostPort, InlineDisk, Labels, PodShape, keys};
+use tenon_model::{Effect, HostPort, InlineDisk, Labels, PodShape, Toleration, keys};
 
 use super::Interner;
 use super::affinity::Subject;
@@ -117,13 +117,20 @@ fn convert(source: &Source, interner: &mut Interner) -> Result<PodShape, Fault> 
 fn add_tolerations(raw: Raw, shape: &mut PodShape, interner: &mut Interner) -> Result<(), Fault> {
     for toleration in each("", &raw.parse::<Vec<WireTaint>>()?, |listed| listed.toleration(interner))? {
         match toleration {
-            // Tenon's own, which differs from pod to pod.
-            Some(toleration) if toleration.key.as_deref() == Some(keys::AWAITING_PODS) => {}
+            // Tenon's own, which differ from pod to pod.
+            Some(toleration) if is_for_steering(&toleration) => {}
             Some(toleration) => shape.placement.tolerations.push(toleration),
             None => shape.unmodelled = Some("has a numeric toleration".into()),
         }
     }
     Ok(())
+}
+
+fn is_for_steering(toleration: &Toleration) -> bool {
+    match toleration.key.as_deref() {
+        Some(keys::LEAVING_SOON | keys::PINNED) => toleration.effect == Some(Effect::PreferNoSchedule),
+        key => key == Some(keys::AWAITING_PODS),
+    }
 }
 
 fn host_ports(spec: &PodSpec, interner: &mut Interner) -> Result<Vec<HostPort>, Fault> {

@@ -95,6 +95,7 @@ impl Lanes {
             Action::Evict(_) | Action::Nominate(..) | Action::Tolerate(..) | Action::LiftGate(_) => {
                 Some(self.pods.clone())
             }
+            Action::Withdraw(..) | Action::TryTolerating(..) => Some(self.pods.clone()),
             Action::Release(..) | Action::Readopt(..) | Action::DeletePod(..) => Some(self.pods.clone()),
             Action::CreatePlaceholder { .. } | Action::DeletePlaceholder(_) => Some(self.pods.clone()),
             _ => Some(self.others.clone()),
@@ -174,7 +175,9 @@ impl Executor {
             }
             Action::DeletePlaceholder(pod) => settle(async move { api.delete_pod(&pod, None).await }),
             Action::Nominate(pod, node) => settle(async move { api.nominate(&pod, &node).await }),
-            Action::Tolerate(pod, taint) => settle(async move { api.tolerate(&pod, &taint).await }),
+            Action::Tolerate(pod, taint) => settle(async move { api.tolerate(&pod, &taint, "").await }),
+            Action::TryTolerating(pod, taint) => settle(async move { api.tolerate(&pod, &taint, "?dryRun=All").await }),
+            Action::Withdraw(pod, node) => settle(async move { api.withdraw(&pod, &node).await }),
             Action::LiftGate(pod) => settle(async move { api.lift_gate(&pod).await }),
             Action::ProbeWebhook => match self.webhook.clone() {
                 Some(webhook) => async move { webhook.probe().await }.boxed(),
@@ -228,6 +231,8 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
         Action::DeletePlaceholder(pod) => ("DeletePlaceholder", pod.key.to_string()),
         Action::Nominate(pod, _) => ("Nominate", pod.key.to_string()),
         Action::Tolerate(pod, _) => ("Tolerate", pod.key.to_string()),
+        Action::TryTolerating(pod, _) => ("TryTolerating", pod.key.to_string()),
+        Action::Withdraw(pod, _) => ("Withdraw", pod.key.to_string()),
         Action::LiftGate(pod) => ("LiftGate", pod.key.to_string()),
         Action::SaveState(pool, _) => ("SaveState", pool.name.to_string()),
     };

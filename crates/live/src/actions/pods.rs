@@ -73,12 +73,26 @@ impl Api {
         }
     }
 
-    pub(super) async fn tolerate(&self, pod: &Target, taint: &Taint) -> Result<Outcome, ApiError> {
+    pub(super) async fn withdraw(&self, pod: &Target, node: &str) -> Result<Outcome, ApiError> {
+        let operations = json!([
+            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/spec/nodeName", "value": null},
+            {"op": "test", "path": "/status/nominatedNodeName", "value": node},
+            {"op": "remove", "path": "/status/nominatedNodeName"},
+        ]);
+        let path = format!("{}/status", paths::object(Kind::Pod, &pod.key));
+        match self.client.patch(&path, Patch::Operations, &operations).await {
+            Ok(_) => Ok(Outcome::Done),
+            Err(error) => self.explain(pod, error, |pod| pod["status"]["nominatedNodeName"] != node).await,
+        }
+    }
+
+    pub(super) async fn tolerate(&self, pod: &Target, taint: &Taint, query: &str) -> Result<Outcome, ApiError> {
         let mut toleration = encode::taint(taint);
         toleration["operator"] = "Equal".into();
         let same_pod = json!({"op": "test", "path": "/metadata/uid", "value": pod.uid});
         let append = json!({"op": "add", "path": "/spec/tolerations/-", "value": toleration});
-        let path = paths::object(Kind::Pod, &pod.key);
+        let path = paths::object(Kind::Pod, &pod.key) + query;
         let reply = self.client.patch(&path, Patch::Operations, &json!([same_pod, append])).await;
         // Admission gives every pod some tolerations, unless that plugin is off.
         if reply.as_ref().is_err_and(|error| error.code() == Some(422)) {
@@ -110,7 +124,7 @@ impl Api {
         &self,
         pod: &Target,
         error: ApiError,
-        is_settled: fn(&Value) -> bool,
+        is_settled: impl Fn(&Value) -> bool,
     ) -> Result<Outcome, ApiError> {
         if !matches!(error.code(), Some(404 | 409 | 422)) {
             return Err(error);

@@ -88,24 +88,18 @@ fn allow(request: &Request, patch: Option<Value>) -> Json<Value> {
 
 /// The JSON patch that aims a pod. An invalid patch would fail the pod's creation, so nothing is added twice.
 fn operations(pod: Value, aim: &Aim) -> Value {
-    let list_at = |pointer: &str| pod.pointer(pointer).and_then(Value::as_array).cloned().unwrap_or_default();
-    let term = |weight: u32, values: &[Name]| {
-        let wanted = json!({"key": keys::STEERING_TARGET, "operator": "In", "values": values});
-        json!({"weight": weight, "preference": {"matchExpressions": [wanted]}})
-    };
-    let mut terms = list_at("/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution");
-    // A controller that copies a pod to replace it copies its old aim too.
-    terms.retain(|term| term["preference"]["matchExpressions"][0]["key"] != keys::STEERING_TARGET);
-    terms.push(term(100, std::slice::from_ref(&aim.target)));
-    if !aim.fallbacks.is_empty() {
-        terms.push(term(1, &aim.fallbacks));
+    let list_at = |pointer: &str| list_at(&pod, pointer);
+    let affinity = aim.target.as_ref().map(|target| aimed_affinity(&pod, target, &aim.fallbacks));
+    let mut operations = Vec::from_iter(affinity.map(|it| json!({"op": "add", "path": "/spec/affinity", "value": it})));
+    if !aim.tolerates.is_empty() {
+        let mut tolerations = list_at("/spec/tolerations");
+        for taint in &aim.tolerates {
+            let toleration = json!({"key": taint.key, "operator": "Exists", "effect": "PreferNoSchedule"});
+            tolerations.retain(|known| *known != toleration);
+            tolerations.push(toleration);
+        }
+        operations.push(json!({"op": "add", "path": "/spec/tolerations", "value": tolerations}));
     }
-    let object_at = |pointer: &str| pod.pointer(pointer).and_then(Value::as_object).cloned().unwrap_or_default();
-    let (mut affinity, mut for_nodes) = (object_at("/spec/affinity"), object_at("/spec/affinity/nodeAffinity"));
-    for_nodes.insert("preferredDuringSchedulingIgnoredDuringExecution".into(), terms.into());
-    affinity.insert("nodeAffinity".into(), for_nodes.into());
-
-    let mut operations = vec![json!({"op": "add", "path": "/spec/affinity", "value": affinity})];
     let (mut gates, gate) = (list_at("/spec/schedulingGates"), json!({"name": keys::STEERING_GATE}));
     if aim.gate && !gates.contains(&gate) {
         gates.push(gate);
@@ -129,8 +123,34 @@ fn operations(pod: Value, aim: &Aim) -> Value {
     operations.into()
 }
 
+/// The pod's affinity with the terms that aim it.
+fn aimed_affinity(pod: &Value, target: &Name, fallbacks: &[Name]) -> Value {
+    let term = |weight: u32, values: &[Name]| {
+        let wanted = json!({"key": keys::STEERING_TARGET, "operator": "In", "values": values});
+        json!({"weight": weight, "preference": {"matchExpressions": [wanted]}})
+    };
+    let mut terms = list_at(pod, "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution");
+    // A controller that copies a pod to replace it copies its old aim too.
+    terms.retain(|term| term["preference"]["matchExpressions"][0]["key"] != keys::STEERING_TARGET);
+    terms.push(term(100, std::slice::from_ref(target)));
+    if !fallbacks.is_empty() {
+        terms.push(term(1, fallbacks));
+    }
+    let object_at = |pointer: &str| pod.pointer(pointer).and_then(Value::as_object).cloned().unwrap_or_default();
+    let (mut affinity, mut for_nodes) = (object_at("/spec/affinity"), object_at("/spec/affinity/nodeAffinity"));
+    for_nodes.insert("preferredDuringSchedulingIgnoredDuringExecution".into(), terms.into());
+    affinity.insert("nodeAffinity".into(), for_nodes.into());
+    affinity.into()
+}
+
+fn list_at(pod: &Value, pointer: &str) -> Vec<Value> {
+    pod.pointer(pointer).and_then(Value::as_array).cloned().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
+    use tenon_model::{Effect, Taint};
+
     use super::*;
 
     fn preferring(weight: u32, key: &str, value: &str) -> Value {
@@ -155,7 +175,7 @@ mod tests {
 
         let patch = operations(
             pod,
-            &Aim { target: "a".into(), fallbacks: vec!["b".into()], gate: true, ignores_released: false },
+            &Aim { target: Some("a".into()), fallbacks: vec!["b".into()], gate: true, ..Aim::default() },
         );
 
         let terms = [own, preferring(100, keys::STEERING_TARGET, "a"), preferring(1, keys::STEERING_TARGET, "b")];
@@ -171,7 +191,7 @@ mod tests {
     fn a_spread_leaves_out_the_released_pod_unless_it_counts_none() {
         let spread = |selector: Value| json!({"topologyKey": keys::ZONE, "labelSelector": selector});
         let spreads = [spread(json!({"matchLabels": {"app": "web"}})), spread(json!({})), spread(Value::Null)];
-        let aim = Aim { target: "a".into(), fallbacks: Vec::new(), gate: false, ignores_released: true };
+        let aim = Aim { target: Some("a".into()), ignores_released: true, ..Aim::default() };
 
         let patch = operations(json!({"spec": {"topologySpreadConstraints": spreads}}), &aim);
 
@@ -181,11 +201,20 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_without_a_slot_only_gains_tolerations() {
+        let pinned = json!({"key": keys::PINNED, "operator": "Exists", "effect": "PreferNoSchedule"});
+        let aim = Aim { tolerates: vec![Taint::new(keys::PINNED, Effect::PreferNoSchedule)], ..Aim::default() };
+
+        let patch = operations(json!({"spec": {"tolerations": [{"key": "gpu"}, pinned]}}), &aim);
+
+        assert_eq!(patch, json!([{"op": "add", "path": "/spec/tolerations", "value": [{"key": "gpu"}, pinned]}]));
+    }
+
+    #[test]
     fn the_gate_is_not_added_twice() {
         let pod = json!({"spec": {"schedulingGates": [{"name": keys::STEERING_GATE}]}});
 
-        let patch =
-            operations(pod, &Aim { target: "a".into(), fallbacks: Vec::new(), gate: true, ignores_released: false });
+        let patch = operations(pod, &Aim { target: Some("a".into()), gate: true, ..Aim::default() });
 
         let terms = [preferring(100, keys::STEERING_TARGET, "a")];
         let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});

@@ -44,6 +44,10 @@ impl World {
                     pod.nominated_node.get_or_insert(node);
                 }
             }),
+            Action::TryTolerating(target, _) => self.with_pod(&target, |_, _| Outcome::Done),
+            Action::Withdraw(target, node) => {
+                self.edit_pod(&target, |pod| drop(pod.nominated_node.take_if(|known| *known == node)))
+            }
             Action::LiftGate(target) => {
                 self.edit_pod(&target, |pod| pod.gates.retain(|gate| &**gate != keys::STEERING_GATE))
             }

@@ -8,7 +8,8 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use tenon_control::{Event, Instance, Outcome, Target};
 use tenon_model::{
-    Claim, Effect, Labels, Name, Node, NodePool, Object, Offering, OfferingId, SignedDuration, Taint, Timestamp, keys,
+    Claim, CsiNode, Effect, Labels, Name, Node, NodePool, Object, Offering, OfferingId, SignedDuration, Taint,
+    Timestamp, keys,
 };
 
 use super::agenda::Task;
@@ -133,8 +134,26 @@ impl World {
             return;
         }
         self.after(self.options.delays.node_boot, Task::Boot(node.name.clone()));
-        let node = Node { uid: self.new_uid(), created_at: Some(self.now), ..node };
+        let mut node = Node { uid: self.new_uid(), created_at: Some(self.now), ..node };
+        self.faults.unlisted_resource.iter().for_each(|resource| node.allocatable.set(resource, 0));
+        self.register_drivers(&node);
         self.store(Object::Node(Arc::new(node)));
+    }
+
+    /// Gives the node the cluster's CSI drivers, each with the lowest limit that its type has shown, if any.
+    fn register_drivers(&mut self, node: &Node) {
+        let kind = |node: &Node| node.labels.get(keys::INSTANCE_TYPE).cloned();
+        let mut limits: BTreeMap<Name, u32> = BTreeMap::new();
+        for known in self.cluster.csi_nodes.values() {
+            let is_alike = self.cluster.nodes().get(&known.name).is_some_and(|other| kind(other) == kind(node));
+            for (driver, limit) in &known.limits {
+                let lowest = limits.entry(driver.clone()).or_insert(u32::MAX);
+                *lowest = if is_alike { *limit.min(lowest) } else { *lowest };
+            }
+        }
+        if !limits.is_empty() && !self.faults.drivers_are_late {
+            self.store(Object::CsiNode(CsiNode { name: node.name.clone(), limits }));
+        }
     }
 
     pub(super) fn terminate(&mut self, id: &Name) -> Outcome {

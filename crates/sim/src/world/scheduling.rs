@@ -8,7 +8,8 @@ use rand_chacha::ChaCha8Rng;
 use tenon_check::Scheduler;
 use tenon_control::Aim;
 use tenon_model::{
-    Key, Name, NodeSelectorTerm, Operator, Phase, Pod, Requirement, SignedDuration, Timestamp, Weighted, keys,
+    Key, Name, NodeSelectorTerm, Operator, Phase, Pod, Requirement, SignedDuration, Taint, Timestamp, Toleration,
+    Weighted, keys,
 };
 
 use super::agenda::{RateLimit, Task};
@@ -42,6 +43,8 @@ struct Queued {
     backs_off_until: Timestamp,
     /// The terms that the webhook added. The model leaves them out of a pod.
     steering: Vec<Weighted<NodeSelectorTerm>>,
+    /// The tolerations that it added, likewise.
+    tolerations: Vec<Toleration>,
 }
 
 /// An idle kube-scheduler does not wait for a back-off to end, so that only puts a pod behind the others.
@@ -89,6 +92,10 @@ impl World {
 
     /// Adds the webhook's terms to a pod that is about to be created.
     pub(super) fn steer(&mut self, pod: &Key, aim: Aim) {
+        let toleration = |taint: Taint| Toleration { key: Some(taint.key), value: None, effect: Some(taint.effect) };
+        self.scheduling.pods.entry(pod.clone()).or_default().tolerations =
+            aim.tolerates.into_iter().map(toleration).collect();
+        let Some(target) = aim.target else { return };
         self.scheduling.aims_seen += 1;
         if self.scheduling.aims_seen.is_multiple_of(self.faults.overlooks_every) {
             return;
@@ -97,7 +104,7 @@ impl World {
             let labels = vec![Requirement::new(keys::STEERING_TARGET, Operator::In, values)];
             Weighted { weight, term: NodeSelectorTerm { labels, names: Vec::new() } }
         };
-        let wishes = [(100, vec![aim.target]), (1, aim.fallbacks)].into_iter().filter(|(_, values)| !values.is_empty());
+        let wishes = [(100, vec![target]), (1, aim.fallbacks)].into_iter().filter(|(_, values)| !values.is_empty());
         self.scheduling.pods.entry(pod.clone()).or_default().steering = wishes.map(term).collect();
     }
 
@@ -147,8 +154,10 @@ impl World {
         let queued = own.pods.entry(pod.key.clone()).or_default();
         queued.place = None;
         let mut seen = pod.clone();
-        if !queued.steering.is_empty() {
-            Arc::make_mut(&mut seen.shape).preferences.nodes.extend_from_slice(&queued.steering);
+        if !queued.steering.is_empty() || !queued.tolerations.is_empty() {
+            let shape = Arc::make_mut(&mut seen.shape);
+            shape.preferences.nodes.extend_from_slice(&queued.steering);
+            shape.placement.tolerations.extend_from_slice(&queued.tolerations);
         }
         if let Some(node) = own.scheduler.choose(&seen, &mut own.rng) {
             return self
@@ -161,8 +170,10 @@ impl World {
         if !pod.shape.spreads.is_empty() || !pod.shape.affinity.is_empty() {
             own.parked_for_peers.insert(pod.key.clone());
         }
-        if (!pod.unschedulable || pod.nominated_node.is_some()) && !self.faults.scheduler_is_behind {
-            self.change_pod(pod, |pod| (pod.unschedulable, pod.nominated_node) = (true, None));
+        // Only an attempt at preemption clears a nomination.
+        let nominee = pod.nominated_node.clone().filter(|_| pod.shape.never_preempts);
+        if (!pod.unschedulable || pod.nominated_node != nominee) && !self.faults.scheduler_is_behind {
+            self.change_pod(pod, |pod| (pod.unschedulable, pod.nominated_node) = (true, nominee));
         }
     }
 }

@@ -76,8 +76,9 @@ impl World {
         }
     }
 
-    /// Calls the webhook.
-    pub(super) fn admit(&mut self, pod: &Pod) -> Option<Aim> {
+    /// Calls the webhooks.
+    pub(super) fn admit(&mut self, pod: &mut Pod) -> Option<Aim> {
+        self.faults.mutate.iter_mut().for_each(|mutate| mutate(pod));
         let controller = self.tenon.controller.as_mut().filter(|_| !self.faults.webhook_is_unreachable)?;
         self.tenon.has_news = true;
         controller.admit(self.now, pod)

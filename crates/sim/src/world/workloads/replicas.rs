@@ -102,7 +102,7 @@ impl World {
         if pod.shape.placement.tolerations.iter().any(is_tenons) {
             Arc::make_mut(&mut pod.shape).placement.tolerations.retain(|toleration| !is_tenons(toleration));
         }
-        if let Some(aim) = self.admit(&pod) {
+        if let Some(aim) = self.admit(&mut pod) {
             pod.gates.extend(aim.gate.then(|| keys::STEERING_GATE.into()));
             self.steer(&pod.key, aim);
         }

@@ -31,10 +31,10 @@ fn launches_do_not_widen_a_percentage() {
 }
 
 #[test]
-fn pods_are_nominated_from_where_kube_scheduler_samples() {
-    for (nodes, is_gated) in [(40, false), (110, true)] {
+fn pods_are_nominated_whether_or_not_kube_scheduler_samples() {
+    for nodes in [4, 110] {
         let mut world = World::steered(oversized(nodes, BudgetSize::Nodes(2)), Steering::Auto);
         world.run_until(|world| world.evictions().len() >= 3);
-        assert_eq!(gated(&world) > 0, is_gated);
+        assert!(gated(&world) > 0);
     }
 }

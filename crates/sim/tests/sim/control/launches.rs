@@ -1,8 +1,12 @@
 //! Launches that do not bring what they should.
 
+use std::sync::Arc;
+
 use tenon_control::{Action, Outcome};
 use tenon_fixtures::{Fixture, GIB, catalog, cluster, node, pod, pool};
-use tenon_model::{Effect, Headroom, Margin, Money, SettingsPatch, Taint, keys};
+use tenon_model::{
+    Claim, Effect, Headroom, Margin, Money, NodeClass, Object, Requirement, Resources, SettingsPatch, Taint, keys,
+};
 use tenon_sim::{Incident, NewPrice, Offerings};
 
 use super::consolidation::oversized_cluster;
@@ -146,4 +150,100 @@ fn a_drained_node_that_lingers_as_an_empty_spread_domain_starts_no_loop() {
     world.run(6 * HOUR);
     assert!(world.churn() == churn && churn[1] <= 6, "{churn:?} {}", world.story());
     assert!(world.pods_of("web").iter().all(|pod| pod.ready));
+}
+
+/// A claim that a user has written, in the pool `odd`.
+fn written_claim(class: &str, cpu: i64) -> Object {
+    let mut node_class = pool("odd").build().node_class;
+    node_class.name = class.into();
+    Object::Claim(Arc::new(Claim {
+        name: "written".into(),
+        labels: [(keys::NODE_POOL, "odd")].into_iter().collect(),
+        requirements: vec![Requirement::equals(keys::INSTANCE_TYPE, "small").into()],
+        requests: Resources::new(cpu, 0, 0),
+        node_class,
+        created_at: Some(tenon_fixtures::NOW),
+        ..Claim::default()
+    }))
+}
+
+#[test]
+fn a_claim_is_deleted_unless_its_class_is_there_and_ready() {
+    for (ready, launches) in [(None, 0), (Some(false), 0), (Some(true), 1)] {
+        let mut world = World::eager(cluster![pool("odd"), written_claim("other", 100)]);
+        // The class may be seen a moment after the claim.
+        world.run(1);
+        let class = |ready| Object::NodeClass(NodeClass { name: "other".into(), ready, ..NodeClass::default() });
+        world.apply(Vec::from_iter(ready.map(class)));
+        world.run(15);
+        assert_eq!([world.launches().len(), world.cluster().claims().len()], [launches; 2], "{}", world.story());
+    }
+}
+
+#[test]
+fn a_claim_that_fits_none_of_its_types_bars_no_offering() {
+    let small = pool("default").require(keys::INSTANCE_TYPE, &["small"]);
+    let mut world = World::eager(cluster![pool("odd").taint("odd"), small, written_claim("default", 3000)]);
+    world.run(5);
+    assert_eq!(world.said("InsufficientCapacityError").len(), 1);
+    world.apply(pod("web-0"));
+    world.run(5);
+    assert_eq!(world.launches().len(), 1, "{}", world.story());
+}
+
+#[test]
+fn a_launch_that_times_out_bars_nothing_in_other_pools() {
+    let narrow = |name| pool(name).require(keys::INSTANCE_TYPE, &["small"]).require(keys::ZONE, &["a"]);
+    let mut world =
+        World::eager(cluster![narrow("odd"), narrow("default"), pod("odd-0").select(keys::NODE_POOL, "odd")]);
+    world.faults_mut().never_register = Some(Offerings::default());
+    world.run_until(|world| !world.said("ClaimFailed").is_empty());
+    world.faults_mut().never_register = None;
+    world.apply(pod("web-0").select(keys::NODE_POOL, "default"));
+    world.run(60);
+    assert_eq!(["default", "odd"].map(|pool| claims_made(&world, pool)), [1, 1], "{}", world.story());
+    assert!(world.pods_of("web")[0].ready);
+}
+
+/// Two pods wait for nodes that will never list their GPU.
+fn without_device_plugin() -> World {
+    let mut kind = catalog().types["small"].as_ref().clone();
+    [&mut kind.capacity, &mut kind.allocatable].into_iter().for_each(|resources| resources.set("gpu", 1));
+    let cluster = cluster![pool("default"), pod("train").request("gpu", 1).replicas(2)];
+    let mut world = World::new(cluster, [kind].into_iter().collect(), |_| {});
+    world.faults_mut().unlisted_resource = Some("gpu".into());
+    world.run(60);
+    world
+}
+
+#[test]
+fn a_resource_that_is_served_without_being_listed_holds_up_neither_batch_nor_claim() {
+    let mut world = without_device_plugin();
+    assert_eq!(world.count(|action| matches!(action, Action::Tolerate(..))), 2);
+    // As kube-scheduler does once DRA has given them a device.
+    for (index, node) in world.node_names().into_iter().enumerate() {
+        world.change_pod(&tenon_fixtures::key(&format!("train-{index}")), |pod| pod.node = Some(node));
+    }
+    world.run(30);
+    world.assert_settled(2);
+}
+
+#[test]
+fn a_node_that_never_offers_what_it_was_launched_for_does_not_stay_for_ever() {
+    let mut world = without_device_plugin();
+    world.scale("train", 0);
+    world.run(10);
+    world.apply(pod("web-0").on(&world.node_names()[0]));
+    world.run(31 * 60);
+    world.assert_settled(1);
+    assert_eq!(world.instances().len(), 1);
+}
+
+#[test]
+fn a_pool_at_its_limit_replaces_a_drifted_node() {
+    let old = node("old", &catalog().types["small"]).drifted();
+    let mut world = World::eager(cluster![pool("default").limit("cpu", 2000), old, pod("web-0").on("old")]);
+    world.run(600);
+    world.assert_settled(1);
+    assert_eq!(world.churn(), [1, 1, 1], "{}", world.story());
 }

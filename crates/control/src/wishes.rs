@@ -1,0 +1,198 @@
+//! Keeps steering from overriding what a pod prefers, and from gathering its workload in one place.
+//!
+//! A plan's destinations have been weighed against the whole workload. A machine that stands in for one is only
+//! compared with it, which needs no search.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use tenon_model::{AffinityTerm, Effect, Liking, Name, Node, Pod, Taint, keys, replicas_per_host};
+
+use crate::Controller;
+
+/// One pod's preferences, in the cluster as it is and as its slots will make it.
+pub(crate) struct Wishes<'a> {
+    controller: &'a Controller,
+    pod: &'a Pod,
+    /// Finding them reads every pod, and most questions do without.
+    siblings: OnceCell<Vec<Sibling>>,
+}
+
+/// Another replica, by the id of its machine.
+struct Sibling {
+    now: Name,
+    /// Once its slot is filled.
+    later: Name,
+}
+
+/// All that a node's labels and taints mean to a pod's preferences.
+#[derive(PartialEq)]
+struct Standing<'a> {
+    liking: Liking,
+    /// For each preference about other pods that is wider than a host.
+    domains: Vec<Option<&'a Name>>,
+}
+
+impl Standing<'_> {
+    fn matches_up_to(&self, other: &Self) -> bool {
+        self.liking.matches_up_to(other.liking) && self.domains == other.domains
+    }
+}
+
+impl<'a> Wishes<'a> {
+    pub fn of(controller: &'a Controller, pod: &'a Pod) -> Self {
+        Self { controller, pod, siblings: OnceCell::new() }
+    }
+
+    /// Whether the machine `id` can stand in for `planned`, or for the pod's own node if that has none yet.
+    pub fn allows(&self, id: &Name, planned: &Name) -> bool {
+        let Some(node) = self.controller.node_of(id) else { return false };
+        let Some(model) = self.controller.node_of(planned).or(self.source()) else { return self.likes_company_on(id) };
+        let is_in_new_zone = node.labels.get(keys::ZONE) != model.labels.get(keys::ZONE);
+        self.standing(node).matches_up_to(&self.standing(model))
+            && self.attraction(id) >= self.attraction(planned)
+            && self.likes_company_on(id)
+            && !(is_in_new_zone && self.gathers(id, |id| self.controller.node_of(id)?.labels.get(keys::ZONE).cloned()))
+    }
+
+    /// Whether the pods on the machine, and those on their way there, leave it a fit place.
+    pub fn likes_company_on(&self, id: &Name) -> bool {
+        let has_sibling = self.company(id).any(|other| self.is_sibling(other));
+        !(has_sibling && self.gathers(id, |id| Some(id.clone())))
+            && (self.controller.config.ignores_preferences || self.keeps_apart_on(id))
+    }
+
+    fn keeps_apart_on(&self, id: &Name) -> bool {
+        let (pod, cluster) = (self.pod, &self.controller.cluster);
+        let source = self.source().map(|node| self.controller.id_of(&node.name)).filter(|source| source != id);
+        let is_kept = |max_skew: u32, is_counted: &dyn Fn(&Pod) -> bool| {
+            let count = |id: &Name| self.company(id).filter(|other| is_counted(other)).count() as u32;
+            let there = count(id);
+            there <= source.as_ref().map_or(0, count)
+                || (is_counted(pod) && there < replicas_per_host(max_skew, self.siblings().len() as u32 + 1))
+        };
+        let mut spreads = pod.shape.preferences.spreads.iter().filter(|spread| is_host(&spread.topology_key));
+        let keeps_spreads = spreads.all(|spread| {
+            let is_selected = |other: &Pod| spread.counted().is_some_and(|it| it.matches(&other.labels));
+            is_kept(spread.max_skew, &|other| other.key.namespace == pod.key.namespace && is_selected(other))
+        });
+        let means = |term: &AffinityTerm, other: &Pod| {
+            term.matches(&other.key, &other.labels, &cluster.namespace_labels(&other.key.namespace))
+        };
+        let is_unwelcome = |other: &Pod| !self.is_sibling(other) && avoided_on_host(other).any(|term| means(term, pod));
+        keeps_spreads
+            && avoided_on_host(pod).all(|term| is_kept(1, &|other| means(term, other)))
+            && !self.company(id).any(is_unwelcome)
+    }
+
+    /// The weight of its preferred affinity by host that the machine meets.
+    fn attraction(&self, id: &Name) -> i64 {
+        let wishes = self.pod.shape.preferences.affinity.iter().filter(|_| !self.controller.config.ignores_preferences);
+        let is_met = |term: &AffinityTerm| {
+            let labels = |other: &Pod| self.controller.cluster.namespace_labels(&other.key.namespace);
+            self.company(id).any(|other| term.matches(&other.key, &other.labels, &labels(other)))
+        };
+        wishes.filter(|it| is_host(&it.term.topology_key) && is_met(&it.term)).map(|it| i64::from(it.weight)).sum()
+    }
+
+    /// Whether the pod would leave a domain of its own for the one in which all its siblings are, now or in the end.
+    fn gathers(&self, id: &Name, domain: impl Fn(&Name) -> Option<Name>) -> bool {
+        let (there, source) = (domain(id), self.source().map(|node| self.controller.id_of(&node.name)));
+        let are_all_there = |place: fn(&Sibling) -> &Name| self.siblings().iter().all(|it| domain(place(it)) == there);
+        source.is_none_or(|source| domain(&source) != there)
+            && !self.siblings().is_empty()
+            && (are_all_there(|it| &it.now) || are_all_there(|it| &it.later))
+    }
+
+    fn standing<'n>(&self, node: &'n Node) -> Standing<'n> {
+        if self.controller.config.ignores_preferences {
+            return Standing { liking: Liking::default(), domains: Vec::new() };
+        }
+        let soft = &self.pod.shape.preferences;
+        let terms = soft.affinity.iter().chain(&soft.anti_affinity).map(|wish| &wish.term.topology_key);
+        let wider = soft.spreads.iter().map(|spread| &spread.topology_key).chain(terms).filter(|key| !is_host(key));
+        let liking = self.pod.shape.liking(&node.name, &node.labels, &node.taints);
+        Standing { liking, domains: wider.map(|key| node.labels.get(key)).collect() }
+    }
+
+    fn source(&self) -> Option<&'a Arc<Node>> {
+        self.controller.cluster.nodes().get(self.pod.node.as_ref()?)
+    }
+
+    fn is_sibling(&self, other: &Pod) -> bool {
+        other.key != self.pod.key && !other.is_node_bound() && other.workload() == self.pod.workload()
+    }
+
+    /// The other pods that are on the machine to stay, or have a slot there.
+    fn company(&self, id: &Name) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let (controller, own) = (self.controller, &self.pod.key);
+        let bound = controller.node_of(id).into_iter().flat_map(|node| controller.cluster.pods_on(&node.name));
+        let staying = bound.filter(|pod| pod.is_active() && pod.released_from().is_none());
+        let due = controller.slots.inbound(id).map(|(_, slot)| &slot.pod);
+        staying.chain(due).map(|pod| &**pod).filter(move |pod| pod.key != *own)
+    }
+
+    fn siblings(&self) -> &[Sibling] {
+        self.siblings.get_or_init(|| {
+            let (controller, slots) = (self.controller, &self.controller.slots);
+            let running = controller.cluster.pods().filter(|pod| pod.is_active() && self.is_sibling(pod));
+            let settled = running.filter_map(|pod| {
+                let now = controller.id_of(pod.node.as_ref()?);
+                match slots.of_pod(&pod.key).and_then(|id| slots.get(id)) {
+                    Some(slot) if slot.is_airborne() => None,
+                    Some(slot) if !slot.is_evicted() => Some(Sibling { now, later: slot.to.clone() }),
+                    _ => Some(Sibling { later: now.clone(), now }),
+                }
+            });
+            let airborne = slots.evicted().filter(|(_, slot)| slot.is_airborne() && self.is_sibling(&slot.pod));
+            settled.chain(airborne.map(|(_, slot)| Sibling { now: slot.to.clone(), later: slot.to.clone() })).collect()
+        })
+    }
+
+    /// The standings of those machines on which it likes the company, each once.
+    fn standings(&self, machines: &[Name]) -> Vec<Standing<'a>> {
+        let mut found = Vec::new();
+        for (id, node) in machines.iter().filter_map(|id| Some((id, self.controller.node_of(id)?))) {
+            let standing = self.standing(node);
+            if !found.contains(&standing) && self.controller.suits(id, self.pod) && self.likes_company_on(id) {
+                found.push(standing);
+            }
+        }
+        found
+    }
+}
+
+impl Controller {
+    /// Tenon's `PreferNoSchedule` taints, if they would drive this new pod to a worse place. In kube-scheduler's scores
+    /// a taint outweighs any one preference.
+    pub(crate) fn overbearing_taints(&mut self, pod: &Pod) -> Vec<Taint> {
+        let hints = [keys::LEAVING_SOON, keys::PINNED].map(|key| Taint::new(key, Effect::PreferNoSchedule));
+        let is_avoided = |node: &Node| node.taints.iter().any(|taint| hints.contains(taint));
+        if !self.cluster.nodes().values().any(|node| is_avoided(node)) || self.trials.has_failed(pod, self.now) {
+            return Vec::new();
+        }
+        let mut machines: Vec<Name> = self.cluster.nodes().keys().map(|name| self.id_of(name)).collect();
+        machines.retain(|id| pod.shape.requests.fits(&self.room(id).unbooked));
+        let (avoided, open): (Vec<_>, Vec<_>) =
+            machines.into_iter().partition(|id| self.node_of(id).is_some_and(|node| is_avoided(node)));
+        let wishes = Wishes::of(self, pod);
+        let on_offer = wishes.standings(&open);
+        let is_unmatched = |standing: &Standing| !on_offer.iter().any(|other| other.matches_up_to(standing));
+        // With no other node to go to, the taints decide nothing.
+        if !open.iter().any(|id| self.suits(id, pod)) || !wishes.standings(&avoided).iter().any(is_unmatched) {
+            return Vec::new();
+        }
+        // A policy that forbids the tolerations would fail the creation, but then not the controller's next attempt.
+        let sibling = self.cluster.pods().find(|other| other.is_active() && wishes.is_sibling(other)).cloned();
+        sibling.into_iter().for_each(|sibling| self.try_editing(&sibling));
+        hints.into()
+    }
+}
+
+fn avoided_on_host(pod: &Pod) -> impl Iterator<Item = &AffinityTerm> {
+    pod.shape.preferences.anti_affinity.iter().map(|wish| &wish.term).filter(|term| is_host(&term.topology_key))
+}
+
+fn is_host(topology_key: &str) -> bool {
+    topology_key == keys::HOSTNAME
+}
