@@ -123,6 +123,15 @@ fn a_fault_in_a_manifest_names_object_field_and_cause() {
             "workloads: [{selector: {matchExpressions: [{key: a, operator: Is}]}}]",
             "workloads[0].selector.matchExpressions[0].operator: \"Is\" is not one of In, ",
         ),
+        (
+            "workloads: [{selector: {matchLabels: {app: web-*}}}]",
+            "workloads[0].selector: app: \"web-*\" is not the value",
+        ),
+        ("workloads: [{selector: {matchLabels: {app=web}}}]", "workloads[0].selector: \"app=web\" is not the key"),
+        (
+            "workloads: [{selector: {matchExpressions: [{key: a, operator: Exists, values: [b]}]}}]",
+            "workloads[0].selector: a: Exists takes no values",
+        ),
         ("workloads: [{ownerKinds: [jobs]}]", "workloads[0].ownerKinds[0]: \"jobs\" is spelled Job"),
         ("workloads: [{ownerKinds: [DaemonSet]}]", "workloads[0].ownerKinds[0]: the pods of a DaemonSet go with"),
         ("workloads: [{evictionCost: lots}]", "workloads[0].evictionCost: \"lots\" is not dollars"),

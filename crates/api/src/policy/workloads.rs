@@ -1,7 +1,7 @@
 //! A NodePoolPolicy's `workloads`.
 
 use serde_json::{Map, Value};
-use tenon_model::{LabelSelector, Name, Operator, WorkloadRule};
+use tenon_model::{LabelSelector, Name, Operator, Requirement, WorkloadRule};
 
 use super::spec::{fields, names, scalar};
 use crate::error::{At, Fault};
@@ -61,9 +61,23 @@ fn selector(value: &Value) -> Result<LabelSelector, Fault> {
     each("matchExpressions", expressions, |expression| {
         expression.as_object().map_or(Ok(()), |stated| refuse_unknown(stated, &["key", "operator", "values"]))
     })?;
-    match selector.0.iter().find(|it| it.operator == Operator::NotIn && it.values.is_empty()) {
-        Some(open) => Err(Fault::new("matchExpressions", format_args!("NotIn needs a value for {}", open.key))),
-        None => Ok(selector),
+    selector.0.iter().try_for_each(|requirement| can_tell_pods_apart(requirement).map_err(Fault::because))?;
+    Ok(selector)
+}
+
+/// The API server checks the selectors of its own kinds, but not these. One that is malformed selects all or nothing.
+fn can_tell_pods_apart(Requirement { key, operator, values }: &Requirement) -> Result<(), String> {
+    let is_plain = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+    if !key.splitn(2, '/').all(|part| !part.is_empty() && is_plain(part)) {
+        return Err(format!("{key:?} is not the key of a label"));
+    }
+    if let Some(value) = values.iter().find(|value| !is_plain(value)) {
+        return Err(format!("{key}: {value:?} is not the value of a label"));
+    }
+    match (matches!(operator, Operator::In | Operator::NotIn), values.is_empty()) {
+        (true, true) => Err(format!("{key}: {operator:?} needs a value")),
+        (false, false) => Err(format!("{key}: {operator:?} takes no values")),
+        _ => Ok(()),
     }
 }
 

@@ -4,6 +4,7 @@ mod explain;
 mod habits;
 mod live;
 mod manual;
+mod protections;
 mod what_if;
 
 use std::io::Write;

@@ -10,7 +10,11 @@ use crate::world::{World, text_at};
 fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_after_a_restart() {
     let world = World::start(Delays::default());
     world.add_node("empty", SMALL, &world.create(&objects::pool("default")));
-    let valid = json!({"nodePools": ["default", "later"], "mode": "Observe", "evictionCost": 0.25});
+    let rule = json!({"ownerKinds": ["Job"], "selector": {"matchLabels": {"app": "ci"}}, "protection": "SafeToEvict"});
+    let valid = json!({
+        "nodePools": ["default", "later"], "mode": "Observe", "evictionCost": 0.25,
+        "jobDriftTimeout": "6h", "spreadCost": 0.02, "workloads": [rule],
+    });
     let path = path_of(&world.create(&objects::policy(valid.clone())));
     let tenon = world.run_tenon(&[]);
 
@@ -20,6 +24,7 @@ fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_af
     assert_eq!((&status["nodePools"], &status["unknownNodePools"]), (&json!(["default"]), &json!(["later"])));
     let in_force = ["evictionCost", "payback", "stabilizationWindow"].map(|name| &status["settings"][name]);
     assert_eq!(in_force, ["0.25", "24h", "0s"], "from the policy, the defaults and a flag");
+    assert_eq!(status["workloadRules"], json!(["protection: SafeToEvict"]));
 
     world.create(&objects::pool("later"));
     world.wait_until("the new pool shows", || items_at(&world.get(&path).unwrap(), "/status/nodePools").len() == 2);
