@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use tenon_explain::{Case, Fate, Outcome, Study};
-use tenon_fixtures::{NOW, PodBuilder, PoolBuilder, catalog, cluster, minutes_ago, node, pdb, pod, pool, volume};
+use tenon_fixtures::{
+    NOW, PodBuilder, PoolBuilder, catalog, cluster, minutes_ago, node, pdb, pod, pool, spread, volume,
+};
 use tenon_model::{
     BudgetSize, ConsolidationPolicy, KeptReason, Money, Object, Policy, Protection, SPOT, SignedDuration, WorkloadRule,
     keys,
@@ -109,6 +111,20 @@ fn a_policys_protection_is_lifted_in_the_policy() {
     );
     let listed = study.pool("default").unwrap().workload_rules.remove(0);
     assert_eq!((&*listed.sets, listed.pods), ("protection: DoNotConsolidate", 1));
+}
+
+#[test]
+fn a_preference_and_the_price_of_spread_are_lifted() {
+    let pair = |edit: fn(PodBuilder) -> PodBuilder| {
+        let small = |name| node(name, &catalog().types["small"]);
+        let anchor = pod("anchor-0").do_not_disrupt().on("m");
+        case(cluster![pool("default"), small("n"), small("m"), edit(web()), edit(pod("web-1").on("m")), anchor])
+    };
+    let apart = pair(|pod| pod.shape(|shape| shape.preferences.spreads.push(spread("web", keys::HOSTNAME, 1))));
+    let ignored = asked(apart.clone(), |request| request.scheduling.ignores_preferences = true);
+    assert_lifts(KeptReason::Preference, apart, ignored);
+    let priced = |cost| asked(pair(|pod| pod), |request| request.overrides.spread_cost = Some(dollars(cost)));
+    assert_lifts(KeptReason::Spread, priced(1.0), priced(0.0));
 }
 
 #[test]

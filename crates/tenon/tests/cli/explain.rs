@@ -109,7 +109,9 @@ fn a_file_in_place_of_the_name_is_pointed_out() {
 
 #[test]
 fn a_node_will_hold_the_daemons_that_it_lacks_now() {
-    let node = &explain("node", "ip-10-0-2-90", "")["node"];
+    let no_moves =
+        "{apiVersion: tenon.sh/v1alpha1, kind: NodePoolPolicy, metadata: {name: p}, spec: {evictionCost: 1000}}";
+    let node = &explain("node", "ip-10-0-2-90", no_moves)["node"];
     let millicores = |when: &str| (node[when]["cpu"].as_f64().unwrap() * 3920.0).round();
-    assert_eq!(["before", "after"].map(millicores), [3000.0, 3000.0 + 750.0 + 100.0]);
+    assert_eq!(["before", "after"].map(millicores), [3000.0, 3000.0 + 100.0]);
 }

@@ -19,7 +19,7 @@ fn goes(annotations: &str, protection: Option<&str>) -> [bool; 2] {
     let removed = plan(&["-"], &input)["remove"].as_array().unwrap().iter().any(|it| it["node"] == NODE);
     let outcome = tenon(&["simulate", "-", "--now", NOW, "--for", "20m", "-o", "json"], &input);
     let simulation: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
-    [removed, simulation["runs"][0]["podRestarts"].as_u64().unwrap() > 0]
+    [removed, simulation["podRestarts"].as_u64().unwrap() > 0]
 }
 
 #[test]
