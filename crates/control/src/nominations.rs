@@ -62,8 +62,7 @@ impl Controller {
     /// Whether room is being made for the pod on the node that it is nominated to.
     pub(crate) fn is_preempting(&self, pod: &Pod) -> bool {
         let is_victim = |other: &Pod| other.shape.priority < pod.shape.priority || other.deleted_at.is_some();
-        let node = pod.nominated_node.as_ref().filter(|_| !pod.shape.never_preempts);
-        node.is_some_and(|node| self.cluster.pods_on(node).any(|other| is_victim(other)))
+        pod.nominee().is_some_and(|node| self.cluster.pods_on(node).any(|other| is_victim(other)))
     }
 
     /// kube-scheduler neither makes nor clears a nomination for a pod that never preempts, so an earlier run made it.

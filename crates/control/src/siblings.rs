@@ -104,9 +104,14 @@ impl Siblings {
         self.replica(pod).filter(|_| is_awaited).map(|replica| *replica.waits_since.get_or_insert(now))
     }
 
+    /// The other active pods of its workload.
+    pub fn of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pod>> {
+        self.beside(pod).map(|replica| &replica.pod).filter(|other| other.is_active())
+    }
+
     /// How many active pods the workload of this pod has, itself aside.
     pub fn count_beside(&self, pod: &Pod) -> usize {
-        self.beside(pod).filter(|replica| replica.pod.is_active()).count()
+        self.of(pod).count()
     }
 
     fn beside<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Replica> {

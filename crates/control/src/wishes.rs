@@ -14,7 +14,7 @@ use crate::Controller;
 pub(crate) struct Wishes<'a> {
     controller: &'a Controller,
     pod: &'a Pod,
-    /// Finding them reads every pod, and most questions do without.
+    /// Most questions do without them.
     siblings: OnceCell<Vec<Sibling>>,
 }
 
@@ -135,8 +135,7 @@ impl<'a> Wishes<'a> {
     fn siblings(&self) -> &[Sibling] {
         self.siblings.get_or_init(|| {
             let (controller, slots) = (self.controller, &self.controller.slots);
-            let running = controller.cluster.pods().filter(|pod| pod.is_active() && self.is_sibling(pod));
-            let settled = running.filter_map(|pod| {
+            let settled = controller.siblings.of(self.pod).filter_map(|pod| {
                 let now = controller.id_of(pod.node.as_ref()?);
                 match slots.of_pod(&pod.key).and_then(|id| slots.get(id)) {
                     Some(slot) if slot.is_airborne() => None,
@@ -183,7 +182,7 @@ impl Controller {
             return Vec::new();
         }
         // A policy that forbids the tolerations would fail the creation, but then not the controller's next attempt.
-        let sibling = self.cluster.pods().find(|other| other.is_active() && wishes.is_sibling(other)).cloned();
+        let sibling = self.siblings.of(pod).next().cloned();
         sibling.into_iter().for_each(|sibling| self.try_editing(&sibling));
         hints.into()
     }

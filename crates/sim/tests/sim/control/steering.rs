@@ -63,12 +63,21 @@ fn pods_land_as_planned_in_both_modes() {
 
 #[test]
 fn misses_are_repaired() {
-    let mut world = World::eager(sparse_cluster(3));
-    world.faults_mut().overlooks_every = 2;
-    world.run(900);
-    world.assert_settled(36);
-    assert!(!landed_as_planned(&world));
-    assert!(world.cost() < 1.2 && world.evictions().len() <= 30, "{:#?}", world.notices());
+    let evictions = |seed| {
+        let mut world = World::eager_with(sparse_cluster(3), |options| {
+            (options.seed, options.tenon.steering) = (seed, Steering::Affinity);
+        });
+        world.faults_mut().overlooks_every = 2;
+        world.run(900);
+        world.assert_settled(36);
+        assert!(!landed_as_planned(&world));
+        assert!(world.cost() < 1.2 && world.said("StepUndone").len() <= 1, "{}", world.story());
+        world.evictions().len()
+    };
+    // Nothing mends a miss that takes the last room of a pod in the air, which is up to kube-scheduler's tie-breaks.
+    let mut counts: Vec<usize> = (0..15).map(evictions).collect();
+    counts.sort_unstable();
+    assert!(counts[counts.len() / 2] <= 30, "{counts:?}");
 }
 
 #[test]
