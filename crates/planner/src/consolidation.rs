@@ -24,17 +24,21 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Out
     let frees_limits = task.frees_limits;
     let (mut outline, mut verdicts) = search_and_revise(&mut task, pricing, baseline, provisioning);
 
-    // The end state may count on room under a limit that no order of steps frees in time. Then the room that the pool
-    // has today must do, and after that what each drain frees for itself.
-    if outline.obstacles.values().any(|obstacle| matches!(obstacle, Obstacle::Launch(_))) && frees_limits {
+    // The search judges only the end state. That may count on room under a limit that no order of steps frees in time,
+    // or on pods that need each other changing zones at once.
+    let any = |is: fn(&Obstacle) -> bool| outline.obstacles.values().any(is);
+    let lacks_room = frees_limits && any(|obstacle| matches!(obstacle, Obstacle::Launch(_)));
+    let is_tangled = task.has_home.contains(&true) && any(|obstacle| matches!(obstacle, Obstacle::Topology(_)));
+    if lacks_room || is_tangled {
         let (mut task, mut obstacles) = (Task::consolidation(problem, task.homeless), outline.obstacles.clone());
-        task.frees_limits = false;
+        (task.frees_limits, task.may_roam) = (frees_limits && !lacks_room, !is_tangled);
         let (cautious, judged) = search_and_revise(&mut task, pricing, baseline, outline);
         outline = cautious;
         verdicts.extend(judged);
         obstacles.append(&mut outline.obstacles);
         outline.obstacles = obstacles;
-        if outline.drained().next().is_none() {
+        // A pool that has no room at all can still replace one node at a time.
+        if lacks_room && outline.drained().next().is_none() {
             let sites = Vec::from_iter(problem.drainable());
             drain_in_turn(pricing, baseline, &sites, Order::AsFound, &mut outline, &mut verdicts);
         }
@@ -86,7 +90,7 @@ fn search_and_revise<'p>(
     let overfed = search::overfed(task, values, &found).into_iter().filter(|&site| baseline.bins[site].pods.is_empty());
     overfed.for_each(|site| task.is_closed[site] = true);
     if task.is_closed.contains(&true) {
-        found = search::revise(task, values, &found).filter(|it| it.score < baseline.score).unwrap_or(baseline.clone());
+        found = search::solve_before_moving(task, pricing, baseline, effort);
     }
     let (mut solution, mut verdicts) = search::finish(task, values, &found);
     let mut skipped = Obstacles::new();

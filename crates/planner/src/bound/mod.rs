@@ -78,9 +78,13 @@ pub fn price(problem: &Problem, homeless: &[u32], drains: bool) -> Pricing {
     }
     if demand.is_coarse(problem, &raised) {
         let (values, patterns) = patterns::generate(problem, &demand, &raised);
-        bound = bound.max(certify(problem, &demand, &values).0);
+        let (proved, _) = certify(problem, &demand, &values);
         let mut blend = pricing.guides[0].clone();
-        blend.goods.iter_mut().zip(&values.goods).for_each(|(fluid, fitted)| *fluid = 0.2 * *fluid + 0.8 * fitted);
+        // Values that prove less than the fluid's have not converged, and would mislead the search.
+        if proved >= bound {
+            blend.goods.iter_mut().zip(&values.goods).for_each(|(fluid, fitted)| *fluid = 0.2 * *fluid + 0.8 * fitted);
+        }
+        bound = bound.max(proved);
         pricing.guides.extend([guide(0.7), blend]);
         pricing.patterns = patterns;
     }

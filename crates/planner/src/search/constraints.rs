@@ -190,7 +190,7 @@ impl State<'_> {
         let is_needed = link.matches && self.watch.faults[group] >= self.watch.waiting[group];
         let is_missed =
             domain.map(|domain| self.tally.at(group, domain)).is_some_and(|c| c.owners > 0 && c.matches == 0);
-        let is_away = !self.latitude.roams && self.task.has_home[group] && !is_anchored;
+        let is_away = !(self.latitude.roams && self.task.may_roam) && self.task.has_home[group] && !is_anchored;
         (is_first && !is_anchored) || (is_needed && !is_missed) || is_away
     }
 

@@ -44,6 +44,8 @@ const FEW_PODS: f64 = 1_000.0;
 const CONSTRUCTIONS: u64 = 8;
 /// Hurdles below this share of the nodes' cost hardly count.
 const NEGLIGIBLE_HURDLE: f64 = 0.005;
+/// Searches that differ only in their seed end this far apart, so a smaller difference is no reason for more restarts.
+const NEARLY_AS_GOOD: f64 = 1.002;
 /// The search stops this close to the lower bound.
 const GOOD_ENOUGH: f64 = 1.001;
 
@@ -127,7 +129,14 @@ fn solve_within(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, wor
         };
         [lane(0)].into_iter().chain(helpers.into_iter().map(finish)).collect()
     });
-    solutions.into_iter().min_by_key(|solution| solution.score).unwrap_or_else(unchanged)
+    calmest(solutions, |solution| solution.score).unwrap_or_else(unchanged)
+}
+
+/// Among the results that are nearly as good as the best, the one with the fewest restarts.
+fn calmest<T>(results: Vec<T>, score: impl Fn(&T) -> Score) -> Option<T> {
+    let best = results.iter().map(&score).min()?;
+    let nearly = Score { cost: best.cost.times(NEARLY_AS_GOOD), restarts: i64::MAX, ..best };
+    results.into_iter().filter(|it| score(it) <= nearly.max(best)).min_by_key(|it| (score(it).restarts, score(it)))
 }
 
 /// Places the task's pods on the machines, the first in `order` first, and searches only if some are left over.
@@ -159,16 +168,13 @@ pub fn overfed(task: &Task, values: &Values, solution: &Solution) -> Vec<SiteId>
     fed
 }
 
-/// Takes back the drains and placements that the task no longer allows, and mends the rest.
+/// Takes back the drains that the task no longer allows, and mends the rest.
 pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solution> {
     let mut state = State::new(task, values, 0);
     state.restore(solution);
     for site in (0..task.problem.machines).filter(|&site| !task.may_drain[site]) {
         if state.bins[site].status == Status::Drained {
             state.undrain(site);
-        }
-        if task.is_closed[site] {
-            state.lift_all(site);
         }
     }
     state.repair(Style::STEADY).then(|| {
@@ -236,14 +242,14 @@ fn best_start<'t>(
 ) -> State<'t> {
     let mut best = State::new(task, &pricing.guides[0], seed);
     fallback.iter().for_each(|solution| best.restore(solution));
-    let (mut spent, mut launch_rate) = (0, first_launch_rate(task, seed));
+    let (mut spent, mut launch_rate, mut better) = (0, first_launch_rate(task, seed), Vec::<State>::new());
     for round in 0..CONSTRUCTIONS {
         let turn = round * LANES + seed;
         let values = &pricing.guides[pricing.guides.len() - 1 - (turn / 2) as usize % pricing.guides.len()];
         let style = Style {
             backlog: [0.09, 0.045, 0.15][turn as usize % 3],
             bulk: [0.09, 0.18][(turn / 3) as usize % 2],
-            thrifty: round != 1 || best.waiting.is_empty(),
+            thrifty: round != 1 || better.last().unwrap_or(&best).waiting.is_empty(),
             ..Style::STEADY
         };
         let patterns = if turn.is_multiple_of(2) { &pricing.patterns[..] } else { &[] };
@@ -257,12 +263,13 @@ fn best_start<'t>(
             if value > 0.0 { cost / value * [1.0, 1.02, 0.99][round as usize % 3] } else { launch_rate * 1.1 };
         let cost_of_one = state.work;
         if is_valid && state.score < best.score {
-            best = state;
+            better.push(state);
         }
         if spent + cost_of_one > work || cost_of_one == 0 {
             break;
         }
     }
+    let mut best = calmest(better, |state| state.score).unwrap_or(best);
     best.work = spent;
     best
 }

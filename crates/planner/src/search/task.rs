@@ -23,6 +23,8 @@ pub struct Task<'p> {
     /// Whether a drain makes room under its pool's limits.
     pub frees_limits: bool,
 
+    /// Whether pods that must share a zone may be taken to another.
+    pub may_roam: bool,
     /// How bad it is to leave a pod of each class pending. It rises steeply with priority.
     pub urgency: Vec<i64>,
     /// Each good's requests as floats, one after another.
@@ -79,6 +81,7 @@ impl<'p> Task<'p> {
             frees_limits: homeless.iter().all(|&count| count == 0),
             homeless,
             may_fail,
+            may_roam: true,
             may_drain,
             is_closed: vec![false; problem.machines],
             urgency: urgency(problem),
