@@ -7,6 +7,8 @@
 //! - **Ends** that no plan chooses (`drift`, `health`, `collection`), and **pools** (`pools`, `statics`, `failures`).
 //! - **Provisioning** (`provisioning`, `batches`) finds room for pending pods.
 //! - **Consolidation** (`consolidation`, `steps`, `phases`, `evictions`, `surges`, `pace`) runs a plan's steps.
+//!   `siblings` and `groups` say which pods take turns and which move together, there and in the `evacuation` of a
+//!   deleted node. `returns` watches that they come back, and `pins` keeps new pods off nodes that are to go.
 //!   `record` and `reports` tell of it, and `suspension` stops it.
 //! - **Calm** (`stabilization`, `ghosts`, `swing`, `regret`, `moves`, `market`, `prices`, `allocatable`) tells a
 //!   plan what the past has shown.

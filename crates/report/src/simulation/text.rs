@@ -104,7 +104,8 @@ pub(super) fn harm(summary: &Summary) -> impl Iterator<Item = String> {
     let (replicas, workloads) = (summary.missing_at_end as usize, &summary.workloads_missing_at_end);
     let whose = words::sample(workloads.iter().take(3).map(|name| Escaped(name).to_string()), workloads.len());
     let missing = (replicas > 0).then(|| format!("Not ready at the end: {} of {whose}.", count(replicas, "replica")));
-    lost.into_iter().chain(missing)
+    let cut_short = if_any("Cut short:", summary.job_pods_cut_short, "Job pod");
+    lost.into_iter().chain(cut_short).chain(missing)
 }
 
 fn if_any(lead: &str, number: u64, noun: &str) -> Option<String> {
