@@ -30,6 +30,7 @@ use crate::api::Api;
 pub use crate::api::{Refusal, items_at, path_of};
 pub use crate::kubelets::{Delays, NEVER_READY, is_condition_true, is_terminating};
 use crate::plane::ControlPlane;
+pub use crate::plane::SECOND_SCHEDULER;
 pub use crate::process::{Process, free_port};
 use crate::proxy::Traffic;
 pub use crate::proxy::{Hold, Proxy};
@@ -42,7 +43,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// What runs besides etcd, kube-apiserver and kube-scheduler.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Run the workload, disruption and garbage collection controllers.
+    /// Run the workload, disruption, quota and garbage collection controllers.
     pub controller_manager: bool,
     /// Play every node's kubelet, with these delays.
     pub kubelets: Option<Delays>,

@@ -11,10 +11,12 @@ use tempfile::TempDir;
 use crate::Options;
 use crate::process::{Process, free_port};
 
+/// The `schedulerName` of a second profile of kube-scheduler.
+pub const SECOND_SCHEDULER: &str = "second";
 pub(crate) const ADMIN: &str = "admin";
 pub(crate) const SUBJECT: &str = "under-test";
 
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector";
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector,resourcequota";
 
 pub(crate) struct ControlPlane {
     /// Each program's flags and process.
@@ -53,13 +55,21 @@ impl ControlPlane {
     }
 
     pub(crate) fn start_controllers(&mut self, options: Options) {
-        let flags = format!(
-            "--kubeconfig={ADMIN}.kubeconfig --leader-elect=false --secure-port=0
-             --kube-api-qps=200 --kube-api-burst=400"
-        );
-        self.spawn("kube-scheduler", &flags);
+        let scheduler = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": self.kubeconfig(ADMIN), "qps": 200, "burst": 400},
+            "leaderElection": {"leaderElect": false},
+            "profiles": [{"schedulerName": "default-scheduler"}, {"schedulerName": SECOND_SCHEDULER}],
+        });
+        self.write("scheduler.json", &scheduler.to_string());
+        self.spawn("kube-scheduler", "--config=scheduler.json --secure-port=0");
         if options.controller_manager {
-            self.spawn("kube-controller-manager", &format!("{flags} --controllers={CONTROLLERS}"));
+            let flags = format!(
+                "--kubeconfig={ADMIN}.kubeconfig --leader-elect=false --secure-port=0
+                 --kube-api-qps=200 --kube-api-burst=400 --controllers={CONTROLLERS}"
+            );
+            self.spawn("kube-controller-manager", &flags);
         }
     }
 

@@ -5,12 +5,14 @@ use tenon_testbed::{Delays, NEVER_READY, is_condition_true, is_terminating, path
 
 use crate::objects::{self, LARGE, MEDIUM, SMALL, TYPE_LABEL};
 use crate::races::{CILIUM, untaint};
+use crate::workloads;
 use crate::world::{CLAIMS, DISRUPTED, NODES, PODS, World, has_taint, name_of, text_at};
 
 #[test]
 fn each_pool_gets_its_due_while_others_are_stuck() {
     let world = World::start(Delays::default());
     let stuck = a_budget_that_never_opens_and_a_replacement_that_never_boots(&world);
+    workloads::start_a_job(&world);
     add_mortal_nodes(&world);
     let tenon = world.run_tenon(&[]);
 
@@ -19,10 +21,13 @@ fn each_pool_gets_its_due_while_others_are_stuck() {
         a_static_pool_keeps_its_size,
         a_grace_period_ends_a_blocked_drain,
         three_nodes_under_one_budget_expire_together,
+        cilium_starts_before_placeholders_and_pods,
+        workloads::a_pod_of_another_scheduler_gets_a_node,
+        workloads::the_job_finishes_and_then_its_node_goes,
+        workloads::a_full_quota_does_not_hold_a_drifted_node,
+        workloads::a_pod_whose_gate_may_not_be_lifted_is_made_again,
     ];
     std::thread::scope(|scope| stories.iter().for_each(|story| drop(scope.spawn(|| story(&world)))));
-    // Alone, since a batch is not steered if it has pods of a node that is being drained.
-    cilium_starts_before_placeholders_and_pods(&world);
 
     stuck();
     world.stop(tenon);

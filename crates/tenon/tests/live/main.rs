@@ -19,4 +19,5 @@ mod setbacks;
 mod start_before_stop;
 mod takeover;
 mod termination;
+mod workloads;
 mod world;
