@@ -121,7 +121,7 @@ fn a_leader_that_cannot_renew_stops_writing_mid_step_and_goes_on_once_it_can() {
     let tenon = world.run_tenon(&[]);
     world.wait_until("a drain has begun", || evictions.has_caught());
 
-    let renewals = proxy.hold_requests(|request| request.contains("/namespaces/tenon/leases"));
+    let renewals = proxy.hold_requests(|request| request.contains(LEASE));
     world.wait_for_log("lost the Lease", 0);
     let before = proxy.requests().len();
     drop(evictions);
