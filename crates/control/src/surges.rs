@@ -281,7 +281,12 @@ impl Controller {
                 self.update_run(key, |run| run.is_evicted = true);
                 self.steps.update(run.step, |step| step.since = self.now);
             }
-            (SurgeWrite::Evict, Some(_), Some(run)) => self.doubt_eviction(&run.old, outcome),
+            (SurgeWrite::Evict, Some(why), Some(run)) => {
+                self.doubt_eviction(&run.old, outcome);
+                if matches!(outcome, Outcome::Refused(_)) {
+                    self.call_off(key, &format!("the eviction of {key} was refused: {why}"));
+                }
+            }
             (SurgeWrite::Readopt, Some(why), _) => {
                 self.out.warn("NotHandedBack", Some((Kind::Pod, key.clone())), why.to_owned())
             }
