@@ -7,7 +7,9 @@ use tenon_testbed::{Delays, is_condition_true, path_of};
 
 use crate::consolidation::{REPLICAS, oversize, watch_budgets_until};
 use crate::objects::{self, LARGE, MEDIUM, SMALL};
-use crate::world::{CLAIMS, DISRUPTED, NODES, World, name_of};
+use crate::world::{CLAIMS, DISRUPTED, NODES, World, name_of, text_at};
+
+const NOMINATION: &str = "/status/nominatedNodeName";
 
 #[test]
 fn a_refused_eviction_undoes_its_step_and_no_other() {
@@ -80,6 +82,14 @@ fn nomination_lifts_its_gates_and_those_that_a_kill_left() {
     let lifts = world.writes().into_iter().filter(|write| write["requestObject"]["spec"]["schedulingGates"].is_array());
     assert!(lifts.count() >= REPLICAS, "each replacement was held at the gate");
     assert!(world.count_changes("patch pods/status") > 0, "pods were nominated");
+    let is_trial = |write: &Value| write["verb"] == "patch" && text_at(write, "/requestURI").contains("dryRun");
+    assert!(world.writes().iter().any(|write| is_trial(write) && write["responseStatus"]["code"] == 200));
+
+    let nominee = nominate_in_vain(&world);
+    world.wait_until("the nomination is withdrawn", || text_at(&world.get(&nominee).unwrap(), NOMINATION).is_empty());
+    world.delete(&nominee);
+    let stuck = gate_for_good(&world);
+    world.wait_until("the pod whose gate stays is deleted", || world.get(&stuck).is_none());
     drop(tenon);
 
     world.create(&objects::gated_pod("caught"));
@@ -123,6 +133,43 @@ fn what_vanishes_while_the_watches_are_down_is_noticed_and_acted_on_once_all_are
 fn launched_replacement(world: &World) -> Option<Value> {
     let is_new = |claim: &Value| name_of(claim).starts_with("default-") && is_condition_true(claim, "Launched");
     world.list(CLAIMS).into_iter().find(is_new)
+}
+
+/// Makes a pod that fits nowhere and never preempts, with a nomination. Returns its path.
+fn nominate_in_vain(world: &World) -> String {
+    world.create(&json!({
+        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "polite"},
+        "value": 0, "preemptionPolicy": "Never",
+    }));
+    let mut pod = objects::bare_pod("nominee");
+    (pod["spec"]["priorityClassName"], pod["spec"]["nodeSelector"]) = ("polite".into(), json!({"disk": "none"}));
+    let pods = "/api/v1/namespaces/default/pods";
+    let path = path_of(&world.wait_for("its class is known", || world.call("POST", pods, &pod).ok()));
+    let node = name_of(&world.list(NODES)[0]);
+    world.patch(&format!("{path}/status"), &json!({"status": {"nominatedNodeName": node}}));
+    path
+}
+
+/// Makes an owned pod with Tenon's gate, which admission lets nobody edit. Returns its path.
+fn gate_for_good(world: &World) -> String {
+    for object in objects::prohibition("frozen", "UPDATE", "pods", "request.name.startsWith('frozen')") {
+        world.create(&object);
+    }
+    let (mut witness, edit) = (objects::bare_pod("frozen-witness"), json!({"metadata": {"labels": {"a": "b"}}}));
+    witness["spec"]["schedulerName"] = "nobody".into();
+    let witness = path_of(&world.create(&witness));
+    world.wait_until("the policy is in force", || {
+        world.call("PATCH", &format!("{witness}?dryRun=All"), &edit).is_err_and(|it| it.code == 403)
+    });
+    world.delete(&format!("{witness}?gracePeriodSeconds=0"));
+    let owner = world.create(&json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "operator", "namespace": "default"},
+    }));
+    let mut pod = objects::gated_pod("frozen");
+    pod["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "v1", "kind": "ConfigMap", "name": "operator", "uid": owner["metadata"]["uid"], "controller": true,
+    }]);
+    path_of(&world.create(&pod))
 }
 
 fn forbid_evicting(world: &World, pod: &str) {
