@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tenon_model::{Key, Name, Pod, SignedDuration, Timestamp};
 
 use crate::outbox::Errand;
-use crate::{Action, Controller, Target};
+use crate::{Action, Controller, Steering, Target};
 
 /// Kubernetes does not promise that nominations are followed. They are given up when so many more miss than hit.
 const MOST_MISSES: u32 = 50;
@@ -65,9 +65,11 @@ impl Controller {
         pod.nominee().is_some_and(|node| self.cluster.pods_on(node).any(|other| is_victim(other)))
     }
 
-    /// kube-scheduler neither makes nor clears a nomination for a pod that never preempts, so an earlier run made it.
+    /// Takes over what an earlier run may have left: kube-scheduler keeps the nomination of a pod that never preempts.
     pub(crate) fn adopt_nomination(&mut self, pod: &Pod) {
-        if let Some(node) = pod.nominated_node.as_ref().filter(|_| pod.shape.never_preempts && self.may_edit(pod)) {
+        // Only these modes come with the right to write a pod's status.
+        let may_withdraw = matches!(self.config.steering, Steering::Auto | Steering::Nominate) && self.may_edit(pod);
+        if let Some(node) = pod.nominated_node.as_ref().filter(|_| may_withdraw && pod.nominee().is_none()) {
             self.nominations.follow(Target::new(pod.key.clone(), &pod.uid), node.clone());
         }
     }

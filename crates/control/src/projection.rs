@@ -27,7 +27,7 @@ impl Controller {
             let is_waiting = self.provisioning.is_waiting(&pod.key);
             let is_held = |node: &&Name| pod.is_pending() && !is_waiting && future.nodes().contains_key(*node);
             match pod.nominated_node.as_ref().filter(is_held) {
-                Some(node) => future.apply(placed(pod, node)),
+                Some(node) => future.apply(placed(Pod::clone(pod), node)),
                 None if purpose == Purpose::Provisioning && is_waiting => {
                     if pod.nominated_node.is_some() {
                         future.apply(Object::Pod(Arc::new(Pod { nominated_node: None, ..Pod::clone(pod) })));
@@ -55,7 +55,7 @@ impl Controller {
         let holders = others().map(|(id, _)| Holder::Step(id)).chain(self.provisioning.batch_ids().map(Holder::Batch));
         let booked = holders.flat_map(|holder| self.slots.held_by(holder)).filter(|(_, slot)| !slot.is_evicted());
         booked.chain(self.slots.evicted()).for_each(|(_, slot)| self.project_slot(&mut future, slot));
-        self.sizes.apply_to(&mut future, self.now);
+        self.project_sizes(&mut future);
         future
     }
 
@@ -130,12 +130,16 @@ impl Controller {
             _ => Some(&slot.pod),
         };
         if let Some(pod) = pod.filter(|_| self.is_alive(&slot.to)) {
+            let (mut pod, requests) = (Pod::clone(pod), self.needs(pod));
+            if requests != pod.shape.requests {
+                Arc::make_mut(&mut pod.shape).requests = requests;
+            }
             future.apply(placed(pod, &self.name_of(&slot.to)));
         }
     }
 }
 
-fn placed(pod: &Pod, node: &Name) -> Object {
+fn placed(pod: Pod, node: &Name) -> Object {
     let node = Some(node.clone());
-    Object::Pod(Arc::new(Pod { node, nominated_node: None, unschedulable: false, gates: Vec::new(), ..pod.clone() }))
+    Object::Pod(Arc::new(Pod { node, nominated_node: None, unschedulable: false, gates: Vec::new(), ..pod }))
 }

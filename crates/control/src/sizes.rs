@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Cluster, Key, Name, Object, Pod, Resources, SignedDuration, Timestamp};
+use tenon_model::{Cluster, Key, Name, Object, Pod, PodShape, Resources, SignedDuration, Timestamp};
 
 use crate::Controller;
 use crate::trials::owner_key;
@@ -33,23 +33,24 @@ impl Sizes {
         let own = self.0.get(&(owner.clone(), Some(pod.key.name.clone())));
         own.or_else(|| self.0.get(&(owner, None))).filter(|(_, until)| now < *until).map(|(requests, _)| requests)
     }
-
-    /// Has the running pods ask for as much as their replacements will, so that plans find them the room.
-    pub fn apply_to(&self, future: &mut Cluster, now: Timestamp) {
-        if self.0.is_empty() {
-            return;
-        }
-        let grown = |pod: &Arc<Pod>| {
-            let requests = self.of(pod, now).filter(|it| pod.node.is_some() && !it.fits(&pod.shape.requests))?;
-            let mut pod = Pod::clone(pod);
-            Arc::make_mut(&mut pod.shape).requests.raise_to(requests);
-            Some(Object::Pod(Arc::new(pod)))
-        };
-        future.pods().filter_map(grown).collect::<Vec<_>>().into_iter().for_each(|pod| future.apply(pod));
-    }
 }
 
 impl Controller {
+    /// Has plans and the checker move each pod with the size that its workload's replacements have shown.
+    pub(crate) fn project_sizes(&self, future: &mut Cluster) {
+        if self.sizes.0.is_empty() {
+            return;
+        }
+        let grown = |pod: &Arc<Pod>| {
+            self.sizes.of(pod, self.now).filter(|seen| pod.node.is_some() && !seen.fits(&pod.shape.requests))?;
+            // A replacement is sized by the spec, which may ask for more than the pod holds.
+            let shape =
+                PodShape { containers: vec![(Name::default(), self.needs(pod))], ..PodShape::clone(&pod.shape) };
+            Some(Object::Pod(Arc::new(Pod { shape: Arc::new(shape), ..Pod::clone(pod) })))
+        };
+        future.pods().filter_map(grown).collect::<Vec<_>>().into_iter().for_each(|pod| future.apply(pod));
+    }
+
     /// The room that a pending pod needs, or the replacement of a running one.
     pub(crate) fn needs(&self, pod: &Pod) -> Resources {
         if pod.node.is_none() {
