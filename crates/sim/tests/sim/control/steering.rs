@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use tenon_control::{Action, Outcome, Steering};
 use tenon_fixtures::{Fixture, PodBuilder, catalog, cluster, key, node, pod, pool, spread, term, volume};
-use tenon_model::{Cluster, Name, NodeSelectorTerm, Pod, Requirement, Weighted, keys};
+use tenon_model::{BudgetSize, Cluster, Name, NodeSelectorTerm, Pod, Requirement, Weighted, keys};
 
 use super::sparse_cluster;
 use crate::world::{HOUR, World};
@@ -64,7 +64,10 @@ fn pods_land_as_planned_in_both_modes() {
 #[test]
 fn misses_are_repaired() {
     let evictions = |seed| {
-        let mut world = World::eager_with(sparse_cluster(3), |options| {
+        let mut cluster = sparse_cluster(3);
+        // Small launches would be planned full, and leave no room to mend a miss with.
+        pool("default").budget(BudgetSize::Nodes(3)).require(keys::INSTANCE_TYPE, &["large"]).add_to(&mut cluster);
+        let mut world = World::eager_with(cluster, |options| {
             (options.seed, options.tenon.steering) = (seed, Steering::Affinity);
         });
         world.faults_mut().overlooks_every = 2;
