@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tenon_testbed::{Delays, is_condition_true, items_at, path_of};
 
 use crate::objects::{self, SMALL};
-use crate::world::{World, text_at};
+use crate::world::{USER, World, text_at};
 
 #[test]
 fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_after_a_restart() {
@@ -42,17 +42,28 @@ fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_af
     assert!(String::from_utf8_lossy(&warnings.stderr).contains("the last valid spec stays in force"));
 
     drop(tenon);
+    withhold_the_right_to_read_jobs(&world);
     let reports = || world.log().matches("WouldDisrupt").count();
     let before = reports();
     let tenon = world.run_tenon(&[]);
     world.wait_until("the new Tenon reports the empty node", || reports() > before);
     assert_eq!(world.fleet(), [SMALL.name]);
+    assert_eq!(world.log().matches("may not watch").count(), 1);
     assert_eq!(world.count_changes("patch nodepoolpolicies/status"), 3, "a status is written only when it changes");
 
     world.patch(&path, &json!({"spec": {"headroom": null}}));
     world.wait_until("the mended policy lets the empty node go", || world.fleet().is_empty());
     assert!(is_condition_true(&judged(&world, &path), "Ready"));
     world.stop_and_check_tidy(tenon);
+}
+
+/// Tenon must come up and act all the same.
+fn withhold_the_right_to_read_jobs(world: &World) {
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/tenon";
+    let role = world.get(path).unwrap();
+    let rules: Vec<&Value> = items_at(&role, "/rules").iter().filter(|rule| rule["apiGroups"][0] != "batch").collect();
+    world.patch(path, &json!({"rules": rules}));
+    world.wait_until("the right is gone", || world.call_as(USER, "GET", "/apis/batch/v1/jobs", &Value::Null).is_err());
 }
 
 /// The policy, once its status is about its spec.

@@ -23,7 +23,7 @@ pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhoo
 pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/tenon/leases/karpenter-leader-election";
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
-const USER: &str = "system:serviceaccount:tenon:tenon";
+pub const USER: &str = "system:serviceaccount:tenon:tenon";
 
 pub struct World {
     pub bed: Testbed,
