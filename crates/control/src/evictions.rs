@@ -20,6 +20,8 @@ const MOST_UNREADY: usize = 100;
 const RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// With fewer pods than this landing as planned for each that does not, steering is unreliable.
+const HITS_PER_MISS: usize = 10;
 /// How long the last ready replica waits for a sibling that no step has moved.
 const SIBLING_PATIENCE: SignedDuration = SignedDuration::from_mins(20);
 /// An eviction without a clear answer has not happened, if the watch still shows the pod running after this long.
@@ -66,13 +68,10 @@ impl Controller {
         let waited = step.checked_at + RECHECK_INTERVAL <= self.now || slots().all(|(_, slot)| !slot.checked);
         let (is_repaired, booked) =
             (slots().any(|(_, slot)| !slot.checked), slots().map(|(id, _)| id).collect::<Vec<_>>());
-        // A pod that needs company must follow it, if that has landed elsewhere than planned.
-        let is_parted = step.misses != self.webhook.tally.misses
-            && slots().next().is_some_and(|(_, slot)| !slot.pod.shape.affinity.is_empty());
         if !booked.is_empty() && !self.knows_steering() {
             return Ok(());
         }
-        if step.doubted || (is_repaired && waited) || is_parted {
+        if step.doubted || (is_repaired && waited) {
             self.revalidate(id)?;
         }
         if booked.is_empty() {
@@ -95,6 +94,9 @@ impl Controller {
         if airborne().any(|(_, slot)| depends_on_others(&slot.pod)) {
             return Ok(());
         }
+        // Where steering often misses, the pods that overtook a waiting one would take its room.
+        let tally = self.webhook.tally;
+        let keeps_order = self.is_steering() && tally.misses * HITS_PER_MISS > tally.hits;
         for (position, slot_id) in booked.into_iter().enumerate() {
             let Some(pod) = self.slots.get(slot_id).filter(|_| allowed > 0).map(|slot| slot.pod.clone()) else { break };
             let is_next = !ahead.iter().any(|other| must_follow(&pod, other))
@@ -106,7 +108,7 @@ impl Controller {
                     (allowed, absent.count) = (allowed - 1, absent.count + 1);
                 }
             }
-            if depends_on_others(&pod) {
+            if depends_on_others(&pod) || (!is_next && keeps_order) {
                 break;
             }
             if is_ordered(&pod) {
@@ -124,6 +126,20 @@ impl Controller {
         let is_mate = |id: &SlotId| self.slots.get(*id).is_some_and(|slot| needs(&self.cluster, &first.pod, &slot.pod));
         starts_afresh(&self.cluster, &first.pod, &self.name_of(&first.to))
             .then(|| booked.iter().copied().filter(is_mate).collect())
+    }
+
+    /// A replacement has landed elsewhere than planned. The pods whose place depends on its are checked again.
+    pub(crate) fn follow_miss(&mut self, id: SlotId, machine: Name) {
+        self.slots.update(id, |slot| slot.to = machine);
+        let Some(landed) = self.slots.get(id).map(|slot| &slot.pod) else { return };
+        let depends = |slot: &Slot| {
+            !slot.is_evicted() && (must_follow(&slot.pod, landed) || needs(&self.cluster, &slot.pod, landed))
+        };
+        let concerned =
+            self.steps.running().filter(|(id, _)| self.slots.held_by(Holder::Step(*id)).any(|(_, slot)| depends(slot)));
+        for source in concerned.map(|(_, step)| step.source.clone()).collect::<Vec<_>>() {
+            self.steps.doubt(&source);
+        }
     }
 
     fn absences(&self) -> Absences {

@@ -61,11 +61,15 @@ enum Standing {
 impl Controller {
     /// Deals with replacements that are late or overdue.
     pub(crate) fn review_evicted_pods(&mut self) {
-        let mut standings = Vec::new();
+        let (mut standings, mut misses) = (Vec::new(), Vec::new());
         for (id, slot) in self.slots.evicted() {
             slot.pdb.iter().for_each(|pdb| self.pdbs.keep_in_use(pdb, self.now));
             standings.push((id, self.standing(slot)));
+            let landed = self.cluster.pod(slot.followed()).filter(|_| matches!(slot.stage, Stage::Landed(_)));
+            let machine = landed.and_then(|pod| pod.node.as_ref()).map(|node| self.id_of(node));
+            misses.extend(machine.filter(|machine| *machine != slot.to).map(|machine| (id, machine)));
         }
+        misses.into_iter().for_each(|(id, machine)| self.follow_miss(id, machine));
         self.steps.slow_starts.waiting.clear();
         for (id, standing) in standings {
             match standing {

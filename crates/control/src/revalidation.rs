@@ -23,7 +23,7 @@ impl Controller {
     pub(crate) fn revalidate(&mut self, id: StepId) -> Result<Vec<Launch>, String> {
         let is_new = self.steps.get(id).is_some_and(|step| step.phase == Phase::Queued);
         self.leave_returned_pods(id)?;
-        if (self.cover_source(id)? || is_new)
+        if (self.cover_source(id, is_new)? || is_new)
             && let Some(why) = self.excess_moves(id)
         {
             return Err(why);
@@ -55,8 +55,7 @@ impl Controller {
                 (slot.checked, slot.pdb) = (true, rules.pdbs_of(&slot.pod).first().map(|pdb| pdb.key.clone()));
             });
         }
-        let misses = self.webhook.tally.misses;
-        self.steps.update(id, |step| (step.doubted, step.checked_at, step.misses) = (false, self.now, misses));
+        self.steps.update(id, |step| (step.doubted, step.checked_at) = (false, self.now));
         Ok(step.launches)
     }
 
@@ -98,7 +97,7 @@ impl Controller {
     }
 
     /// Gives a slot to each pod that has come to the source since the plan was made. Returns whether any has.
-    fn cover_source(&mut self, id: StepId) -> Result<bool, String> {
+    fn cover_source(&mut self, id: StepId, is_new: bool) -> Result<bool, String> {
         let Some((source, reason)) = self.steps.get(id).map(|step| (step.source.clone(), step.reason)) else {
             return Ok(false);
         };
@@ -119,11 +118,25 @@ impl Controller {
             if self.cluster.runs_to_completion(&pod) && reason != DisruptionReason::Drifted {
                 return Err(format!("{} cannot resume its work", pod.key));
             }
-            let to = self.find_room(&pod, &source).or_else(|| self.rooms_anywhere(&pod).into_iter().next());
+            let to = self
+                .launch_awaiting(id, &pod)
+                .or_else(|| self.find_room(&pod, &source))
+                .or_else(|| self.rooms_anywhere(&pod).into_iter().next());
             let to = to.ok_or_else(|| format!("no node has room for {}", pod.key))?;
-            self.slots.add(Slot::new(pod, to, Holder::Step(id), Stage::Booked, self.now));
+            // A StatefulSet's pod that is stopping, as when an earlier run evicted it, needs its room until it is back.
+            let stage = if pod.is_active() || is_new { Stage::Booked } else { Stage::Open };
+            if stage == Stage::Open {
+                self.steps.update(id, |step| step.departed.extend([pod.uid.clone()]));
+            }
+            self.slots.add(Slot::new(pod, to, Holder::Step(id), stage, self.now));
         }
         Ok(has_newcomers)
+    }
+
+    /// The step's launch that was most likely meant for a pod that has been evicted already.
+    fn launch_awaiting(&mut self, id: StepId, pod: &Pod) -> Option<Name> {
+        let (launches, requests) = (self.steps.get(id).filter(|_| !pod.is_active())?.launches.clone(), self.needs(pod));
+        launches.into_iter().find(|to| requests.fits(&self.room(to).unbooked) && self.suits(to, pod))
     }
 
     /// What is left of the step, as the checker takes it.

@@ -43,8 +43,6 @@ pub(crate) struct Step {
     /// Whether its source has changed since the checker passed it.
     pub doubted: bool,
     pub checked_at: Timestamp,
-    /// How many pods had landed elsewhere than planned by then.
-    pub misses: usize,
     pub evicted: usize,
     /// Evicted pods that nothing replaced.
     pub lapsed: usize,
@@ -92,7 +90,6 @@ impl Step {
             launches,
             doubted: true,
             checked_at: now,
-            misses: 0,
             evicted: 0,
             lapsed: 0,
             departed: BTreeSet::new(),

@@ -220,14 +220,16 @@ impl Controller {
     }
 }
 
-/// Takes a node out of load balancers along with the drain's taint, and puts it back when that is lifted.
+/// Takes a node out of load balancers along with the drain's taint, and puts it back once that is gone, whoever lifts it.
 pub(crate) fn mark_for_load_balancers(node: &Node, is_drained: bool, edit: &mut NodeEdit) {
-    if is_drained && node.labels.get(EXCLUDE_FROM_LOAD_BALANCERS).is_none() {
-        edit.labels.insert(EXCLUDE_FROM_LOAD_BALANCERS, EXCLUDED_BY);
-    } else if edit.remove_taints.contains(&Taint::disrupted())
-        && node.labels.has(EXCLUDE_FROM_LOAD_BALANCERS, EXCLUDED_BY)
-    {
-        edit.remove_labels.push(EXCLUDE_FROM_LOAD_BALANCERS.into());
+    let is_tainted = node.taints.contains(&Taint::disrupted()) && !edit.remove_taints.contains(&Taint::disrupted());
+    let is_managed = node.labels.get(keys::NODE_POOL).is_some();
+    match node.labels.get(EXCLUDE_FROM_LOAD_BALANCERS) {
+        None if is_drained => edit.labels.insert(EXCLUDE_FROM_LOAD_BALANCERS, EXCLUDED_BY),
+        Some(by) if **by == *EXCLUDED_BY && is_managed && !is_drained && !is_tainted && node.deleted_at.is_none() => {
+            edit.remove_labels.push(EXCLUDE_FROM_LOAD_BALANCERS.into());
+        }
+        _ => {}
     }
 }
 

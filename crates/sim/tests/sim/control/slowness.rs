@@ -48,10 +48,14 @@ fn pods_that_start_slowly_stall_no_drift() {
 
 #[test]
 fn room_is_kept_for_a_pod_that_stops_slowly() {
-    for minutes in [8, 20] {
+    for (minutes, restarts) in [(8, false), (20, false), (20, true)] {
         let db = pod("db").owned_by("StatefulSet").with(|pod| pod.termination_grace = Some(seconds(30 * MINUTE)));
         let cluster = oversized(db.on("n").replicas(2));
         let mut world = World::eager_with(cluster, |options| options.delays.pod_stop = seconds(minutes * MINUTE));
+        world.run(3 * MINUTE);
+        if restarts {
+            world.restart();
+        }
         world.run(2 * HOUR);
         world.assert_settled(2);
         assert_calm(&world, 1);
@@ -84,4 +88,15 @@ fn a_deleted_node_stays_for_its_pods_whole_grace_period_and_no_longer() {
         world.run(20);
         assert!(!world.has_node("n"));
     }
+}
+
+#[test]
+fn a_pool_at_its_limit_replaces_its_nodes() {
+    let cluster = with_pool(full_cluster(3, 3), |pool| pool.limits.extend([("cpu".into(), 6_100)]));
+    let mut world = World::eager(cluster);
+    world.drift();
+    world.run(HOUR);
+    world.assert_settled(3);
+    assert_eq!(world.removals().len(), 3, "{}", world.story());
+    assert_calm(&world, 3);
 }

@@ -82,11 +82,16 @@ fn a_node_leaves_load_balancers_before_its_first_eviction_and_returns_if_its_ste
     let is_excluded = |world: &World, node: &str| {
         world.cluster().nodes()[node].labels.get("node.kubernetes.io/exclude-from-external-load-balancers").is_some()
     };
-    let mut world = World::eager(super::sparse_cluster(1));
-    world.run_until(|world| !world.disrupted().is_empty());
-    let source = world.disrupted()[0].name.clone();
-    assert!(is_excluded(&world, &source) && world.evictions().is_empty());
-    world.apply(pod("batch-0").do_not_disrupt().on(&source));
-    world.run(10);
-    assert!(!is_excluded(&world, &source), "{}", world.story());
+    for is_lifted_by_others in [false, true] {
+        let mut world = World::eager(super::sparse_cluster(1));
+        world.run_until(|world| !world.disrupted().is_empty());
+        let source = world.disrupted()[0].name.clone();
+        assert!(is_excluded(&world, &source) && world.evictions().is_empty());
+        world.undergo(tenon_sim::Incident::Pause(true));
+        if is_lifted_by_others {
+            world.change_node(&source, |node| node.taints.clear());
+        }
+        world.run(10);
+        assert!(!is_excluded(&world, &source), "{}", world.story());
+    }
 }
