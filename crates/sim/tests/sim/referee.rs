@@ -1,19 +1,32 @@
 //! Watches every request, and fails the test when the loop breaks a budget, touches a protected pod or leaks a machine.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tenon_control::{Action, NodeEdit, Outcome};
 use tenon_model::{
-    BudgetUse, Cluster, DisruptionReason, DisruptionRules, Machine, Name, SignedDuration, Taint, Timestamp,
+    BudgetUse, Cluster, DisruptionReason, DisruptionRules, Machine, Name, Pod, SignedDuration, Taint, Timestamp,
 };
 
 pub type Answer = Box<dyn FnMut(&Action) -> Option<Outcome>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    /// It could not resume its work.
+    CutShort,
+    /// It was the last ready replica, and a sibling was starting.
+    OutOfTurn,
+    /// It was the last ready replica, and its replacement could have started first.
+    NoSurge,
+}
 
 #[derive(Default)]
 pub struct Referee {
     /// Every action that the loop asked for.
     pub actions: Vec<(Timestamp, Action)>,
     pub most_disrupted: usize,
+    /// When a step evicted a pod that it need not have, as far as the cluster shows, and the pod's app.
+    pub harms: Vec<(Timestamp, Name, Harm)>,
     /// Answers actions in the API server's stead.
     pub answer: Option<Answer>,
     stopped_instances: BTreeSet<Name>,
@@ -50,6 +63,10 @@ impl Referee {
                     "{} is cut short",
                     pod.key
                 );
+                if matches!(action, Action::Evict(_)) && !machine.is_deleting() {
+                    let app = pod.labels.get("app").cloned().unwrap_or_default();
+                    self.harms.extend(harm_of_evicting(pod, now, cluster).map(|harm| (now, app, harm)));
+                }
                 // A released pod has been replaced already, even if its step is undone by now.
                 assert!(
                     machine.is_disrupted() || pod.released_from().is_some(),
@@ -105,4 +122,19 @@ impl Referee {
         let allowed = pool.allowed_disruptions(DisruptionRules::new(cluster, now).reason(machine), unused, now);
         assert!(disrupted <= allowed as usize, "{name} is over the budget of {allowed}");
     }
+}
+
+fn harm_of_evicting(pod: &Pod, now: Timestamp, cluster: &Cluster) -> Option<Harm> {
+    if pod.shape.runs_once {
+        return cluster.runs_to_completion(pod).then_some(Harm::CutShort);
+    }
+    let is_sibling = |other: &&Arc<Pod>| other.key != pod.key && other.labels.get("app") == pod.labels.get("app");
+    let siblings = || cluster.pods().filter(is_sibling).filter(|other| other.is_active());
+    if !pod.ready || siblings().any(|other| other.ready) {
+        return None;
+    }
+    let is_starting =
+        |other: &Arc<Pod>| other.node.is_some() && other.created_at > Some(now - SignedDuration::from_mins(15));
+    let could_surge = pod.released_from().is_some() || cluster.surging_deployment(pod).is_some();
+    siblings().any(is_starting).then_some(Harm::OutOfTurn).or(could_surge.then_some(Harm::NoSurge))
 }

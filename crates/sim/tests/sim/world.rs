@@ -13,7 +13,7 @@ use tenon_model::{
 };
 use tenon_sim::{Departure, Incident, Options, Record, RemovalCause, Scenario, Simulation};
 
-use crate::referee::Referee;
+use crate::referee::{Harm, Referee};
 
 pub const MINUTE: i64 = 60;
 pub const HOUR: i64 = 3600;
@@ -154,6 +154,15 @@ impl World {
 
     pub fn most_disrupted(&self) -> usize {
         self.referee.borrow().most_disrupted
+    }
+
+    /// The needless evictions, but for those that an incident overtook, which the watch may not have shown in time.
+    pub fn harms(&self) -> Vec<(SignedDuration, Name, Harm)> {
+        let is_overtaken =
+            |at: SignedDuration| self.incidents.iter().any(|(then, _)| (*then..*then + seconds(5)).contains(&at));
+        let harms = self.referee.borrow().harms.clone();
+        let harms = harms.into_iter().map(|(at, app, harm)| (at.duration_since(NOW), app, harm));
+        harms.filter(|(at, _, harm)| *harm == Harm::CutShort || !is_overtaken(*at)).collect()
     }
 
     /// When each pod was evicted, and from where.

@@ -6,6 +6,7 @@ use tenon_model::{Amount, Cluster, ConsolidationPolicy, SettingsPatch, Toleratio
 use tenon_sim::{Incident, Victims};
 
 use super::with_claims;
+use crate::referee::Harm;
 use crate::world::{HOUR, MINUTE, World, policy, seconds};
 
 /// The node `n`, which is far too large for these pods.
@@ -59,6 +60,7 @@ fn set_to_false_a_single_replica_restarts_with_a_gap_and_siblings_still_take_tur
     let mut world = World::eager(cluster);
     world.run(10 * MINUTE);
     assert_eq!((world.has_node("n"), releases(&world), world.summary().outage_seconds), (false, 0, 5));
+    assert!(matches!(&world.harms()[..], [(_, app, Harm::NoSurge)] if &**app == "single"), "{:?}", world.harms());
 }
 
 #[test]

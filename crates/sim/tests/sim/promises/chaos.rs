@@ -1,13 +1,16 @@
 //! Random faults and crashes. The referee watches every request, and in the end everything must be whole and at rest.
 
+use std::sync::Arc;
+
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use tenon_control::{Action, Outcome, Steering};
-use tenon_fixtures::{for_each_seed, pod};
-use tenon_model::{Kind, SignedDuration};
-use tenon_sim::{Faults, Incident, Offerings, Victims};
+use tenon_fixtures::{Fixture, for_each_seed, pdb, pod, spread, term};
+use tenon_model::{Kind, SignedDuration, Toleration, Weighted, keys};
+use tenon_sim::{Faults, Incident, Job, Offerings, Victims};
 
 use super::Shop;
+use crate::referee::Harm;
 use crate::world::{HOUR, World, seconds};
 
 #[test]
@@ -41,7 +44,76 @@ fn no_fault_breaks_a_budget_evicts_a_protected_pod_or_leaks_anything() {
     });
 }
 
+#[test]
+fn no_fault_harms_or_strands_the_workloads_of_a_real_cluster() {
+    for_each_seed(24, |seed| {
+        let mut shop = Shop::on(seed, if seed % 3 == 0 { "spot" } else { "on-demand" }, 2..=3);
+        let fixed = shop.add_real_workloads();
+        let steering = *[Steering::Auto, Steering::Affinity].choose(&mut shop.rng).expect("a choice");
+        let [boot, start, stop] = [[30, 30, 660], [5, 40, 400], [3, 25, 400]]
+            .map(|all| seconds(*all.choose(&mut shop.rng).expect("a delay")));
+        let lag = shop.rng.random_range(10..3000);
+        let mut world = shop.open(|options| {
+            options.tenon.steering = steering;
+            options.tenon.overrides.stabilization_window = Some(seconds(30));
+            options.delays.watch = SignedDuration::from_millis(lag);
+            (options.delays.node_boot, options.delays.pod_start, options.delays.pod_stop) = (boot, start, stop);
+        });
+        let mut protected = 0;
+        for _ in 0..20 {
+            world.run_for(SignedDuration::from_millis(shop.rng.random_range(100..60_000)));
+            shop.strike(&mut world, &mut protected);
+            if shop.rng.random_bool(0.2) {
+                let (template, runs_for) = (pod("work").cpu(300).build(), seconds(shop.rng.random_range(60..1800)));
+                world.undergo(Incident::Job(Box::new(Job { template, pods: shop.rng.random_range(1..=3), runs_for })));
+            }
+        }
+        shop.heal(&mut world);
+        world.run(HOUR);
+        (0..protected).for_each(|index| world.scale(&format!("batch{index}"), 0));
+        world.run(7 * HOUR);
+        world.assert_settled(shop.pods() + fixed + world.cluster().nodes().len());
+        assert!(world.cluster().claims().values().all(|claim| !claim.is("Drifted")), "{}", world.story());
+        let had_failed = |app: &str| {
+            world.said("StartBeforeStopFailed").iter().any(|it| it.message.contains(&format!("apps/{app} ")))
+        };
+        let mut harms = world.harms();
+        harms.retain(|(_, app, harm)| *harm != Harm::NoSurge || !had_failed(app));
+        assert_eq!(harms, [], "{}", world.story());
+        let churn = world.churn();
+        world.run(2 * HOUR);
+        assert_eq!(world.churn(), churn, "it has not converged: {}", world.story());
+    });
+}
+
 impl Shop {
+    /// Adds soft rules, affinity groups, a StatefulSet, pods that tolerate everything, a daemon that tolerates nothing
+    /// and a limit that the pool is at. Returns how many pods those are, the daemon's aside.
+    fn add_real_workloads(&mut self) -> usize {
+        let soft = self.template("soft").shape(|shape| {
+            shape.preferences.spreads.push(spread("soft", keys::ZONE, 1));
+            shape.preferences.anti_affinity.push(Weighted { weight: 100, term: term("soft", keys::HOSTNAME) });
+        });
+        let tolerant = self.template("tolerant").shape(|shape| shape.placement.tolerations.push(Toleration::default()));
+        // It asks for nothing, so it has room wherever kube-scheduler puts the cache.
+        let beside = self.template("beside").cpu(0).request("memory", 0).near("cache", keys::HOSTNAME);
+        let workloads = [
+            soft.replicas(3),
+            tolerant.replicas(2),
+            self.template("single").replicas(1),
+            self.template("cache").replicas(self.rng.random_range(1..=2)),
+            beside.replicas(2),
+            self.template("client").near("db", keys::ZONE).replicas(2),
+            pod("db").owned_by("StatefulSet").cpu(500).with(|pod| pod.unschedulable = false).replicas(2),
+        ];
+        let pods = workloads.iter().map(Vec::len).sum();
+        Vec::from(workloads).add_to(&mut self.cluster);
+        vec![pdb("tolerant", 1), pod("agent").cpu(50).daemon_set()].add_to(&mut self.cluster);
+        let cpu = self.cluster.nodes().values().map(|node| node.capacity.cpu).sum();
+        Arc::make_mut(self.cluster.pools.get_mut("default").expect("a pool")).limits.insert("cpu".into(), cpu);
+        pods
+    }
+
     /// One random mishap.
     fn strike(&mut self, world: &mut World, protected: &mut usize) {
         let claimed =

@@ -5,6 +5,7 @@ mod churn;
 mod headroom;
 mod limits;
 mod pinned;
+mod plans;
 mod spot;
 mod start_before_stop;
 
