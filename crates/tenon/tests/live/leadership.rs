@@ -130,7 +130,12 @@ fn a_leader_that_cannot_renew_stops_writing_mid_step_and_goes_on_once_it_can() {
     world.wait_for_log("read the cluster", 1);
     world.wait_for_log("cannot contend for the Lease", 0);
 
-    assert_eq!(proxy.requests()[before..].iter().find(|request| !request.starts_with("GET")), None);
+    let writes: Vec<_> = proxy.requests().into_iter().skip(before).filter(|it| !it.starts_with("GET")).collect();
+    assert_eq!(
+        writes,
+        ["PATCH /api/v1/namespaces/tenon/pods/tenon-0?fieldManager=tenon"],
+        "it only leaves the Service"
+    );
     assert!(world.evictions_of("web") < REPLICAS && world.of_pool(CLAIMS, "late").is_empty());
 
     drop(renewals);
