@@ -124,10 +124,11 @@ fn an_aim_beats_the_scores_of_soft_rules_in_a_small_cluster() {
         let wish = Weighted { weight: 100, term: term("api", keys::HOSTNAME) };
         replica.shape(|shape| shape.preferences.affinity.push(wish)).add_to(&mut cluster);
     }
-    let mut world = World::steered(cluster, Steering::Auto);
-    world.run(900);
-    world.assert_settled(60);
-    assert!(landed_as_planned(&world), "{}", world.story());
+    for steering in [Steering::Auto, Steering::Affinity] {
+        let mut world = World::steered(cluster.clone(), steering);
+        world.run(900);
+        assert_eq!(landed_as_planned(&world), steering == Steering::Auto, "{}", world.story());
+    }
 }
 
 #[test]
@@ -258,17 +259,24 @@ fn an_operators_pods_are_told_apart_by_their_volumes() {
 
 #[test]
 fn a_slot_that_loses_its_room_is_not_moved_to_where_its_pod_fares_worse() {
-    // Each case has the label that must go on telling the pair apart, or have the one value.
-    let cases: [(fn(PodBuilder) -> PodBuilder, _, _, _); 4] = [
+    type Wish = fn(PodBuilder) -> PodBuilder;
+    // Each case has a label, and how many values of it the replicas must keep.
+    let cases: [(Wish, _, _, _); 5] = [
         (|pod| pod, "a", keys::HOSTNAME, 2),
-        (rather_apart, "a", keys::HOSTNAME, 2),
-        (rather_spread, "b", keys::ZONE, 2),
+        (|pod| pod, "b", keys::ZONE, 2),
+        (rather_apart, "a", keys::HOSTNAME, 3),
+        (rather_spread, "b", keys::ZONE, 3),
         (rather_in_zone_a, "a", keys::ZONE, 1),
     ];
     for (wish, siblings_zone, label, count) in cases {
         let mut cluster = with_refuges(&[("x", "a"), ("y", siblings_zone)]);
         let replicas = [("web-0", "n"), ("web-1", "y")].map(|(name, host)| wish(pod(name).cpu(1000)).on(host));
         replicas.to_vec().add_to(&mut cluster);
+        // With a third replica on a full node, only the stated wish stands in the way.
+        if count == 3 {
+            node("w", &catalog().types["small"]).zone("c").unmanaged().add_to(&mut cluster);
+            vec![wish(pod("web-2").cpu(1000)).on("w"), pod("db-0").cpu(1000).on("w")].add_to(&mut cluster);
+        }
         if label == keys::ZONE {
             node("z", &catalog().types["small"]).zone("b").unmanaged().add_to(&mut cluster);
         }
