@@ -51,6 +51,8 @@ pub(crate) struct Memo {
     pub is_expiring: bool,
     /// Why the last plan could not remove it.
     pub blocker: Option<KeptReason>,
+    /// Whether it has been said that its static pool's limit keeps it from being replaced.
+    pub lacks_room_to_replace: bool,
     pub census: Census,
     /// Pods are steered to it, so it needs the label.
     pub is_target: bool,

@@ -51,8 +51,19 @@ impl Controller {
             let due = free.iter().filter(|old| !served.contains(*old));
             launches.extend(due.take(allowed.saturating_sub(served.intersection(&free).count())).map(Some));
         }
+        if limit <= replicas {
+            launches.iter().flatten().for_each(|old| self.report_no_room(old));
+        }
         launches.truncate(room);
         self.launch_replicas(pool, &launches);
+    }
+
+    /// A pool whose replicas fill its limit could replace a node only by running short of one.
+    fn report_no_room(&mut self, claim: &Name) {
+        if !std::mem::replace(&mut self.machines.memo(claim).lacks_room_to_replace, true) {
+            let message = "its replacement must start first, which needs limits.nodes above replicas";
+            self.out.info("DisruptionBlocked", about(Kind::Claim, claim), message.to_owned());
+        }
     }
 
     /// The claims that must be replaced, and those of them that nothing holds.

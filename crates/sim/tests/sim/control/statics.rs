@@ -75,3 +75,13 @@ fn claims_that_are_leaving_count_against_the_limit() {
     world.assert_settled(4);
     assert!(world.cluster().nodes().values().all(|node| node.labels.has("team", "new")));
 }
+
+#[test]
+fn a_pool_whose_replicas_fill_its_limit_says_once_why_a_drifted_node_stays() {
+    let mut world = World::eager(with_pool(fixed(1, 1), |pool| pool.limits = [("nodes".into(), 1)].into()));
+    world.run(30);
+    world.change_pool("default", |pool| pool.labels.insert("team", "new"));
+    world.run(600);
+    let said = world.said("DisruptionBlocked").iter().filter(|it| it.message.contains("limits.nodes")).count();
+    assert_eq!((world.churn(), said), ([0; 3], 1), "{}", world.story());
+}
