@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tenon_model::{AffinityTerm, Effect, Liking, Name, Node, Pod, Taint, keys, replicas_per_host};
 
 use crate::Controller;
+use crate::slots::Slot;
 
 /// One pod's preferences, in the cluster as it is and as its slots will make it.
 pub(crate) struct Wishes<'a> {
@@ -20,6 +21,7 @@ pub(crate) struct Wishes<'a> {
 
 /// Another replica, by the id of its machine.
 struct Sibling {
+    /// While it is in the air, the one that it has left.
     now: Name,
     /// Once its slot is filled.
     later: Name,
@@ -97,11 +99,13 @@ impl<'a> Wishes<'a> {
 
     /// Whether the pod would leave a domain of its own for the one in which all its siblings are, now or in the end.
     fn gathers(&self, id: &Name, domain: impl Fn(&Name) -> Option<Name>) -> bool {
-        let (there, source) = (domain(id), self.source().map(|node| self.controller.id_of(&node.name)));
-        let are_all_there = |place: fn(&Sibling) -> &Name| self.siblings().iter().all(|it| domain(place(it)) == there);
-        source.is_none_or(|source| domain(&source) != there)
+        let are_all_in = |wanted: &Option<Name>, place: fn(&Sibling) -> &Name| {
+            self.siblings().iter().all(|it| domain(place(it)) == *wanted)
+        };
+        let (there, home) = (domain(id), self.source().map(|node| domain(&self.controller.id_of(&node.name))));
+        home.is_none_or(|home| home != there && !are_all_in(&home, |it| &it.now))
             && !self.siblings().is_empty()
-            && (are_all_there(|it| &it.now) || are_all_there(|it| &it.later))
+            && (are_all_in(&there, |it| &it.now) || are_all_in(&there, |it| &it.later))
     }
 
     fn standing<'n>(&self, node: &'n Node) -> Standing<'n> {
@@ -144,7 +148,8 @@ impl<'a> Wishes<'a> {
                 }
             });
             let airborne = slots.evicted().filter(|(_, slot)| slot.is_airborne() && self.is_sibling(&slot.pod));
-            settled.chain(airborne.map(|(_, slot)| Sibling { now: slot.to.clone(), later: slot.to.clone() })).collect()
+            let origin = |slot: &Slot| slot.pod.node.as_ref().map_or(slot.to.clone(), |node| controller.id_of(node));
+            settled.chain(airborne.map(|(_, slot)| Sibling { now: origin(slot), later: slot.to.clone() })).collect()
         })
     }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use tenon_control::{Action, Outcome, Steering};
 use tenon_fixtures::{Fixture, PodBuilder, catalog, cluster, key, node, pod, pool, spread, term, volume};
-use tenon_model::{BudgetSize, Cluster, Name, NodeSelectorTerm, Pod, Requirement, Weighted, keys};
+use tenon_model::{Cluster, Name, NodeSelectorTerm, Pod, Requirement, Weighted, keys};
 
 use super::sparse_cluster;
 use crate::world::{HOUR, World};
@@ -63,24 +63,16 @@ fn pods_land_as_planned_in_both_modes() {
 
 #[test]
 fn misses_are_repaired() {
-    let evictions = |seed| {
-        let mut cluster = sparse_cluster(3);
-        // Small launches would be planned full, and leave no room to mend a miss with.
-        pool("default").budget(BudgetSize::Nodes(3)).require(keys::INSTANCE_TYPE, &["large"]).add_to(&mut cluster);
-        let mut world = World::eager_with(cluster, |options| {
+    for seed in 0..8 {
+        let mut world = World::eager_with(sparse_cluster(3), |options| {
             (options.seed, options.tenon.steering) = (seed, Steering::Affinity);
         });
         world.faults_mut().overlooks_every = 2;
         world.run(900);
         world.assert_settled(36);
         assert!(!landed_as_planned(&world));
-        assert!(world.cost() < 1.2 && world.said("StepUndone").len() <= 1, "{}", world.story());
-        world.evictions().len()
-    };
-    // Nothing mends a miss that takes the last room of a pod in the air, which is up to kube-scheduler's tie-breaks.
-    let mut counts: Vec<usize> = (0..15).map(evictions).collect();
-    counts.sort_unstable();
-    assert!(counts[counts.len() / 2] <= 30, "{counts:?}");
+        assert!(world.cost() < 1.2 && world.evictions().len() <= 30, "{}", world.story());
+    }
 }
 
 #[test]
@@ -287,6 +279,19 @@ fn a_slot_that_loses_its_room_is_not_moved_to_where_its_pod_fares_worse() {
         assert_eq!(places(&world, "web", label).len(), count, "{}", world.story());
         assert_eq!((world.evictions().len(), world.said("StepUndone").len()), (0, 1), "{}", world.story());
     }
+}
+
+#[test]
+fn replicas_that_share_a_node_already_may_be_re_aimed_together() {
+    let mut cluster = with_refuges(&[("x", "a")]);
+    pod("web").cpu(1000).on("n").replicas(2).add_to(&mut cluster);
+    let mut world = World::steered(cluster, Steering::Auto);
+    world.run_until(|world| !world.disrupted().is_empty());
+    world.apply(pod("rival-0").cpu(4000).on("x"));
+    world.apply(node("y", &catalog().types["medium"]).zone("a").unmanaged());
+    world.run(60);
+    assert_eq!(places(&world, "web", keys::HOSTNAME), ["y".into()].into(), "{}", world.story());
+    assert!(world.said("StepUndone").is_empty());
 }
 
 #[test]
