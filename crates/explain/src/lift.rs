@@ -40,7 +40,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
         KeptReason::Preference => &[ignore_preferences],
         KeptReason::Spread => &[allow_gathering],
-        KeptReason::NoRoom => &[free_pods, drop_limits, drop_min_values, steer, open_pools],
+        KeptReason::NoRoom => &[free_pods, drop_limits, drop_min_values, steer, open_pools, drop_buffers],
         _ => &[],
     }
 }
@@ -277,6 +277,11 @@ fn open_pools(case: &mut Case, nodes: &[Name]) -> Option<String> {
     let pools = case.edit_pools(&case.pool_names(), |pool| pool.requirements.clear());
     let opened = about(&pools, |pools| format!("Remove the requirements of NodePool {pools}"));
     together([free_pods, drop_limits, steer].iter().map(|lift| lift(case, nodes)).chain([opened]))
+}
+
+fn drop_buffers(case: &mut Case, _: &[Name]) -> Option<String> {
+    let names: Vec<String> = std::mem::take(&mut case.cluster.buffers).keys().map(ToString::to_string).collect();
+    about(&names, |names| format!("Delete the CapacityBuffer {names}"))
 }
 
 /// The sentences of those edits that changed anything.

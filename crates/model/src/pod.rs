@@ -126,6 +126,11 @@ impl Pod {
         self.nominated_node.as_ref().filter(|_| !(self.unschedulable && self.shape.never_preempts))
     }
 
+    /// Whether it adds to a service's availability: it does not end by itself, and is not free to evict.
+    pub fn serves(&self) -> bool {
+        self.needs_home() && !self.shape.runs_once && self.eviction_cost != Some(Money::ZERO)
+    }
+
     /// Whether it waits for a node.
     pub fn is_pending(&self) -> bool {
         self.node.is_none() && self.needs_home()

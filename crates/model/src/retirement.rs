@@ -107,7 +107,7 @@ impl Machine<'_> {
         let since = since.or((patience.is_zero() && cause != RetirementCause::Expiring).then_some(now));
         let by_drift = since.map(|since| since.checked_add(patience).unwrap_or(Timestamp::MAX));
         // At its expiry the node goes with no room made, so pods that serve do not wait for the work to the very end.
-        let serves = self.pods.iter().any(|pod| pod.needs_home() && !pod.shape.runs_once);
+        let serves = self.pods.iter().any(|pod| pod.serves());
         let by_expiry = if serves { claim.last_call() } else { claim.expires_at() };
         by_drift.into_iter().chain(by_expiry.filter(|_| cause == RetirementCause::Expiring)).min()
     }

@@ -45,7 +45,7 @@ impl Problem<'_> {
             (Some(Obstacle::Budget), _) => {
                 Hold::new(KeptReason::Budget, "nodes that are leaving or not ready use up its pool's budget")
             }
-            (Some(Obstacle::NotWorthIt), _) => {
+            (Some(Obstacle::NotWorthIt), _) if self.sites[site].cost > Money::ZERO => {
                 Hold::new(KeptReason::NotWorthIt, "the nodes that its pods would need leave too little saving")
             }
             (Some(Obstacle::Spot(rule)), _) => Hold::new(KeptReason::SpotRules, rule.message()),

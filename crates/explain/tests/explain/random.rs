@@ -82,8 +82,10 @@ fn check_choice(study: &Study, kept: &Kept) {
     let others = free.cluster.machines().into_iter().map(|machine| machine.name.clone());
     free.request.busy = others.filter(|name| *name != kept.node).collect();
     let plan = free.plan();
+    // The reason rests on one trial drain, which may miss a saving too small for any plan to make.
+    let negligible = kept.price.hourly.times(tenon_model::Settings::default().min_saving);
     assert!(
-        plan.kept.iter().any(|it| it.node == kept.node) || plan.cost.after >= plan.cost.before,
+        plan.kept.iter().any(|it| it.node == kept.node) || plan.cost.after + negligible > plan.cost.before,
         "{kept:?}: {plan:?}"
     );
 }

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{BufferRoom, Catalog, Cluster, Key, Kind, Name, Object, Phase, Plan, Pod, Request};
+use tenon_model::{BufferRoom, Catalog, Cluster, KeptReason, Key, Kind, Name, Object, Phase, Plan, Pod, Request};
 
 pub use self::pods::is_virtual;
 use self::pods::{VirtualPods, buffer_of};
@@ -47,6 +47,7 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
         {
             let spared = |node: &Name| cautious.busy.contains(node) && !request.busy.contains(node);
             for kept in plan.kept.iter_mut().filter(|kept| spared(&kept.node)) {
+                kept.hold.reason = KeptReason::NoRoom;
                 kept.hold.message = "without it, the room of CapacityBuffers would be too scattered to find".to_owned();
             }
             return plan;

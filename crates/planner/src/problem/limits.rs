@@ -1,5 +1,6 @@
 //! What allows a launch: the limits and `minValues` of its pool, and the quota that it draws on.
 
+use super::topology::{Link, Rule};
 use super::{ClassId, Problem, SiteId, fits};
 
 impl Problem<'_> {
@@ -53,10 +54,25 @@ impl Problem<'_> {
     /// A test of whether another offer could take the place of `offer` with these pods on it.
     pub fn stand_in_test(&self, offer: SiteId, pods: &[ClassId]) -> impl Fn(SiteId) -> bool + Clone + use<'_> {
         let holds = self.holding_test(pods);
-        let is_linked = pods.iter().any(|&class| !self.hard.links[class].is_empty());
-        let is_spread = pods.iter().any(|&class| self.is_spread_over_zones(class));
+        // A pod that has given up its preference for evenness is still counted, but may be anywhere.
+        let binds = |link: &Link| link.owns || !matches!(self.hard.groups[link.group].rule, Rule::Even { .. });
+        let links = pods.iter().flat_map(|&class| &self.hard.links[class]).filter(|link| binds(link));
+        let mut scopes: Vec<usize> = links.map(|link| self.hard.groups[link.group].scope).collect();
+        scopes.sort_unstable();
+        scopes.dedup();
+        let is_alike = move |other: SiteId| {
+            let daemons =
+                |site: SiteId| self.sites[site].residents.iter().filter(|&&it| !self.hard.links[it].is_empty());
+            let mut scopes = scopes.iter().map(|&scope| &self.hard.scopes[scope]).peekable();
+            scopes.peek().is_none()
+                || (scopes.all(|it| it.domain_of_site(other) == it.domain_of_site(offer))
+                    && daemons(other).eq(daemons(offer)))
+        };
+        // The choice that `minValues` demands comes before the price of spread.
+        let wants_choice = self.sites[offer].pool.is_some_and(|pool| self.pools[pool].wants_choice);
+        let is_spread = !wants_choice && pods.iter().any(|&class| self.is_spread_over_zones(class));
         move |other| {
-            (!is_linked || self.footprints[other] == self.footprints[offer])
+            (self.footprints[other] == self.footprints[offer] || is_alike(other))
                 && (!is_spread || self.zones[other] == self.zones[offer])
                 && holds(other)
         }

@@ -87,8 +87,6 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// A pod that ends by itself, or that may be evicted for free, adds nothing to a service's availability.
 pub(super) fn workload_of(pod: &Pod) -> Option<(&Name, &Owner)> {
-    let serves = pod.needs_home() && !pod.shape.runs_once && pod.eviction_cost != Some(Money::ZERO);
-    Some((&pod.key.namespace, pod.owner.as_ref().filter(|_| serves)?))
+    Some((&pod.key.namespace, pod.owner.as_ref().filter(|_| pod.serves())?))
 }

@@ -203,8 +203,8 @@ pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, V
     let verdicts = state.judge_machines();
     let placed: usize = state.bins.iter().map(|bin| bin.pods.len()).sum();
     if placed > 0 {
-        zones::even_out(&mut state);
         state.honour_preferences(1_000_000 + 300 * placed as u64);
+        zones::even_out(&mut state);
     }
     (state.solution(), verdicts)
 }

@@ -79,8 +79,11 @@ impl State<'_> {
                 (Ok(()), _) if may_drain && price > Money::ZERO && self.score.cost - price < before.cost => {
                     Verdict::Gathers(saving(self) + price)
                 }
-                (Ok(()), Verdict::Saves(known)) => Verdict::Saves(known.max(saving(self))),
-                (Ok(()), _) => Verdict::Saves(saving(self)),
+                // A machine that is only tried must be worth removing at that price too.
+                (Ok(()), known) => {
+                    let saving = saving(self) + if may_drain { price } else { Money::ZERO };
+                    Verdict::Saves(if let Verdict::Saves(known) = known { known.max(saving) } else { saving })
+                }
                 (Err(_), Verdict::Saves(_)) => verdict,
                 (Err(failure), _) => failure,
             };
@@ -89,9 +92,14 @@ impl State<'_> {
         let choosy = classes().find(|&class| problem.classes[class].indifferent.is_some());
         if let Some(class) = choosy.filter(|_| may_drain && !matches!(verdict, Verdict::Gathers(_))) {
             self.latitude = Latitude::FULL;
-            if self.try_drain(site, open, true).is_ok() && self.score.cost < before.cost {
-                verdict = Verdict::Disappoints(class, saving(self));
-            }
+            verdict = match (self.try_drain(site, open, true), verdict) {
+                (Ok(()), _) if self.score.cost < before.cost || own.overdue > 0 => {
+                    Verdict::Disappoints(class, saving(self))
+                }
+                (_, Verdict::Saves(_)) => verdict,
+                (Ok(()), _) => Verdict::Saves(saving(self)),
+                (Err(failure), _) => failure,
+            };
             self.latitude = Latitude::default();
             self.undo_to(0);
         }
@@ -100,7 +108,7 @@ impl State<'_> {
 
     /// Drains the machine and places its pods, which may be `indifferent` to their preferences.
     fn try_drain(&mut self, site: SiteId, open: &[usize], indifferent: bool) -> Result<(), Verdict> {
-        let (problem, style) = (self.problem, Style { retries: 0, trials: 2, backlog: 0.0, ..Style::STEADY });
+        let (problem, style) = (self.problem, Style { retries: 0, backlog: 0.0, ..Style::STEADY });
         self.drain(site);
         for mover in problem.sites[site].movers.iter().filter(|_| indifferent) {
             problem.classes[mover.class].indifferent.iter().for_each(|&class| self.recast(mover.class, class));

@@ -15,8 +15,11 @@ pub fn even_out(state: &mut State) {
     for bin in (0..state.bins.len()).filter(|&bin| state.is_open(bin)) {
         *nodes.entry(key(state.bins[bin].site)).or_default() += 1;
     }
-    // A launch that only saves money must go on paying, so it takes no dearer zone.
-    let is_needed = state.task.homeless.iter().any(|&pods| pods > 0) || problem.overdue().next().is_some();
+    // A drain that only saves money must go on paying, so its pods' launches take no dearer zone.
+    let mut is_voluntary = vec![false; problem.classes.len()];
+    let drained = (0..problem.machines).filter(|&site| state.bins[site].status == Status::Drained);
+    let voluntary = drained.map(|site| &problem.sites[site]).filter(|site| site.overdue == 0);
+    voluntary.flat_map(|site| &site.movers).for_each(|mover| is_voluntary[mover.class] = true);
     for bin in problem.machines..state.bins.len() {
         let (current, pods) = (state.bins[bin].site, state.bins[bin].pods.clone());
         let Some(pool) = problem.sites[current].pool.filter(|_| state.bins[bin].status == Status::Launched) else {
@@ -25,7 +28,7 @@ pub fn even_out(state: &mut State) {
         // Within `minSaving`, no later plan takes the difference back.
         let settings = &problem.pools[pool].settings;
         let worth = settings.spread_cost.min(problem.sites[current].billed().times(settings.min_saving));
-        let allowance = if is_needed { worth } else { Money::ZERO };
+        let allowance = if pods.iter().any(|&class| is_voluntary[class]) { Money::ZERO } else { worth };
         let cost = problem.cost_with(current, &pods);
         let (crowd, holds) =
             (|offer: SiteId| nodes.get(&key(offer)).copied().unwrap_or(0), problem.holding_test(&pods));

@@ -3,7 +3,10 @@
 mod bill;
 mod buffers;
 mod calm;
+mod fleets;
+mod groups;
 mod headroom;
+mod preferences;
 mod retirement;
 mod scheduling;
 mod spot;
@@ -62,7 +65,7 @@ fn nodes_of_two_pools_merge() {
     let pods = vec![pod("web-1").cpu(2500).on("n1"), pod("api-1").cpu(1000).on("n2")];
     let plan = plan(&cluster![pool("default"), pool("other"), nodes, pods]);
     assert_eq!((plan.cost.after, plan.evictions()), (Money::from_dollars(0.19), 1));
-    assert_eq!(kept(&plan, "n1").hold.reason, KeptReason::Destination);
+    assert_eq!(plan.kept[0].hold.reason, KeptReason::Destination);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod duties;
 mod exhaustive;
 mod optimum;
 mod orders;
+mod preferences;
 mod soundness;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
