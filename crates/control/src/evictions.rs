@@ -7,7 +7,7 @@ use crate::groups::{needs, starts_afresh};
 use crate::moves::{WorkloadId, workload_id};
 use crate::outbox::{Errand, back_off};
 use crate::returns::REPLACEMENT_TIMEOUT;
-use crate::siblings::{is_hopeless, is_replica};
+use crate::siblings::{is_hopeless, is_replica, may_be_starting};
 use crate::slots::{Holder, Slot, SlotId, Stage, StepId};
 use crate::steps::Step;
 use crate::{Action, Controller, Fact, Outcome, Target};
@@ -154,8 +154,17 @@ impl Controller {
 
     /// Siblings move in turn, whichever step or pool has them: about half at a time, and never all that are ready.
     fn manner_of(&mut self, key: &Key, id: StepId, step: &Step, absent: Absent) -> Result<Manner, String> {
-        let Some(pod) = self.cluster.pod(key).filter(|pod| pod.ready).cloned() else { return Ok(Manner::Evict) };
+        let Some(pod) = self.cluster.pod(key).cloned() else { return Ok(Manner::Evict) };
         let (settings, now) = (self.settings(&step.pool), self.now);
+        if !pod.ready {
+            // While none of its workload is ready, a pod that is starting is about to be the only one.
+            let is_needed =
+                is_replica(&pod) && may_be_starting(&pod, now) && self.siblings.serving(&pod, now).next().is_none();
+            if is_needed {
+                self.steps.update(id, |step| step.since = now);
+            }
+            return Ok(if is_needed { Manner::Wait } else { Manner::Evict });
+        }
         let serving = self.siblings.serving(&pod, now).take(absent.count.max(1)).count();
         let is_out_of_turn = is_replica(&pod) && serving < absent.count;
         // Unless it is set, start before stop is only for a pod that has no sibling to wait for.

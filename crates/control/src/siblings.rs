@@ -89,11 +89,7 @@ impl Siblings {
             self.replica(pod)?.waits_since = None;
             return None;
         }
-        let is_starting = |pod: &Pod| {
-            pod.is_active()
-                && pod.created_at.is_some_and(|at| at.duration_until(now) < LONGEST_START)
-                && !is_hopeless(pod)
-        };
+        let is_starting = |pod: &Pod| may_be_starting(pod, now) && !is_hopeless(pod);
         // A StatefulSet makes the replacement only when the pod is gone.
         let is_stopping = |pod: &Pod| !pod.is_active() && pod.needs_home();
         let is_coming =
@@ -127,6 +123,11 @@ impl Siblings {
 /// Whether the pod is one of a workload that serves. A Job's pods serve no one.
 pub(crate) fn is_replica(pod: &Pod) -> bool {
     pod.owner.is_some() && !pod.is_node_bound() && !pod.shape.runs_once && pod.phase != Phase::Finished
+}
+
+/// Whether a pod that is not ready is young enough to become so yet.
+pub(crate) fn may_be_starting(pod: &Pod, now: Timestamp) -> bool {
+    pod.is_active() && pod.created_at.is_some_and(|at| at.duration_until(now) < LONGEST_START)
 }
 
 /// Whether the pod is pending, and no node is on its way for it.

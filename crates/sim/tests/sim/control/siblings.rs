@@ -104,6 +104,15 @@ fn a_sibling_that_never_becomes_ready_is_waited_for_only_while_it_may_be_startin
 }
 
 #[test]
+fn the_only_replica_is_left_to_finish_its_start() {
+    let starting = pod("model").deployed().with(|pod| (pod.unschedulable, pod.created_at) = (false, None));
+    let mut world =
+        World::eager_with(oversized(starting.replicas(1)), |options| options.delays.pod_start = seconds(240));
+    world.run(15 * MINUTE);
+    assert_eq!((world.has_node("n"), world.summary().outage_seconds), (false, 240), "{}", world.story());
+}
+
+#[test]
 fn siblings_leave_a_deleted_or_interrupted_node_in_turn() {
     for is_interrupted in [false, true] {
         let mut world = World::eager(steady(deployed("web", 3)));
