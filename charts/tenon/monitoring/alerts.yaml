@@ -17,7 +17,7 @@ groups:
           summary: Tenon runs, but no replica leads
           description: Karpenter still holds the Lease, or Tenon cannot write it. `tenon preflight` says who holds it.
       - alert: TenonHasARival
-        expr: max by (cluster) (tenon_other_autoscaler) == 1
+        expr: max by (cluster) (tenon_rival) == 1
         for: 1m
         labels: {severity: critical}
         annotations:

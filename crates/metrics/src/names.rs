@@ -50,7 +50,7 @@ metrics! {
     LEADER: "tenon_leader", Gauge, [], "Whether this replica changes the cluster.";
     DRY_RUN: "tenon_dry_run", Gauge, [], "Whether this replica only plans and reports.";
     PAUSED: "tenon_paused", Gauge, [], "Whether voluntary disruption is paused.";
-    RIVAL: "tenon_other_autoscaler", Gauge, [], "Whether another autoscaler leads, which stops voluntary disruption.";
+    RIVAL: "tenon_rival", Gauge, [], "Whether a second autoscaler leads, which stops voluntary disruption.";
     STALE: "tenon_stale", Gauge, [], "Whether the view of the cluster may be out of date.";
     COST: "tenon_cost_dollars_per_hour", Gauge, [nodepool, capacity_type], "The price of the nodes that run.";
     NODES: "tenon_nodes", Gauge, [nodepool, capacity_type], "Nodes that run or start.";

@@ -22,7 +22,7 @@ fn ailing(scrape: usize) -> String {
 tenon_dry_run 0
 tenon_stale 1
 tenon_paused 1
-tenon_other_autoscaler 1
+tenon_rival 1
 tenon_oldest_pending_pod_seconds 1000
 tenon_oldest_gated_pod_seconds 100
 tenon_oldest_deleting_node_seconds 4000

@@ -96,7 +96,7 @@ fn stand_by(world: &World) -> (Vec<Tenon>, [u16; 2]) {
 }
 
 fn a_karpenter_that_comes_back_elsewhere_pauses_tenon(world: &World, tenon: Tenon) {
-    let has_rival = || tenon.metric(&["tenon_other_autoscaler"]) == Some(1.0);
+    let has_rival = || tenon.metric(&["tenon_rival"]) == Some(1.0);
     assert!(!has_rival());
 
     let lease = world.create(&karpenters_lease("kube-system"));
