@@ -95,6 +95,8 @@ pub enum Action {
     Withdraw(Target, Name),
     /// Remove Tenon's scheduling gate from a pod: `Done`.
     LiftGate(Target),
+    /// Delete a pod only if the API server still holds it with that gate: `Done`, or `Gone` if it does not.
+    DeleteGatedPod(Target),
     /// Create a pod as a dry run: `Done` if the API server called the webhook for it.
     ProbeWebhook,
     /// Create or replace this pool's NodePoolState: `Done`.

@@ -18,8 +18,6 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(20);
 const REST: SignedDuration = SignedDuration::from_hours(1);
 /// The pause when a pod can be neither freed nor deleted.
 const SLOW_RETRY: SignedDuration = SignedDuration::from_secs(10);
-/// A pod without a node goes at once. This counts only if one has just been bound after all.
-const DEFAULT_GRACE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub(crate) struct Gating {
@@ -111,8 +109,7 @@ impl Controller {
 
     /// Deletes a gated pod, which has never run, so that its controller makes it again without the gate.
     fn discard(&mut self, key: &Key) {
-        let is_recreated = |pod: &&Arc<Pod>| pod.owner.is_some() && !self.is_blind;
-        let Some(pod) = self.cluster.pod(key).filter(is_recreated).cloned() else {
+        let Some(pod) = self.cluster.pod(key).filter(|pod| pod.owner.is_some()).cloned() else {
             return self.gating.lift_at(key, self.now + SLOW_RETRY);
         };
         if let Some(id) = self.awaited_in(key) {
@@ -120,18 +117,23 @@ impl Controller {
                 (slot.stage, slot.since, slot.aimed, slot.gated) = (Stage::Open, self.now, false, false);
             });
         }
-        let grace = pod.termination_grace.unwrap_or(DEFAULT_GRACE);
-        self.out.send(Errand::Discard(key.clone()), Action::DeletePod(Target::new(key.clone(), &pod.uid), grace));
+        self.out.send(Errand::Discard(key.clone()), Action::DeleteGatedPod(Target::new(key.clone(), &pod.uid)));
     }
 
-    pub(crate) fn finish_discarding(&mut self, pod: &Key, outcome: &Outcome) {
-        let subject = Some((Kind::Pod, pod.clone()));
-        match outcome.fault() {
-            Some(why) => {
-                self.gating.lift_at(pod, self.now + SLOW_RETRY);
-                self.out.warn("GateNotLifted", subject, format!("the pod cannot be deleted either: {why}"));
-            }
-            None => self.out.info("GatedPodDeleted", subject, "it is made again without the gate".to_owned()),
+    pub(crate) fn finish_discarding(&mut self, key: &Key, outcome: &Outcome) {
+        let subject = Some((Kind::Pod, key.clone()));
+        if let Outcome::Done = outcome {
+            return self.out.info("GatedPodDeleted", subject, "it is made again without the gate".to_owned());
+        }
+        if let Some(why) = outcome.fault() {
+            self.gating.lift_at(key, self.now + SLOW_RETRY);
+            self.out.warn("GateNotLifted", subject, format!("the pod cannot be deleted either: {why}"));
+        }
+        // It is the replacement after all, as when a lift that seemed to fail has worked.
+        let is_unpaired = self.awaited_in(key).is_none();
+        if let Some(pod) = self.cluster.pod(key).filter(|pod| pod.is_active() && is_unpaired).cloned() {
+            self.pair(&pod);
+            self.follow_pod(Some(&pod), Some(&pod));
         }
     }
 }

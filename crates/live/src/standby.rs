@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-use tenon_control::{Event, Target};
+use tenon_control::{Event, Outcome, Target};
 use tenon_model::{Key, Kind, Object, keys};
 use tokio::time::Instant;
 
-use crate::actions::lift_gate;
+use crate::actions::{delete_gated_pod, lift_gate};
 use crate::client::{ApiError, Client};
-use crate::paths;
 
 const LONGEST_GATE: Duration = Duration::from_secs(5);
 
@@ -72,18 +70,9 @@ pub async fn ungate(client: &Client, pod: &Target) -> Result<Ungated, ApiError> 
         Err(error) if error.is_final() => error,
         lifted => return lifted.map(|_| Ungated::Lifted),
     };
-    let path = paths::object(Kind::Pod, &pod.key);
-    let stored: Value = client.find(&path).await?.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-    let has =
-        |list: &Value, field: &str, value: Value| list.as_array().into_iter().flatten().any(|it| it[field] == value);
-    let metadata = &stored["metadata"];
-    if metadata["uid"] != *pod.uid || !has(&stored["spec"]["schedulingGates"], "name", keys::STEERING_GATE.into()) {
-        return Ok(Ungated::Lifted);
+    match delete_gated_pod(client, pod).await? {
+        Outcome::Done => Ok(Ungated::Deleted),
+        Outcome::Gone => Ok(Ungated::Lifted),
+        _ => Err(refusal),
     }
-    if !has(&metadata["ownerReferences"], "controller", true.into()) {
-        return Err(refusal);
-    }
-    // Any later version may have lost the gate, and run.
-    let unchanged = json!({"preconditions": {"uid": pod.uid, "resourceVersion": metadata["resourceVersion"]}});
-    client.delete_with(&path, &unchanged).await.map(|_| Ungated::Deleted)
 }

@@ -20,6 +20,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 
 pub use self::placeholders::PLACEHOLDER_CLASS;
+pub(crate) use self::pods::delete_gated_pod;
 pub use self::pods::{lift_gate, readopt};
 use crate::client::{ApiError, Client};
 use crate::decode::SharedDecoder;
@@ -95,7 +96,7 @@ impl Lanes {
             Action::Evict(_) | Action::Nominate(..) | Action::Tolerate(..) | Action::LiftGate(_) => {
                 Some(self.pods.clone())
             }
-            Action::Withdraw(..) | Action::TryTolerating(..) => Some(self.pods.clone()),
+            Action::Withdraw(..) | Action::TryTolerating(..) | Action::DeleteGatedPod(_) => Some(self.pods.clone()),
             Action::Release(..) | Action::Readopt(..) | Action::DeletePod(..) => Some(self.pods.clone()),
             Action::CreatePlaceholder { .. } | Action::DeletePlaceholder(_) => Some(self.pods.clone()),
             _ => Some(self.others.clone()),
@@ -178,6 +179,7 @@ impl Executor {
             Action::Tolerate(pod, taint) => settle(async move { api.tolerate(&pod, &taint, "").await }),
             Action::TryTolerating(pod, taint) => settle(async move { api.tolerate(&pod, &taint, "?dryRun=All").await }),
             Action::Withdraw(pod, node) => settle(async move { api.withdraw(&pod, &node).await }),
+            Action::DeleteGatedPod(pod) => settle(async move { delete_gated_pod(&api.client, &pod).await }),
             Action::LiftGate(pod) => settle(async move { api.lift_gate(&pod).await }),
             Action::ProbeWebhook => match self.webhook.clone() {
                 Some(webhook) => async move { webhook.probe().await }.boxed(),
@@ -233,6 +235,7 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
         Action::Tolerate(pod, _) => ("Tolerate", pod.key.to_string()),
         Action::TryTolerating(pod, _) => ("TryTolerating", pod.key.to_string()),
         Action::Withdraw(pod, _) => ("Withdraw", pod.key.to_string()),
+        Action::DeleteGatedPod(pod) => ("DeleteGatedPod", pod.key.to_string()),
         Action::LiftGate(pod) => ("LiftGate", pod.key.to_string()),
         Action::SaveState(pool, _) => ("SaveState", pool.name.to_string()),
     };

@@ -13,6 +13,25 @@ pub async fn lift_gate(client: &Client, pod: &Target) -> Result<Outcome, ApiErro
     Api::new(client.clone()).lift_gate(pod).await
 }
 
+/// Deletes a pod that has Tenon's gate, and so has never run: `Done`. It is `Gone` if the pod or its gate is, and
+/// `Refused` if nothing would make the pod again.
+pub(crate) async fn delete_gated_pod(client: &Client, pod: &Target) -> Result<Outcome, ApiError> {
+    let path = paths::object(Kind::Pod, &pod.key);
+    let stored: Value = client.find(&path).await?.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+    let has =
+        |list: &Value, field: &str, value: Value| list.as_array().into_iter().flatten().any(|it| it[field] == value);
+    let metadata = &stored["metadata"];
+    if metadata["uid"] != *pod.uid || !has(&stored["spec"]["schedulingGates"], "name", keys::STEERING_GATE.into()) {
+        return Ok(Outcome::Gone);
+    }
+    if !has(&metadata["ownerReferences"], "controller", true.into()) {
+        return Ok(Outcome::Refused("it has no controller".to_owned()));
+    }
+    // Any later version may have lost the gate, and run.
+    let unchanged = json!({"preconditions": {"uid": pod.uid, "resourceVersion": metadata["resourceVersion"]}});
+    client.delete_with(&path, &unchanged).await.map(|_| Outcome::Done)
+}
+
 /// Hands a released pod, which had this `pod-template-hash`, back to its ReplicaSet.
 pub async fn readopt(client: &Client, pod: &Target, hash: &str) -> Result<Outcome, ApiError> {
     Api::new(client.clone()).readopt(pod, hash).await

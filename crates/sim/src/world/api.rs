@@ -48,6 +48,13 @@ impl World {
             Action::Withdraw(target, node) => {
                 self.edit_pod(&target, |pod| drop(pod.nominated_node.take_if(|known| *known == node)))
             }
+            Action::DeleteGatedPod(target) => self.with_pod(&target, |world, pod| {
+                if pod.gates.iter().all(|gate| &**gate != keys::STEERING_GATE) {
+                    return Outcome::Gone;
+                }
+                world.delete_pod(pod);
+                Outcome::Done
+            }),
             Action::LiftGate(target) => {
                 self.edit_pod(&target, |pod| pod.gates.retain(|gate| &**gate != keys::STEERING_GATE))
             }

@@ -172,6 +172,20 @@ fn a_pod_whose_gate_cannot_be_lifted_is_made_again_without_one() {
 }
 
 #[test]
+fn a_pod_that_has_lost_its_gate_unseen_is_not_deleted() {
+    let mut cluster = with_refuges(&[("x", "a")]);
+    pod("web-0").on("n").add_to(&mut cluster);
+    let mut world = World::steered(cluster, Steering::Nominate);
+    world.intercept(|action| matches!(action, Action::LiftGate(_)).then(|| Outcome::Refused("no".to_owned())));
+    world.run_until(|world| world.pods_of("web").iter().any(|pod| pod.nominated_node.is_some()));
+    let replacement = world.pods_of("web")[0].key.clone();
+    world.change_pod(&replacement, |pod| pod.gates.clear());
+    world.run(30);
+    assert_eq!(world.count(|action| matches!(action, Action::DeleteGatedPod(_))), 1);
+    assert!(world.cluster().pod(&replacement).is_some() && landed_as_planned(&world), "{}", world.story());
+}
+
+#[test]
 fn a_workload_that_tenon_may_not_edit_is_never_gated() {
     let mut world = World::steered(sparse_cluster(3), Steering::Nominate);
     let is_api = |action: &Action| matches!(action, Action::TryTolerating(pod, _) | Action::LiftGate(pod) if pod.key.name.starts_with("api"));
