@@ -72,7 +72,7 @@ impl<'a> Checker<'a> {
     fn can_launch(&self, pool: &NodePool) -> bool {
         let class = self.cluster.node_classes.get(&pool.node_class.name);
         let nodes = self.usage.get(&pool.name).map_or(0, |usage| usage.get("nodes"));
-        let has_vacancy = |replicas: u32| self.request.fills_static_pools && nodes < i64::from(replicas);
+        let has_vacancy = |replicas: u32| self.request.resizes_static_pools && nodes < i64::from(replicas);
         pool.replicas.is_none_or(has_vacancy) && pool.deleted_at.is_none() && class.is_none_or(|class| class.ready)
     }
 

@@ -9,7 +9,7 @@ use crate::checker::Checker;
 
 /// Checks a plan against the cluster, catalog and request that it was made for.
 pub fn check_plan(cluster: &Cluster, catalog: &Catalog, request: &Request, plan: &Plan) -> Result<(), Fault> {
-    let cluster = request.scheduling.applied_to(cluster);
+    let cluster = request.subject(cluster);
     let mut checker = Checker::new(&cluster, catalog, request, None);
     let waiting = checker.waiting_pods();
     plan.steps.iter().try_for_each(|step| checker.run(step))?;

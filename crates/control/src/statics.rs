@@ -81,19 +81,8 @@ impl Controller {
         (retiring, free)
     }
 
-    /// In Karpenter's order: the unlaunched, the empty, those that disrupt least, and last those with protected pods.
-    fn shrink(&mut self, mut claims: Vec<&Arc<Claim>>, replicas: usize) {
-        let now = self.now;
-        claims.sort_by_cached_key(|claim| {
-            let pods = || self.cluster.pods_on(&self.name_of(&claim.name)).filter(|pod| pod.is_active());
-            let is_protected = self.cluster.node_of(claim).is_some_and(|node| node.do_not_disrupt)
-                || pods().any(|pod| self.cluster.is_protected(pod, DisruptionReason::Underutilized, now));
-            let weight: f64 = pods().filter(|pod| pod.needs_home()).map(|pod| pod.disruption_weight()).sum();
-            let life = claim.expires_at().zip(claim.expire_after);
-            let left = life.map_or(1.0, |(end, whole)| now.duration_until(end).as_secs_f64() / whole.as_secs_f64());
-            (claim.provider_id.is_some(), is_protected, (weight * left * 1e3) as i64)
-        });
-        for claim in &claims[..claims.len() - replicas] {
+    fn shrink(&mut self, claims: Vec<&Arc<Claim>>, replicas: usize) {
+        for claim in self.cluster.surplus_among(claims, replicas, self.now) {
             let message = format!("its pool has more nodes than its {replicas} replicas");
             self.out.info("ScaledDown", about(Kind::Claim, &claim.name), message);
             self.condemn(&claim.name, "deprovisioned");

@@ -40,6 +40,7 @@ mod selector_index;
 mod settings;
 mod shape;
 mod spot;
+mod surplus;
 mod taint;
 mod template;
 mod volume;

@@ -3,6 +3,7 @@
 mod bill;
 mod scheduling;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -41,8 +42,8 @@ pub struct Request {
     pub is_routine: bool,
     /// Whether to work out [`Plan::crowding`].
     pub crowding: bool,
-    /// Whether to launch the nodes that static pools lack. The control loop makes those without a plan.
-    pub fills_static_pools: bool,
+    /// Whether to bring static pools to their replicas. The control loop does that without a plan.
+    pub resizes_static_pools: bool,
     /// How many threads may work. The plan does not depend on it.
     pub threads: usize,
 }
@@ -63,8 +64,17 @@ impl Request {
             haste: BTreeMap::new(),
             is_routine: false,
             crowding: false,
-            fills_static_pools: false,
+            resizes_static_pools: false,
             threads: 2,
+        }
+    }
+
+    /// The cluster that is planned: with the default spreads, and without the surplus of static pools.
+    pub fn subject<'c>(&self, cluster: &'c Cluster) -> Cow<'c, Cluster> {
+        let applied = self.scheduling.applied_to(cluster);
+        match self.resizes_static_pools.then(|| applied.without_static_surplus(self.now)) {
+            Some(Cow::Owned(shrunk)) => Cow::Owned(shrunk),
+            _ => applied,
         }
     }
 }

@@ -26,8 +26,8 @@ use crate::problem::{Errand, Problem};
 /// Finds room for pending pods and CapacityBuffers, replaces the nodes that must go, and finds the cheapest fleet that
 /// is worth its evictions.
 pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
-    let cluster = &*request.scheduling.applied_to(cluster);
-    let replicas = if request.fills_static_pools { statics::missing(cluster, catalog) } else { Vec::new() };
+    let cluster = &*request.subject(cluster);
+    let replicas = if request.resizes_static_pools { statics::missing(cluster, catalog) } else { Vec::new() };
     let filled = (!replicas.is_empty()).then(|| statics::with_nodes(cluster, catalog, &replicas));
     let subject = filled.as_ref().unwrap_or(cluster);
     let mut plan = match subject.buffers.values().any(|buffer| buffer.count > 0) {

@@ -111,7 +111,7 @@ impl Args {
     pub fn apply(&self, request: &mut Request, cluster: &mut Cluster, catalog: &mut Catalog) {
         let FeatureGates { spot_to_spot, others } = self.feature_gates.unwrap_or_default();
         (request.overrides, request.spot_to_spot, request.scheduling) = (self.patch(), spot_to_spot, self.scheduling());
-        request.fills_static_pools = others.static_capacity;
+        request.resizes_static_pools = others.static_capacity;
         cluster.overlays.retain(|_, _| others.node_overlay);
         cluster.buffers.retain(|_, _| others.capacity_buffer);
         if !others.reserved_capacity {

@@ -29,7 +29,7 @@ fn between_equal_savings_the_fewest_restarts_win() {
 fn a_static_pool_gets_the_nodes_that_it_lacks_and_pending_pods_use_them() {
     let fixed = pool("default").require(keys::INSTANCE_TYPE, &["medium"]).with(|pool| pool.replicas = Some(3));
     let cluster = cluster![fixed, of_type("n1", "medium"), pod("web").cpu(3000).replicas(3)];
-    let plan = plan_with(&cluster, &catalog(), |request| request.fills_static_pools = true);
+    let plan = plan_with(&cluster, &catalog(), |request| request.resizes_static_pools = true);
     assert_eq!((types(&plan), plan.moves().count()), (vec!["medium"; 2], 3));
     assert_eq!([plan.cost.before, plan.cost.after], [0.19, 0.57].map(Money::from_dollars));
 }
@@ -105,4 +105,13 @@ fn a_rule_by_host_leaves_the_choice_of_zones_that_min_values_ask_for() {
     let pool = pool("default").min_values(keys::ZONE, 2);
     let plan = plan(&cluster![pool, of_type("n1", "small"), spread_out, pod("web-1").host_port(80)]);
     assert_eq!(plan.unschedulable, []);
+}
+
+#[test]
+fn a_static_pool_loses_its_surplus_and_spares_unfinished_work() {
+    let fixed = pool("default").with(|pool| pool.replicas = Some(1));
+    let pods = vec![pod("train-1").job().on("n1"), pod("web-1").on("n2"), pod("api-1").on("n2")];
+    let cluster = cluster![fixed, of_type("n1", "small"), of_type("n2", "small"), pods];
+    let plan = plan_with(&cluster, &catalog(), |request| request.resizes_static_pools = true);
+    assert_eq!((&*plan.leaving[0].node, plan.moves().count(), plan.cost.after), ("n2", 2, Money::from_dollars(0.10)));
 }
