@@ -188,8 +188,8 @@ fn the_status_shows_pools_and_settings_and_is_due_only_when_it_changes() {
     let settings = json!({
         "mode": "Observe", "evictionCost": "0.2", "launchCost": "0", "nodeCost": "0", "payback": "24h",
         "minSaving": "5%", "stabilizationWindow": "5m", "minNodeLifetime": "10m", "maxEvictionsPerMinute": "10%",
-        "maxMovesPerReplicaPerDay": 3, "startBeforeStop": "unset", "jobDriftTimeout": "24h", "spreadCost": "0.01",
-        "headroom": {"perNode": {}},
+        "maxMovesPerReplicaPerDay": 3, "startBeforeStop": false, "lastReplicaStartsFirst": true,
+        "jobDriftTimeout": "24h", "spreadCost": "0.01", "headroom": {"perNode": {}},
     });
     assert_eq!(status["settings"], settings);
     assert_eq!(status["exceptions"], json!([{"nodePool": "b", "settings": {"payback": "1h"}}]));

@@ -72,8 +72,8 @@ fn as_spec(settings: &Settings) -> Map<String, Value> {
     let margins = settings.headroom.0.iter().map(|(name, margin)| (&**name, setting::spell_margin(name, *margin)));
     spec["headroom"] = json!({"perNode": margins.collect::<Value>()});
     spec["maxMovesPerReplicaPerDay"] = settings.max_moves_per_replica_per_day.into();
-    if let Some(on) = settings.start_before_stop {
-        spec["startBeforeStop"] = on.into();
-    }
+    // Its three states take two booleans, so that a typed client can read them.
+    spec["startBeforeStop"] = (settings.start_before_stop == Some(true)).into();
+    spec.insert("lastReplicaStartsFirst".into(), (settings.start_before_stop != Some(false)).into());
     spec
 }
