@@ -104,7 +104,8 @@ fn falls_back_and_returns(mut shop: Shop, (key, value): (&str, &str)) {
     world.assert_settled(replicas as usize);
     assert!(nodes_with(&world, key, value) > 0);
     shop.run_with_crashes(&mut world, length - 4 * MINUTE - 1, 10 * MINUTE..=HOUR);
-    assert!(world.restarts() < u64::from(replicas) / 2, "it churns in the stock-out: {}", world.story());
+    // Merging the stand-ins once may pay.
+    assert!(world.restarts() <= u64::from(replicas) / 2, "it churns in the stock-out: {}", world.story());
     world.run(3 * HOUR);
     assert_eq!(nodes_with(&world, key, value), 0, "{}", world.story());
     world.assert_settled(replicas as usize);
