@@ -117,7 +117,7 @@ impl Controller {
             Event::Removed(kind, key) => self.observe_removal(kind, &key),
             Event::Catalog(catalog) => self.observe_catalog(catalog),
             Event::Interrupted(provider_id) => self.observe_interruption(&provider_id),
-            Event::Restored(pool, state) if !self.synced => self.restore(pool, state),
+            Event::Restored(pool, state) if !self.synced => self.restore(pool, *state),
             Event::Synced if !self.synced => {
                 self.synced = true;
                 self.observe_new_terms();

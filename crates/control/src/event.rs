@@ -17,7 +17,7 @@ pub enum Event {
     /// What the provider offers, at the start and whenever it changes.
     Catalog(Arc<Catalog>),
     /// The stored state of this pool. It counts only before [`Event::Synced`].
-    Restored(Name, NodePoolState),
+    Restored(Name, Box<NodePoolState>),
     /// Every kind has been listed once, and the catalog and stored states are in. The loop does nothing before.
     Synced,
     /// The provider is about to take back the spot instance with this provider ID.

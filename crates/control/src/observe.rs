@@ -56,7 +56,7 @@ impl Controller {
                 self.cluster.apply(object);
                 self.pools.is_dirty = true;
             }
-            Object::Policy(policy) if self.cluster.policies.get(&policy.name) == Some(policy) => {}
+            Object::Policy(policy) if self.cluster.policies.get(&policy.name) == Some(&**policy) => {}
             Object::NodeClass(class) if self.cluster.node_classes.get(&class.name) == Some(class) => {}
             Object::DaemonSet(set) if self.cluster.daemon_sets.get(&set.key) == Some(set) => {}
             Object::Overlay(_) if !self.config.gates.node_overlay => {}

@@ -125,7 +125,7 @@ fn drop_policy_protections(case: &mut Case, pods: &[Key]) -> Option<String> {
             dropped.push(format!("workloads[{at}] of NodePoolPolicy {}", policy.name));
             let mut policy = policy.clone();
             policy.workloads[at].protection = None;
-            case.cluster.apply(Object::Policy(policy));
+            case.cluster.apply(Object::Policy(policy.into()));
         }
     }
     about(&dropped, |rules| format!("Remove the protection from {rules}"))

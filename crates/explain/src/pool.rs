@@ -197,7 +197,8 @@ fn workload_rules(cluster: &Cluster, pool: &NodePool) -> Vec<WorkloadSetting> {
 /// A value's source is the strongest of the flags and policies that would give it alone.
 fn tenon_settings(cluster: &Cluster, pool: &str, flags: &SettingsPatch) -> Vec<Setting> {
     let none = SettingsPatch::default();
-    let alone = |policy: &Policy| spell(&Cluster::from_iter([Object::Policy(policy.clone())]).settings(pool, &none));
+    let alone =
+        |policy: &Policy| spell(&Cluster::from_iter([Object::Policy(policy.clone().into())]).settings(pool, &none));
     let mut policies: Vec<&Policy> = cluster.policies.values().collect();
     policies.sort_by_key(|policy| policy.pools.is_empty());
     let (unflagged, defaults) = (spell(&cluster.settings(pool, &none)), spell(&Default::default()));

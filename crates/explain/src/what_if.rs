@@ -21,7 +21,7 @@ pub enum Change {
     /// This PodDisruptionBudget is not there.
     IgnorePdb(String),
     /// These settings, as typed and as read, beat all others.
-    Set(String, SettingsPatch),
+    Set(String, Box<SettingsPatch>),
 }
 
 /// Two plans compared.

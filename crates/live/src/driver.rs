@@ -179,7 +179,7 @@ impl Driver {
             Message::Resumed(feed) => view.set_broken(feed, false),
             Message::Policy(json) => {
                 if let Some(policy) = policies.read(&json) {
-                    self.handle(Event::Applied(Object::Policy(policy)));
+                    self.handle(Event::Applied(Object::Policy(policy.into())));
                 }
             }
             Message::Unreadable(kind, key) => view.mark_listed(kind, &key),

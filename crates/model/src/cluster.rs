@@ -72,7 +72,7 @@ pub enum Object {
     Claim(Arc<Claim>),
     Pool(Arc<NodePool>),
     NodeClass(NodeClass),
-    Policy(Policy),
+    Policy(Box<Policy>),
     DaemonSet(DaemonSet),
     Pdb(Arc<Pdb>),
     Namespace(Name, Labels),
@@ -198,7 +198,7 @@ impl Cluster {
             }
             Object::Pool(pool) => drop(self.pools.insert(pool.name.clone(), pool)),
             Object::NodeClass(class) => drop(self.node_classes.insert(class.name.clone(), class)),
-            Object::Policy(policy) => drop(self.policies.insert(policy.name.clone(), policy)),
+            Object::Policy(policy) => drop(self.policies.insert(policy.name.clone(), *policy)),
             Object::DaemonSet(set) => drop(self.daemon_sets.insert(set.key.clone(), set)),
             Object::Pdb(pdb) => drop(self.pdbs.insert(pdb.key.clone(), pdb)),
             Object::Namespace(name, labels) => drop(self.namespaces.insert(name, labels)),

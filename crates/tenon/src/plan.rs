@@ -126,7 +126,7 @@ impl WhatIfArgs {
             .chain(self.remove_node.iter().cloned().map(Change::RemoveNode))
             .chain(self.allow.iter().map(allowance).map(Change::Allow))
             .chain(self.ignore_pdb.iter().cloned().map(Change::IgnorePdb))
-            .chain(self.set.iter().cloned().map(|(text, patch)| Change::Set(text, patch)))
+            .chain(self.set.iter().cloned().map(|(text, patch)| Change::Set(text, patch.into())))
             .collect()
     }
 }

@@ -91,7 +91,7 @@ impl Decoder {
             Kind::Claim => Object::Claim(Arc::new(node::claim(json, interner)?)),
             Kind::NodeClass => Object::NodeClass(node::class(json, interner)?),
             Kind::Pool => Object::Pool(Arc::new(pool::pool(json, interner, warnings)?)),
-            Kind::Policy => Object::Policy(policy::policy(json, interner, warnings)?),
+            Kind::Policy => Object::Policy(Box::new(policy::policy(json, interner, warnings)?)),
             Kind::DaemonSet => Object::DaemonSet(workload::daemon_set(json, interner)?),
             Kind::Deployment => Object::Deployment(Arc::new(deployment::deployment(json, interner, warnings)?)),
             Kind::StatefulSet => Object::StatefulSet(Arc::new(stateful_set::stateful_set(json, interner)?)),

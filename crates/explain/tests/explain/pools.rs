@@ -47,7 +47,7 @@ fn each_setting_names_its_source() {
     let policy = |name: &str, pools: &[&str], cost, min_saving| {
         let settings = SettingsPatch { eviction_cost: Some(dollars(cost)), min_saving, ..SettingsPatch::default() };
         let pools = pools.iter().map(|it| (*it).into()).collect();
-        Object::Policy(Policy { name: name.into(), pools, settings, ..Policy::default() })
+        Object::Policy(Box::new(Policy { name: name.into(), pools, settings, ..Policy::default() }))
     };
     let narrow = pool("default").require(keys::ZONE, &["a", "b"]).limit("memory", 64 << 30);
     let policies = vec![

@@ -101,7 +101,7 @@ fn a_policys_protection_is_lifted_in_the_policy() {
     let rule = |protection| WorkloadRule { protection: Some(protection), ..WorkloadRule::default() };
     let workloads = vec![rule(Protection::NotSafeToEvict), rule(Protection::DoNotDisrupt)];
     let mut held = free();
-    held.cluster.apply(Object::Policy(Policy { name: "p".into(), workloads, ..Policy::default() }));
+    held.cluster.apply(Object::Policy(Box::new(Policy { name: "p".into(), workloads, ..Policy::default() })));
     assert_lifts(KeptReason::DoNotDisrupt, held.clone(), free());
     let study = Study::new(held);
     let lift = study.node("n").unwrap().rules.remove(0).lift.unwrap();

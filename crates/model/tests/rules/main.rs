@@ -25,9 +25,9 @@ fn reason(cluster: &Cluster) -> Option<KeptReason> {
 
 fn policy(name: &str, pools: &[&str], workloads: Vec<WorkloadRule>) -> Object {
     let pools = pools.iter().map(|pool| (*pool).into()).collect();
-    Object::Policy(Policy { name: name.into(), pools, workloads, ..Policy::default() })
+    Object::Policy(Box::new(Policy { name: name.into(), pools, workloads, ..Policy::default() }))
 }
 
 fn setting(settings: SettingsPatch) -> Object {
-    Object::Policy(Policy { name: "settings".into(), settings, ..Policy::default() })
+    Object::Policy(Box::new(Policy { name: "settings".into(), settings, ..Policy::default() }))
 }

@@ -101,7 +101,7 @@ pub fn objects(cluster: &Cluster) -> impl Iterator<Item = Object> {
     (cluster.namespaces.iter().map(|(name, labels)| Object::Namespace(name.clone(), labels.clone())))
         .chain(cluster.node_classes.values().cloned().map(Object::NodeClass))
         .chain(cluster.pools.values().cloned().map(Object::Pool))
-        .chain(cluster.policies.values().cloned().map(Object::Policy))
+        .chain(cluster.policies.values().cloned().map(Box::new).map(Object::Policy))
         .chain(cluster.overlays.values().cloned().map(Object::Overlay))
         .chain(cluster.agreements.values().cloned().map(Object::Agreement))
         .chain(cluster.buffers.values().cloned().map(Object::Buffer))

@@ -25,7 +25,7 @@ pub struct World {
 }
 
 pub fn policy(settings: SettingsPatch) -> Object {
-    Object::Policy(Policy { name: "policy".into(), settings, ..Policy::default() })
+    Object::Policy(Box::new(Policy { name: "policy".into(), settings, ..Policy::default() }))
 }
 
 pub fn seconds(count: i64) -> SignedDuration {

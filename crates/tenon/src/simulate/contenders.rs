@@ -20,7 +20,7 @@ pub struct Comparison {
 #[derive(Clone, Debug)]
 enum Change {
     File(PathBuf),
-    Settings(SettingsPatch),
+    Settings(Box<SettingsPatch>),
 }
 
 /// One run's own cluster and options.
@@ -43,7 +43,9 @@ pub fn line_up(cluster: &Cluster, options: &Options, comparisons: Vec<Comparison
     for Comparison { name, change } in comparisons {
         let mut contender = unchanged(name);
         match change {
-            Change::File(path) => policies(&path)?.for_each(|policy| contender.cluster.apply(Object::Policy(policy))),
+            Change::File(path) => {
+                policies(&path)?.for_each(|policy| contender.cluster.apply(Object::Policy(policy.into())))
+            }
             Change::Settings(patch) => contender.options.tenon.overrides = patch.or(&options.tenon.overrides),
         }
         if contender.settings() == contenders[0].settings() {
@@ -58,7 +60,8 @@ pub fn line_up(cluster: &Cluster, options: &Options, comparisons: Vec<Comparison
 impl Comparison {
     pub fn parse(text: &str) -> Result<Self, String> {
         let is_inline = text.contains('=') && !Path::new(text).exists();
-        let change = if is_inline { Change::Settings(setting::inline(text)?) } else { Change::File(text.into()) };
+        let change =
+            if is_inline { Change::Settings(setting::inline(text)?.into()) } else { Change::File(text.into()) };
         Ok(Self { name: text.to_owned(), change })
     }
 

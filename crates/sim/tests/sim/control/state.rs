@@ -51,7 +51,8 @@ fn resume(state: NodePoolState) -> (Vec<Action>, Vec<Notice>) {
         .chain(cluster.nodes().values().cloned().map(Object::Node))
         .chain(cluster.claims().values().cloned().map(Object::Claim))
         .chain(cluster.pods().cloned().map(Object::Pod));
-    let start = [Event::Restored("default".into(), state), Event::Catalog(Arc::new(catalog())), Event::Synced];
+    let start =
+        [Event::Restored("default".into(), Box::new(state)), Event::Catalog(Arc::new(catalog())), Event::Synced];
     objects.map(Event::Applied).chain(start).for_each(|event| controller.handle(NOW, event));
     let mut actions = Vec::new();
     for now in [0, 1, 2, 60].map(|elapsed| NOW + seconds(elapsed)) {
