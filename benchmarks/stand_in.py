@@ -82,6 +82,9 @@ class Handler(BaseHTTPRequestHandler):
         (resource, name, _), store = self.route(), self.server.store
         self.reply(store.put(resource, merged(store.objects[resource].get(name, {}), self.body())))
 
+    def do_PUT(self) -> None:
+        self.reply(self.server.store.put(self.route()[0], self.body()))
+
     def do_DELETE(self) -> None:
         self.body()
         self.reply(None)
@@ -120,7 +123,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write("".join(f"{line}\n" for version, line in news if version > since).encode())
 
     def call_webhook(self, pod: Json) -> None:
-        target = self.server.store.objects["mutatingwebhookconfigurations"]["tenon"]["webhooks"][1]["clientConfig"]
+        hooks = self.server.store.objects["mutatingwebhookconfigurations"]["tenon"]["webhooks"]
+        target = next(hook["clientConfig"] for hook in hooks if hook["name"].startswith("probe."))
         trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
         url, review = urlsplit(target["url"]), {"request": {"uid": "1", "namespace": "tenon", "object": pod}}
         connection = HTTPSConnection(url.netloc, context=trust)
