@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_model::{
-    Claim, DisruptionReason, DisruptionRules, Kind, Labels, Name, NodePool, NodeTemplate, Operator, Requirement,
+    Claim, DisruptionReason, DisruptionRules, Kind, Labels, Name, NodePool, NodeTemplate, Operator, Pod, Requirement,
     Resources, SignedDuration, keys,
 };
 
 use crate::Controller;
 use crate::outbox::about;
+use crate::steps::Step;
 
 /// How often a pool that is not as it should be is looked at, since pods and schedules change unannounced.
 const RETRY: SignedDuration = SignedDuration::from_secs(15);
@@ -44,8 +45,7 @@ impl Controller {
             let allowed = self.budget(&pool.name, DisruptionReason::Drifted).1 as usize;
             let ready = replacements.iter().filter(|claim| claim.is("Initialized")).filter_map(|it| replaced(it));
             for old in ready.filter(|old| free.contains(old)).take(allowed) {
-                self.out.info("DisruptionTerminating", about(Kind::Claim, &old), "its replacement is ready".to_owned());
-                self.condemn(&old, "drifted");
+                self.retire_replica(pool, &old);
             }
             let served: BTreeSet<Name> = replacements.iter().filter_map(|claim| replaced(claim)).collect();
             let due = free.iter().filter(|old| !served.contains(*old));
@@ -56,6 +56,23 @@ impl Controller {
         }
         launches.truncate(room);
         self.launch_replicas(pool, &launches);
+    }
+
+    /// Only a step can start a pod before it stops. If that step was undone, deletion drains the node as it can.
+    fn retire_replica(&mut self, pool: &NodePool, old: &Name) {
+        if self.steps.has_source(old) {
+            return;
+        }
+        let (settings, why) = (self.settings(&pool.name), "its replacement is ready".to_owned());
+        let starts_first = |pod: &Arc<Pod>| self.starts_first(pod, &settings, DisruptionReason::Drifted) == Ok(true);
+        let needs_step = self.cluster.pods_on(&self.name_of(old)).any(starts_first);
+        if needs_step && !self.pace(&pool.name).state.avoided.contains_key(old) {
+            let step = Step::new(old.clone(), pool.name.clone(), DisruptionReason::Drifted, self.now);
+            self.steps.add(Step { price: self.price_of(old).unwrap_or_default(), why, ..step });
+            return self.machines.touch(old);
+        }
+        self.out.info("DisruptionTerminating", about(Kind::Claim, old), why);
+        self.condemn(old, "drifted");
     }
 
     /// A pool whose replicas fill its limit could replace a node only by running short of one.

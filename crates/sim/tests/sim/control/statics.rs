@@ -85,3 +85,23 @@ fn a_pool_whose_replicas_fill_its_limit_says_once_why_a_drifted_node_stays() {
     let said = world.said("DisruptionBlocked").iter().filter(|it| it.message.contains("limits.nodes")).count();
     assert_eq!((world.churn(), said), ([0; 3], 1), "{}", world.story());
 }
+
+#[test]
+fn a_single_replica_on_a_drifted_static_node_starts_before_it_stops() {
+    for restarts_every in [None, Some(17)] {
+        let mut cluster = fixed(2, 2);
+        pod("single").cpu(50).deployed().on("n0").replicas(1).add_to(&mut cluster);
+        let mut world = World::eager(cluster);
+        world.drift();
+        for second in 0..900 {
+            world.run(1);
+            assert!(world.pods_of("single").iter().any(|pod| pod.ready), "{}", world.story());
+            if restarts_every.is_some_and(|every| second % every == 0) {
+                world.restart();
+            }
+        }
+        world.assert_settled(3);
+        assert!(!world.has_node("n0") && !world.has_node("n1"), "{}", world.story());
+        assert_eq!(world.instances().len(), 2);
+    }
+}
