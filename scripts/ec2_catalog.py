@@ -90,6 +90,8 @@ def shape(info: Json) -> list[object]:
         info.get("NitroEnclavesSupport") == "supported",
         "nested-virtualization" in info["ProcessorInfo"].get("SupportedFeatures", []),
         info["PlacementGroupInfo"]["SupportedStrategies"],
+        ebs["MaximumEbsAttachments"],
+        ebs["AttachmentLimitType"] == "dedicated",
     ]
 
 

@@ -133,6 +133,12 @@ fn list_for(kind: Kind) -> String {
             status {{ currentRevision updateRevision }}"
         ),
         Kind::Job => "spec { podFailurePolicy }".into(),
+        Kind::Vpa => "spec {
+                targetRef { kind name } updatePolicy { updateMode }
+                resourcePolicy { containerPolicies { containerName mode minAllowed maxAllowed controlledResources } }
+            }
+            status { recommendation { containerRecommendations { containerName target } } }"
+            .into(),
         Kind::Pdb => format!(
             "spec {{ selector minAvailable maxUnavailable unhealthyPodEvictionPolicy }}
             status {{ disruptionsAllowed expectedPods observedGeneration {CONDITIONS} }}"

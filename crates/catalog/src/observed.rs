@@ -65,5 +65,5 @@ fn describe(name: &Name, nodes: &[&Node], zones: &BTreeSet<&Name>, reference: &C
         offerings.extend(zones.iter().map(|&zone| offering(zone.clone())));
         offerings.extend(zones.is_empty().then(|| offering(Name::default())));
     }
-    Some(InstanceType { name: name.clone(), labels, capacity, allocatable, burst: None, offerings })
+    Some(InstanceType { name: name.clone(), labels, capacity, allocatable, offerings, ..InstanceType::default() })
 }

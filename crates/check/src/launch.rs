@@ -1,12 +1,14 @@
 //! A launch against its pool's rules, and its alternatives against its pods.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{Launch, LaunchOption, Name, NodePool, NodeTemplate, Pod, Prepaid};
+use tenon_model::{AttachLimits, Launch, LaunchOption, Name, NodePool, NodeTemplate, Pod, Prepaid};
 
 use crate::checker::Checker;
 use crate::replay::{Host, Resident};
-use crate::{Fault, LaunchFault, plugins};
+use crate::{Fault, LaunchFault, Refusal, plugins};
 
 impl<'a> Checker<'a> {
     /// Adds the launch's first choice to the replay, if its pool allows every option.
@@ -22,13 +24,33 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// Whether each alternative would hold the pods that the launch has by now.
+    /// Whether each alternative would hold the pods that the launch has by now, and each option attach their volumes.
     pub fn check_alternatives(&self, launch: &Launch) -> Result<(), Fault> {
         let Some(chosen) = self.replay.host_named(&launch.name) else { return Ok(()) };
         let mut options = launch.alternatives.iter();
         options
             .try_for_each(|option| self.try_alternative(launch, option, chosen))
+            .and_then(|()| self.check_attachments(launch, chosen))
             .map_err(|fault| blame(launch, fault))
+    }
+
+    /// The filter for attach limits reads the CSINode, which a launch does not have yet.
+    fn check_attachments(&self, launch: &Launch, chosen: &Host) -> Result<(), LaunchFault> {
+        let (limits, mut attached) = (LazyCell::new(|| AttachLimits::new(self.cluster, self.catalog)), BTreeSet::new());
+        for (pod, volume) in chosen.pods().flat_map(|pod| std::iter::repeat(pod).zip(self.cluster.attachments_of(pod)))
+        {
+            let driver = volume.0.clone();
+            attached.insert(volume);
+            let count = attached.iter().filter(|(other, _)| *other == driver).count();
+            for option in launch.options() {
+                let limit = limits.of_type(self.template(launch, option)?.instance_type, &driver);
+                if limit.is_some_and(|limit| count > limit as usize) {
+                    let (pod, refusal) = (pod.key.clone(), Refusal::AttachLimit(driver));
+                    return Err(LaunchFault::UnfitAlternative { option: describe(option), pod, refusal });
+                }
+            }
+        }
+        Ok(())
     }
 
     fn vet(&self, launch: &Launch) -> Result<NodeTemplate<'a>, LaunchFault> {

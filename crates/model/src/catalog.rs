@@ -70,6 +70,8 @@ pub struct InstanceType {
     pub allocatable: Resources,
     /// Its terms, if it is burstable.
     pub burst: Option<Burst>,
+    /// How many volumes each CSI driver can attach to it, for the drivers whose limit the provider knows.
+    pub attach_limits: BTreeMap<Name, u32>,
     /// Where and how it is sold.
     pub offerings: Vec<Offering>,
 }
@@ -160,7 +162,7 @@ impl Catalog {
     }
 
     /// A node's type, in the view of its pool or class.
-    fn type_of(&self, labels: &Labels) -> Option<&Arc<InstanceType>> {
+    pub(crate) fn type_of(&self, labels: &Labels) -> Option<&Arc<InstanceType>> {
         let name = labels.well_known(keys::INSTANCE_TYPE)?;
         let of_pool = labels.get(keys::NODE_POOL).and_then(|pool| self.by_pool.get(pool));
         let classes = labels.iter().filter(|(key, _)| key.ends_with("nodeclass"));

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::{
     Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Ec2Class, Job, Labels, Name, Node, NodeClass, NodePool,
     Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment, VolumeClaim,
+    Vpa,
 };
 
 /// Namespace and name. The namespace of a cluster-scoped object is empty.
@@ -60,6 +61,7 @@ pub enum Kind {
     PoolState,
     StatefulSet,
     Job,
+    Vpa,
 }
 
 /// One object of a cluster.
@@ -90,6 +92,7 @@ pub enum Object {
     PoolState(Name, Arc<str>),
     StatefulSet(Arc<StatefulSet>),
     Job(Arc<Job>),
+    Vpa(Arc<Vpa>),
 }
 
 impl Object {
@@ -120,6 +123,7 @@ impl Object {
             Object::PoolState(name, _) => global(Kind::PoolState, name),
             Object::StatefulSet(set) => (Kind::StatefulSet, set.key.clone()),
             Object::Job(job) => (Kind::Job, job.key.clone()),
+            Object::Vpa(vpa) => (Kind::Vpa, vpa.key.clone()),
         }
     }
 }
@@ -156,6 +160,8 @@ pub struct Cluster {
     pub stateful_sets: BTreeMap<Key, Arc<StatefulSet>>,
     /// Jobs.
     pub jobs: BTreeMap<Key, Arc<Job>>,
+    /// VerticalPodAutoscalers.
+    pub vpas: BTreeMap<Key, Arc<Vpa>>,
     /// NodeOverlays.
     pub overlays: BTreeMap<Name, Arc<Overlay>>,
     /// PriceAgreements.
@@ -219,6 +225,7 @@ impl Cluster {
             Object::PoolState(name, json) => drop(self.pool_states.insert(name, json)),
             Object::StatefulSet(set) => drop(self.stateful_sets.insert(set.key.clone(), set)),
             Object::Job(job) => drop(self.jobs.insert(job.key.clone(), job)),
+            Object::Vpa(vpa) => drop(self.vpas.insert(vpa.key.clone(), vpa)),
         }
     }
 
@@ -256,6 +263,7 @@ impl Cluster {
             Kind::PoolState => drop(self.pool_states.remove(&key.name)),
             Kind::StatefulSet => drop(self.stateful_sets.remove(key)),
             Kind::Job => drop(self.jobs.remove(key)),
+            Kind::Vpa => drop(self.vpas.remove(key)),
         }
     }
 
@@ -290,6 +298,7 @@ impl Cluster {
             Kind::PoolState => global(&self.pool_states),
             Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
             Kind::Job => self.jobs.keys().cloned().collect(),
+            Kind::Vpa => self.vpas.keys().cloned().collect(),
         }
     }
 

@@ -4,6 +4,7 @@
 //! checker and the control loop alike.
 
 mod agreement;
+mod attach_limits;
 mod budget;
 mod buffer;
 mod catalog;
@@ -48,6 +49,7 @@ mod workload;
 mod workload_rule;
 
 pub use agreement::{Agreement, Commitment, Coverage, Discount};
+pub use attach_limits::AttachLimits;
 pub use budget::{Budget, BudgetSize, BudgetUse, DisruptionReason, Schedule};
 pub use buffer::{Buffer, BufferSource, BufferSpec, PodTemplate};
 pub use catalog::*;
@@ -71,6 +73,7 @@ pub use plan::*;
 pub use pod::{Owner, Phase, Pod, Protection};
 pub use pool::*;
 pub use preference::{Dispersal, Liking, is_less_even, replicas_per_host};
+pub use replacement::Vpa;
 pub use resources::Resources;
 pub use retirement::*;
 pub use selector::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};

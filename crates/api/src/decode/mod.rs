@@ -23,6 +23,7 @@ mod shape;
 mod stateful_set;
 mod storage;
 mod taint;
+mod vpa;
 mod workload;
 
 use std::sync::Arc;
@@ -96,6 +97,7 @@ impl Decoder {
             Kind::Deployment => Object::Deployment(Arc::new(deployment::deployment(json, interner, warnings)?)),
             Kind::StatefulSet => Object::StatefulSet(Arc::new(stateful_set::stateful_set(json, interner)?)),
             Kind::Job => Object::Job(Arc::new(job::job(json, interner, warnings)?)),
+            Kind::Vpa => Object::Vpa(Arc::new(vpa::vpa(json, interner)?)),
             Kind::Pdb => Object::Pdb(Arc::new(pdb::pdb(json, interner)?)),
             Kind::Namespace => metadata::namespace(json, interner)?,
             Kind::VolumeClaim => Object::VolumeClaim(Arc::new(storage::claim(json, interner)?)),

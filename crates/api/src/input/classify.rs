@@ -33,8 +33,9 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
     let is = |known_version, known_kind| is_meant(api_version, kind, known_version, known_kind);
     for resource in RESOURCES.iter().rev() {
         if is(resource.api_version, resource.kind_name)? {
-            // The fields that Tenon reads are the same in every version of the built-in kinds.
-            let is_readable = !resource.optional || api_version == resource.api_version;
+            // The fields that Tenon reads are the same in every version of the built-in kinds and of a VPA.
+            let is_readable =
+                !resource.optional || kind == "VerticalPodAutoscaler" || api_version == resource.api_version;
             return if is_readable { Ok(Class::Read(resource)) } else { Err(unsupported(api_version, resource)) };
         }
     }

@@ -322,6 +322,15 @@ spec:
       containers: [{name: db, image: SECRET, resources: {requests: {cpu: 2}}}]
 status: {currentRevision: db-1, updateRevision: db-2}
 ---
+apiVersion: autoscaling.k8s.io/v1
+kind: VerticalPodAutoscaler
+metadata: {name: db, namespace: shop, uid: vpa-1}
+spec:
+  targetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}
+  recommenders: [{name: SECRET}]
+status:
+  recommendation: {containerRecommendations: [{containerName: db, target: {cpu: 1}}]}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:

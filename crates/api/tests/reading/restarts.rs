@@ -126,3 +126,31 @@ fn a_pod_whose_resize_was_refused_comes_back_at_the_size_of_its_spec() {
     let pod = [owned_pod("Widget", "w", &format!("spec: {{{}}}, status: {{{status}}}", containers(&[("app", 3000)])))];
     assert_eq!((read(&pod).pods().next().unwrap().shape.requests.cpu, comes_back_with(&pod)), (500, 3000));
 }
+
+#[test]
+fn a_replacement_has_the_target_of_its_vertical_autoscaler_within_its_policy() {
+    let under = |workload: &str, spec: &str| {
+        let status = "recommendation: {containerRecommendations: [{containerName: app, target: {cpu: 3}}]}";
+        let fields =
+            format!("spec: {{targetRef: {{kind: Deployment, name: {workload}}}, {spec}}}, status: {{{status}}}");
+        let pod =
+            owned_pod("ReplicaSet", "w-v1", &format!("spec: {{{}}}", containers(&[("app", 500), ("proxy", 100)])));
+        comes_back_with(&[object("VerticalPodAutoscaler", "v", &fields), pod])
+    };
+    let in_mode = |mode| under("w", &format!("updatePolicy: {{updateMode: {mode}}}"));
+    assert_eq!([under("w", ""), under("other", ""), in_mode("Initial"), in_mode("'Off'")], [3100, 600, 3100, 600]);
+    for (policies, millicores) in [
+        ("{containerName: '*', maxAllowed: {cpu: 2}}", 2100),
+        ("{containerName: '*', maxAllowed: {cpu: 2}}, {containerName: app, minAllowed: {cpu: 4}}", 4100),
+        ("{containerName: app, maxAllowed: {cpu: 100m}}", 600),
+        ("{containerName: app, mode: Off}", 600),
+        ("{containerName: app, controlledResources: [memory]}", 600),
+        ("{containerName: proxy, mode: Off}", 3100),
+    ] {
+        assert_eq!(
+            under("w", &format!("resourcePolicy: {{containerPolicies: [{policies}]}}")),
+            millicores,
+            "{policies}"
+        );
+    }
+}

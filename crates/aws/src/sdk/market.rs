@@ -147,5 +147,7 @@ fn shape(info: &InstanceTypeInfo) -> Option<Shape> {
         nitro_enclaves: info.nitro_enclaves_support == Some(NitroEnclavesSupport::Supported),
         nested_virtualization: processor.supported_features().iter().any(|it| it.as_str() == "nested-virtualization"),
         placement_strategies: strategies.iter().map(|strategy| strategy.as_str().to_owned()).collect(),
+        ebs_attachments: info.ebs_info().and_then(|ebs| ebs.maximum_ebs_attachments).map(i32::unsigned_abs),
+        dedicated_attachments: text(info.ebs_info().and_then(|ebs| ebs.attachment_limit_type())) == "dedicated",
     })
 }

@@ -56,6 +56,10 @@ pub struct Shape {
     pub nested_virtualization: bool,
     /// The kinds of placement group that it can join.
     pub placement_strategies: Vec<String>,
+    /// How many EBS volumes it can attach, the root volume included, with one network interface.
+    pub ebs_attachments: Option<u32>,
+    /// Whether those attachments are for volumes alone, and not shared with network interfaces.
+    pub dedicated_attachments: bool,
 }
 
 /// The GPUs of a [`Shape`].
@@ -94,6 +98,7 @@ impl Shape {
             allocatable: self.allocatable(class, &capacity),
             capacity,
             burst: burst::terms(family, size, class.family),
+            attach_limits: [("ebs.csi.aws.com".into(), self.attachable_volumes(class))].into(),
             offerings: vec![],
         }
     }

@@ -14,6 +14,9 @@ const CPU_RESERVATION: [(i64, i64, i64); 4] =
 /// Graviton keeps this much memory from the kernel.
 const ARM_RESERVED_MIB: i64 = 64;
 const WINDOWS_PODS: i64 = 110;
+/// The EBS CSI driver's limits: on every Xen type, and on a type that it has no figure for.
+const XEN_ATTACHMENTS: u32 = 39;
+const USUAL_ATTACHMENTS: u32 = 27;
 
 /// What the operator assumes of every node, whatever its class.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +90,16 @@ impl Shape {
         ];
         reserved += &thresholds.map(|(name, limit)| (name, limit.of(capacity.get(name)))).into_iter().collect();
         capacity.beyond(&reserved)
+    }
+
+    /// What the EBS CSI driver reports once the VPC CNI has attached every network interface that it can.
+    pub(super) fn attachable_volumes(&self, class: &Ec2Class) -> u32 {
+        let is_xen = self.hypervisor == "xen";
+        let attachments = if is_xen { XEN_ATTACHMENTS } else { self.ebs_attachments.unwrap_or(USUAL_ATTACHMENTS) };
+        let further_interfaces = if is_xen || self.dedicated_attachments { 0 } else { self.network_interfaces - 1 };
+        let data_disks = class.disks.iter().filter(|disk| !["/dev/xvda", "/dev/sda1"].contains(&&*disk.device));
+        let disks = 1 + data_disks.count().max(usize::from(class.family == AmiFamily::Bottlerocket));
+        (i64::from(attachments) - further_interfaces - disks as i64).max(1) as u32
     }
 
     fn pods(&self, class: &Ec2Class, overhead: &Overhead) -> i64 {

@@ -68,7 +68,7 @@ fn instance_type(
     let mut allocatable = capacity.clone();
     allocatable.cpu = (capacity.cpu - RESERVED_MILLICORES).max(0);
     allocatable.memory = (capacity.memory - RESERVED_MEMORY).max(0);
-    InstanceType { name: name.into(), labels, capacity, allocatable, burst: None, offerings }
+    InstanceType { name: name.into(), labels, capacity, allocatable, offerings, ..InstanceType::default() }
 }
 
 /// The name up to its first `.` or `-`, or else its first letter.

@@ -191,3 +191,12 @@ fn an_applied_class_is_ready_only_when_its_status_says_so_of_this_generation() {
     assert!(!is_ready(applied, &ready.replace("True", "False")));
     assert!(!is_ready(&format!(r#"{applied}, "deletionTimestamp": "2026-01-05T00:00:00Z""#), ready));
 }
+
+#[test]
+fn volumes_share_the_attachments_of_older_nitro_types_with_interfaces_and_disks() {
+    let limit = |name, spec| described(name, spec, Overhead::default()).attach_limits["ebs.csi.aws.com"];
+    let types = ["m5.large", "m5d.large", "m5.4xlarge", "m7i.large", "m7i.48xlarge", "c4.large", "d3.8xlarge"];
+    assert_eq!(types.map(|name| limit(name, "")), [24, 23, 19, 31, 127, 38, 1]);
+    let disks = "blockDeviceMappings: [{deviceName: /dev/xvda}, {deviceName: /dev/xvdb}, {deviceName: /dev/xvdc}]";
+    assert_eq!(["amiSelectorTerms: [{alias: bottlerocket@latest}]", disks].map(|it| limit("m7i.large", it)), [30, 29]);
+}

@@ -76,3 +76,12 @@ fn errors_name_file_type_field_and_cause() {
     let error = read(&file.to_string(), &elsewhere).unwrap_err();
     assert_eq!(error, r#"ec2.json: the nodes or NodePools are in "eu-west-1", not "us-east-1""#);
 }
+
+#[test]
+fn a_listing_saved_without_attachments_has_the_usual_limit() {
+    let mut file: Value = serde_json::from_str(&small().to_json()).unwrap();
+    let shape = file["types"][0]["shape"].as_object_mut().unwrap();
+    assert!(shape.remove("ebsAttachments").and(shape.remove("dedicatedAttachments")).is_some());
+    let (catalog, _) = read(&file.to_string(), &Cluster::default()).unwrap();
+    assert_eq!(catalog.types["m5.large"].attach_limits["ebs.csi.aws.com"], 24);
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{Cluster, Name, Resources};
+use tenon_model::{AttachLimits, Cluster, Name, Resources};
 
 /// Room in a dimension that has no limit.
 pub const UNLIMITED: i64 = 1 << 40;
@@ -15,17 +15,16 @@ pub struct Dimensions {
 }
 
 impl Dimensions {
-    pub fn of(cluster: &Cluster) -> Self {
+    pub fn of(cluster: &Cluster, limits: &AttachLimits) -> Self {
         let common = ["cpu", "memory", "pods"];
         let templates = cluster.deployments.values().map(|it| &it.template);
         let templates = templates.chain(cluster.stateful_sets.values().map(|it| &it.template)).flatten();
         let pods = cluster.pods().filter(|pod| pod.needs_home()).chain(templates);
         let requested = pods.flat_map(|pod| pod.shape.requests.iter());
         let others: BTreeSet<&str> = requested.map(|(name, _)| name).filter(|name| !common.contains(name)).collect();
-        let drivers: BTreeSet<&Name> = cluster.csi_nodes.values().flat_map(|node| node.limits.keys()).collect();
         Self {
             resources: common.into_iter().chain(others).map(Name::from).collect(),
-            drivers: drivers.into_iter().cloned().collect(),
+            drivers: limits.drivers.iter().copied().cloned().collect(),
         }
     }
 

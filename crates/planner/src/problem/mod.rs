@@ -22,8 +22,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{
-    Burst, Catalog, Cluster, Hold, Key, Labels, Liking, Machine, Money, Name, NodePool, NodeTemplate, Pod, PodShape,
-    Price, Request, Retirement, Settings, Taint,
+    AttachLimits, Burst, Catalog, Cluster, Hold, Key, Labels, Liking, Machine, Money, Name, NodePool, NodeTemplate,
+    Pod, PodShape, Price, Request, Retirement, Settings, Taint,
 };
 
 pub use self::concession::Concession;
@@ -46,6 +46,7 @@ pub struct Problem<'a> {
     pub cluster: &'a Cluster,
     pub request: &'a Request,
     pub dimensions: Dimensions,
+    attach_limits: AttachLimits<'a>,
     pub pools: Vec<Pool<'a>>,
     /// Each reservation and commitment, and what is left of it, in name order.
     pub quotas: Vec<(&'a Name, i64)>,
@@ -202,10 +203,12 @@ impl<'a> Problem<'a> {
             wants_choice: spec.requirements.iter().any(|wanted| wanted.min_values.is_some()),
             offers: Vec::new(),
         });
+        let attach_limits = AttachLimits::new(cluster, catalog);
         let mut problem = Problem {
             cluster,
             request,
-            dimensions: Dimensions::of(cluster),
+            dimensions: Dimensions::of(cluster, &attach_limits),
+            attach_limits,
             pools: pools.collect(),
             quotas: catalog.quotas.iter().map(|(name, left)| (name, *left)).collect(),
             sites: Vec::new(),

@@ -18,12 +18,12 @@ impl<'a> Problem<'a> {
         let (cluster, mut offers) = (self.cluster, Vec::new());
         let asked = LazyCell::new(|| keys_asked_for(cluster, sets));
         let most = self.quotas_without(self.overdue());
-        let demand = Demand::of(cluster, self.request, &self.sites, sets);
-        let mut listings = FxHashMap::default();
+        let demand = Demand::of(self, sets);
+        let (mut listings, mut notes) = (FxHashMap::default(), Vec::new());
         for at in 0..self.pools.len() {
             let spec = self.pools[at].spec;
             if self.cluster.node_classes.get(&spec.node_class.name).is_some_and(|class| !class.ready) {
-                self.notes.push(format!("NodePool {} launches nothing: its node class is not ready", spec.name));
+                notes.push(format!("NodePool {} launches nothing: its node class is not ready", spec.name));
                 continue;
             }
             if spec.is_static() || spec.deleted_at.is_some() {
@@ -33,7 +33,7 @@ impl<'a> Problem<'a> {
             let listing = listings.entry(std::ptr::from_ref(types)).or_insert_with(|| Listing::of(types));
             for chosen in self.label_choices(spec, catalog) {
                 if offers.len() - first > MOST_OFFERS_PER_POOL {
-                    self.notes.push(format!("NodePool {} leaves too many label values open to try all", spec.name));
+                    notes.push(format!("NodePool {} leaves too many label values open to try all", spec.name));
                     break;
                 }
                 for (kind, offering) in demand.shortlist(listing, &self.pools[at], &chosen) {
@@ -55,10 +55,10 @@ impl<'a> Problem<'a> {
             }
             if offers.len() == first {
                 let name = &spec.name;
-                self.notes
-                    .push(format!("NodePool {name} launches nothing: no available offering meets its requirements"));
+                notes.push(format!("NodePool {name} launches nothing: no available offering meets its requirements"));
             }
         }
+        self.notes = notes;
         self.weigh_outlooks(&mut offers);
         offers.sort_by_cached_key(|site| site.cost);
         self.sites.reserve_exact(offers.len());

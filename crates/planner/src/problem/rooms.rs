@@ -1,9 +1,9 @@
 //! What is free on each site.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{DaemonSet, Name, Pod, keys};
+use tenon_model::{DaemonSet, Name, Pod};
 
 use super::dimensions::UNLIMITED;
 use super::{Problem, SiteId};
@@ -27,7 +27,7 @@ impl<'a> Problem<'a> {
     }
 
     pub(super) fn measure_rooms(&mut self, occupants: &[Vec<&'a Pod>]) {
-        let (cluster, limits) = (self.cluster, self.attach_limits());
+        let cluster = self.cluster;
         let mut lingering: FxHashMap<&str, Vec<&(Name, Name)>> = FxHashMap::default();
         for held in cluster.volume_attachments.values() {
             let volume = held.volume.as_ref().and_then(|name| cluster.volumes.get(name));
@@ -46,10 +46,13 @@ impl<'a> Problem<'a> {
             is_overfull.push(free.iter().any(|(_, amount)| amount < 0));
             free -= &self.missing_headroom(site);
             self.sites[at].room = self.dimensions.vector(&free, |driver| {
-                let own = cluster.csi_nodes.get(site.name()).map(|node| &node.limits);
-                let limit = own.or_else(|| limits.get(site.label(keys::INSTANCE_TYPE)?)).and_then(|l| l.get(driver));
+                let own = cluster.csi_nodes.get(site.name()).and_then(|node| node.limits.get(driver).copied());
+                let limit = own.or_else(|| match site.template() {
+                    Some(template) => self.attach_limits.of_type(template.instance_type, driver),
+                    None => self.attach_limits.of_node(site.labels(), driver),
+                });
                 let used = attached.iter().filter(|(known, _)| known == driver).count() as i64;
-                limit.map_or(UNLIMITED, |limit| i64::from(*limit) - used)
+                limit.map_or(UNLIMITED, |limit| i64::from(limit) - used)
             });
         }
         // An offer that cannot run its daemons is of no use, unless none of its pool can: pods still need nodes.
@@ -59,19 +62,5 @@ impl<'a> Problem<'a> {
                 overfull.into_iter().for_each(|offer| self.sites[offer].room.fill(0));
             }
         }
-    }
-
-    /// The lowest attach limits seen on each instance type, which its next node will have too.
-    fn attach_limits(&self) -> BTreeMap<&'a Name, BTreeMap<Name, u32>> {
-        let mut by_type: BTreeMap<&Name, BTreeMap<Name, u32>> = BTreeMap::new();
-        for csi in self.cluster.csi_nodes.values() {
-            let node = self.cluster.nodes().get(&csi.name);
-            let Some(kind) = node.and_then(|node| node.labels.get(keys::INSTANCE_TYPE)) else { continue };
-            for (driver, limit) in &csi.limits {
-                let lowest = by_type.entry(kind).or_default().entry(driver.clone()).or_insert(*limit);
-                *lowest = (*lowest).min(*limit);
-            }
-        }
-        by_type
     }
 }

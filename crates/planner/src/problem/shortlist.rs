@@ -9,12 +9,12 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tenon_model::{
-    Cluster, DaemonSet, InstanceType, Labels, Money, Name, Offering, OfferingId, PodShape, Request, Requirement,
-    Resources, Types, keys, standard_key,
+    DaemonSet, InstanceType, Labels, Money, Name, Offering, OfferingId, PodShape, Requirement, Resources, Types, keys,
+    standard_key,
 };
 
 use super::offers::{node_requirements, topology_keys};
-use super::{Pool, Site};
+use super::{Pool, Problem, Site};
 use crate::steps::{MOST_TYPES, PROVISIONING_LEEWAY};
 
 /// An offering, with its type.
@@ -22,14 +22,13 @@ pub type Listed<'a> = (&'a Arc<InstanceType>, &'a Offering);
 
 /// The pods that a plan might place.
 pub struct Demand<'a> {
-    request: &'a Request,
+    problem: &'a Problem<'a>,
     daemons: Vec<Arc<PodShape>>,
-    /// Each shape, with the requests of all its pods.
-    shapes: Vec<(&'a PodShape, Resources)>,
+    /// Each shape, with the requests of all its pods and the number of their volume claims.
+    shapes: Vec<(&'a PodShape, Resources, usize)>,
     /// What they, their volumes and the daemons ask of a node's labels.
     requirements: IndexSet<Requirement, FxBuildHasher>,
     topology_keys: IndexSet<Name, FxBuildHasher>,
-    has_attach_limits: bool,
 }
 
 /// The available offerings of one view of the types, from the cheapest up.
@@ -49,24 +48,26 @@ struct Ample<'a> {
 }
 
 impl<'a> Demand<'a> {
-    pub fn of(cluster: &'a Cluster, request: &'a Request, machines: &[Site<'a>], sets: &[DaemonSet]) -> Self {
+    pub fn of(problem: &'a Problem<'a>, sets: &[DaemonSet]) -> Self {
+        let (cluster, request, machines) = (problem.cluster, problem.request, &problem.sites);
         let movable = machines.iter().filter(|site| request.consolidate || site.is_deleting());
         let running = movable.filter_map(Site::machine).flat_map(|machine| machine.pods.iter().copied());
         let pods = cluster.unbound_pods().map(|pod| &**pod).chain(running).filter(|pod| pod.needs_home());
-        let mut alike: IndexMap<_, (&PodShape, Resources, Resources), FxBuildHasher> = IndexMap::default();
-        let (mut requirements, mut has_volumes) = (IndexSet::<Requirement, _>::default(), false);
+        let mut alike: IndexMap<_, (&PodShape, Resources, Resources, usize), FxBuildHasher> = IndexMap::default();
+        let mut requirements = IndexSet::<Requirement, _>::default();
         for pod in pods {
-            let first = || (&*pod.shape, cluster.replacement_requests(pod), Resources::default());
-            let (_, each, all) = alike.entry((Arc::as_ptr(&pod.shape), pod.owner.as_ref())).or_insert_with(first);
+            let first = || (&*pod.shape, cluster.replacement_requests(pod), Resources::default(), 0);
+            let (_, each, all, claims) =
+                alike.entry((Arc::as_ptr(&pod.shape), pod.owner.as_ref())).or_insert_with(first);
             *all += each;
             if !pod.volume_claims.is_empty() {
-                has_volumes = true;
+                *claims += pod.volume_claims.len();
                 let reach = cluster.volume_needs(pod).into_iter().flat_map(|needs| needs.reach);
                 requirements.extend(reach.flat_map(|selector| selector.0).flat_map(|term| term.labels));
             }
         }
-        let shapes: Vec<_> = alike.into_values().map(|(shape, _, all)| (shape, all)).collect();
-        let asking = || shapes.iter().map(|(shape, _)| *shape).chain(sets.iter().map(|set| &*set.shape));
+        let shapes: Vec<_> = alike.into_values().map(|(shape, _, all, claims)| (shape, all, claims)).collect();
+        let asking = || shapes.iter().map(|(shape, ..)| *shape).chain(sets.iter().map(|set| &*set.shape));
         requirements.extend(asking().flat_map(node_requirements).cloned());
         // A pod that stays where it is may shun newcomers.
         let staying = machines.iter().filter_map(Site::machine).flat_map(|machine| &machine.pods);
@@ -78,18 +79,17 @@ impl<'a> Demand<'a> {
             }
         }
         Self {
-            request,
+            problem,
             daemons: sets.iter().map(|set| set.shape.clone()).collect(),
             shapes,
             requirements,
             topology_keys: topology,
-            has_attach_limits: has_volumes && !cluster.csi_nodes.is_empty(),
         }
     }
 
     /// The offerings that the pool could have a use for with `chosen` as its open labels, in the catalog's order.
-    pub fn shortlist(&self, listing: &Listing<'a>, pool: &Pool, chosen: &Labels) -> Vec<Listed<'a>> {
-        let load = self.load(listing, pool, chosen);
+    pub fn shortlist<'l>(&self, listing: &Listing<'l>, pool: &Pool, chosen: &Labels) -> Vec<Listed<'l>> {
+        let (load, claims) = self.load(listing, pool, chosen);
         let (mut ample, mut kept): (FxHashMap<usize, Ample>, Vec<(usize, Listed)>) = Default::default();
         for (at, &(position, (kind, offering))) in listing.offerings.iter().enumerate() {
             let signature = || listing.signatures.get_or_init(|| self.signatures(listing))[at];
@@ -98,7 +98,7 @@ impl<'a> Demand<'a> {
                 continue;
             }
             kept.push((position, (kind, offering)));
-            if self.is_ample(&load, pool, kind, offering) {
+            if self.is_ample(&load, claims, pool, kind, offering) {
                 let cost = offering.price.hourly + kind.burst.map_or(Money::ZERO, |burst| burst.surcharge(load.cpu));
                 let ceiling = cost.times(1.0 + PROVISIONING_LEEWAY);
                 let rivals =
@@ -112,8 +112,8 @@ impl<'a> Demand<'a> {
         kept.into_iter().map(|(_, listed)| listed).collect()
     }
 
-    /// The requests of all pods and daemons that the pool's own labels and taints do not keep away.
-    fn load(&self, listing: &Listing, pool: &Pool, chosen: &Labels) -> Resources {
+    /// The requests and volume claims of all pods and daemons that the pool's own labels and taints do not keep away.
+    fn load(&self, listing: &Listing, pool: &Pool, chosen: &Labels) -> (Resources, usize) {
         let may_hold = |wanted: &Requirement| {
             let is_derived = wanted.key.ends_with("nodeclass")
                 || [keys::HOSTNAME, keys::REGISTERED, keys::INITIALIZED].contains(&&*wanted.key);
@@ -130,18 +130,20 @@ impl<'a> Demand<'a> {
                 && placement.node_selector.0.iter().all(may_hold)
                 && placement.node_affinity.iter().all(|any| any.0.iter().any(|term| term.labels.iter().all(may_hold)))
         };
-        let daemons = self.daemons.iter().map(|shape| (&**shape, &shape.requests));
-        let pods = self.shapes.iter().map(|(shape, all)| (*shape, all));
-        pods.chain(daemons).filter(|(shape, _)| may_come(shape)).map(|(_, requests)| requests).sum()
+        let daemons = self.daemons.iter().map(|shape| (&**shape, &shape.requests, 0));
+        let pods = self.shapes.iter().map(|(shape, all, claims)| (*shape, all, *claims));
+        let coming: Vec<_> = pods.chain(daemons).filter(|(shape, ..)| may_come(shape)).collect();
+        (coming.iter().map(|it| it.1).sum(), coming.iter().map(|it| it.2).sum())
     }
 
     /// An offering whose cost or room could turn out other than listed rules out no other.
-    fn is_ample(&self, load: &Resources, pool: &Pool, kind: &InstanceType, offering: &Offering) -> bool {
+    fn is_ample(&self, load: &Resources, claims: usize, pool: &Pool, kind: &InstanceType, offering: &Offering) -> bool {
+        let limits = &self.problem.attach_limits;
         load.fits(&kind.allocatable)
             && load.fits(&kind.allocatable.beyond(&pool.settings.headroom.on(&kind.allocatable)))
             && offering.prepaid.is_none()
-            && !self.has_attach_limits
-            && !self.request.outlooks.contains_key(&OfferingId::new(kind, offering))
+            && limits.drivers.iter().filter_map(|driver| limits.of_type(kind, driver)).all(|it| claims <= it as usize)
+            && !self.problem.request.outlooks.contains_key(&OfferingId::new(kind, offering))
     }
 
     fn signatures(&self, listing: &Listing) -> Vec<usize> {

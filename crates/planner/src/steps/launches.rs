@@ -8,7 +8,7 @@ use super::Stage;
 use super::changes::Outline;
 use crate::problem::{SiteId, fits};
 
-/// EC2 Fleet is given no more types than this.
+/// A launch lists no more types than this. More would hardly raise its chance of finding capacity.
 pub const MOST_TYPES: usize = 60;
 
 impl Outline<'_> {
@@ -76,7 +76,9 @@ impl Outline<'_> {
         let site = &problem.sites[self.bins[bin].site];
         let mut requests: Resources = site.residents.iter().map(|&it| &problem.classes[it].pod.shape.requests).sum();
         for alike in self.bins[bin].pods.chunk_by(|a, b| a == b) {
-            let each = problem.cluster.replacement_requests(problem.classes[alike[0]].pod);
+            let pod = problem.classes[alike[0]].pod;
+            let each =
+                if pod.node.is_some() { problem.cluster.replacement_requests(pod) } else { pod.shape.requests.clone() };
             alike.iter().for_each(|_| requests += &each);
         }
         let pool = problem.pools[site.pool?].spec;

@@ -1,6 +1,8 @@
 //! Karpenter's scheduling settings, and what kube-scheduler does that a plan must live with.
 
-use tenon_fixtures::{carry_out, catalog, cluster, pod, pool, spread};
+use std::sync::Arc;
+
+use tenon_fixtures::{CSI_DRIVER, attach_limit, carry_out, catalog, cluster, pod, pool, spread, volume};
 use tenon_model::{DefaultSpread, KeptReason, NodeSelectorTerm, Requirement, Spread, Weighted, keys};
 
 use super::{kept, launched, of_type, plan, plan_with, types};
@@ -88,4 +90,19 @@ fn a_node_that_min_values_keep_says_so() {
     let pool = pool("default").min_values(keys::INSTANCE_TYPE, 3);
     let plan = plan(&cluster![pool, of_type("n1", "medium"), pod("web-1").on("n1")]);
     assert_eq!(kept(&plan, "n1").hold.message, "minValues of NodePool default leaves no replacement that is cheaper");
+}
+
+#[test]
+fn a_launch_attaches_what_the_catalog_says_unless_a_node_of_its_type_says_otherwise() {
+    let mut catalog = catalog();
+    catalog.types.values_mut().for_each(|kind| Arc::make_mut(kind).attach_limits = [(CSI_DRIVER.into(), 2)].into());
+    let claims = ["a", "b", "c", "d", "e", "f"];
+    let pods = claims.map(|claim| pod(&format!("db-{claim}")).claim(claim)).to_vec();
+    let mut cluster = cluster![pool("default"), pods, claims.map(|claim| volume(claim, "a")).to_vec()];
+    assert_eq!(types(&plan_with(&cluster, &catalog, |_| {})), ["small"; 3]);
+    let (unlimited, request) = (plan(&cluster), tenon_model::Request::new(tenon_fixtures::NOW));
+    assert!(tenon_check::check_plan(&cluster, &catalog, &request, &unlimited).is_err());
+    tenon_fixtures::Fixture::add_to(of_type("n1", "small").zone("b"), &mut cluster);
+    cluster.apply(attach_limit("n1", 3));
+    assert_eq!(types(&plan_with(&cluster, &catalog, |_| {})), ["small"; 2]);
 }

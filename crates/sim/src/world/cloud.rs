@@ -8,8 +8,8 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use tenon_control::{Event, Instance, Outcome, Target};
 use tenon_model::{
-    Claim, CsiNode, Effect, Labels, Name, Node, NodePool, Object, Offering, OfferingId, SignedDuration, Taint,
-    Timestamp, keys,
+    AttachLimits, Claim, CsiNode, Effect, Labels, Name, Node, NodePool, Object, Offering, OfferingId, SignedDuration,
+    Taint, Timestamp, keys,
 };
 
 use super::agenda::Task;
@@ -140,17 +140,11 @@ impl World {
         self.store(Object::Node(Arc::new(node)));
     }
 
-    /// Gives the node the cluster's CSI drivers, each with the lowest limit that its type has shown, if any.
+    /// Gives the node the cluster's CSI drivers, each with the limit of its type, if any.
     fn register_drivers(&mut self, node: &Node) {
-        let kind = |node: &Node| node.labels.get(keys::INSTANCE_TYPE).cloned();
-        let mut limits: BTreeMap<Name, u32> = BTreeMap::new();
-        for known in self.cluster.csi_nodes.values() {
-            let is_alike = self.cluster.nodes().get(&known.name).is_some_and(|other| kind(other) == kind(node));
-            for (driver, limit) in &known.limits {
-                let lowest = limits.entry(driver.clone()).or_insert(u32::MAX);
-                *lowest = if is_alike { *limit.min(lowest) } else { *lowest };
-            }
-        }
+        let known = AttachLimits::new(&self.cluster, &self.market.catalog);
+        let limit = |&driver: &&Name| (driver.clone(), known.of_node(&node.labels, driver).unwrap_or(u32::MAX));
+        let limits: BTreeMap<Name, u32> = known.drivers.iter().map(limit).collect();
         if !limits.is_empty() && !self.faults.drivers_are_late {
             self.store(Object::CsiNode(CsiNode { name: node.name.clone(), limits }));
         }

@@ -118,4 +118,5 @@ pub fn objects(cluster: &Cluster) -> impl Iterator<Item = Object> {
         .chain(cluster.deployments.values().cloned().map(Object::Deployment))
         .chain(cluster.stateful_sets.values().cloned().map(Object::StatefulSet))
         .chain(cluster.jobs.values().cloned().map(Object::Job))
+        .chain(cluster.vpas.values().cloned().map(Object::Vpa))
 }
