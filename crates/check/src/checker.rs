@@ -61,8 +61,8 @@ impl<'a> Checker<'a> {
         }
         let (rules, mut quotas) = (DisruptionRules::new(cluster, request.now), catalog.quotas.clone());
         for machine in &machines {
-            if let Some(bequest) = catalog.bequest_of(machine).filter(|_| rules.retirement(machine).is_some()) {
-                quotas.entry(bequest.quota).and_modify(|left| *left += bequest.uses);
+            if let Some(freed) = catalog.commitment_freed_by(machine).filter(|_| rules.retirement(machine).is_some()) {
+                quotas.entry(freed.quota).and_modify(|left| *left += freed.uses);
             }
         }
         Self {

@@ -65,10 +65,10 @@ impl Checker<'_> {
     fn check_quotas(&self, plan: &Plan) -> Result<(), Fault> {
         let mut left = self.quotas.clone();
         let staying = plan.kept.iter().map(|kept| &self.machines[&kept.node]);
-        for bequest in
-            staying.filter(|it| self.rules.retirement(it).is_some()).flat_map(|it| self.catalog.bequest_of(it))
+        for freed in
+            staying.filter(|it| self.rules.retirement(it).is_some()).flat_map(|it| self.catalog.commitment_freed_by(it))
         {
-            left.entry(bequest.quota).and_modify(|left| *left -= bequest.uses);
+            left.entry(freed.quota).and_modify(|left| *left -= freed.uses);
         }
         left.iter().try_for_each(|(quota, left)| confirm(*left >= 0, quota, "use"))
     }

@@ -116,7 +116,7 @@ impl Study {
     }
 
     fn removal(&self, node: &Name) -> Effect {
-        self.effect_of(&plan_without(self.draft(&BTreeSet::new()), std::slice::from_ref(node)))
+        self.effect_of(&plan_without(self.variant(&BTreeSet::new()), std::slice::from_ref(node)))
     }
 
     fn change(&self, position: usize) -> ChangeSummary {

@@ -16,7 +16,7 @@ const MOST_REPLANS: usize = 12;
 /// By default the replans together cover about this many pods, which takes a few seconds.
 const PODS_REPLANNED: usize = 80_000;
 /// Two searches of a large cluster differ by up to this share of its cost, so a smaller saving may be luck.
-const LUCK: f64 = 0.005;
+const SEARCH_NOISE: f64 = 0.005;
 
 /// What stands in the way of a cheaper plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -53,7 +53,7 @@ pub enum ObstacleKind {
     Restriction,
 }
 
-enum Suspect {
+enum Candidate {
     Blocker(KeptReason, Vec<Name>),
     Restriction(Restriction),
 }
@@ -66,14 +66,14 @@ pub fn default_replans(pods: usize) -> usize {
 impl Study {
     /// Lifts up to `replans` obstacles, each alone. `progress` hears how many are done, and of how many.
     pub fn rank(&self, replans: usize, progress: &(dyn Fn(usize, usize) + Sync)) -> Ranking {
-        let mut suspects = self.suspects();
-        let untried = suspects.split_off(replans.min(suspects.len())).iter().map(Suspect::name).collect();
+        let mut candidates = self.candidates();
+        let untried = candidates.split_off(replans.min(candidates.len())).iter().map(Candidate::name).collect();
         let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let work = || {
             let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             let weighed = turns.map_while(|turn| {
-                let obstacle = self.weigh(suspects.get(turn)?);
-                progress(done.fetch_add(1, Ordering::Relaxed) + 1, suspects.len());
+                let obstacle = self.weigh(candidates.get(turn)?);
+                progress(done.fetch_add(1, Ordering::Relaxed) + 1, candidates.len());
                 Some((turn, obstacle))
             });
             weighed.filter_map(|(turn, obstacle)| Some((turn, obstacle?))).collect::<Vec<_>>()
@@ -88,31 +88,31 @@ impl Study {
     }
 
     /// Blockers and restrictions by turns, each kind with its most promising first.
-    fn suspects(&self) -> Vec<Suspect> {
+    fn candidates(&self) -> Vec<Candidate> {
         let mut held: BTreeMap<KeptReason, Vec<&Kept>> = BTreeMap::new();
         self.plan.kept.iter().for_each(|kept| held.entry(kept.hold.reason).or_default().push(kept));
         let mut held = Vec::from_iter(held);
         held.retain(|(reason, _)| !lifts(*reason).is_empty() && !is_circumstance(*reason));
         held.sort_by_key(|(_, nodes)| Reverse(nodes.iter().map(|kept| kept.blocked_saving).sum::<Money>()));
         let names = |nodes: Vec<&Kept>| nodes.iter().map(|kept| kept.node.clone()).collect();
-        let blockers = held.into_iter().map(|(reason, nodes)| Suspect::Blocker(reason, names(nodes))).enumerate();
-        let restrictions = self.restrictions().into_iter().map(Suspect::Restriction).enumerate();
-        let mut suspects: Vec<(usize, Suspect)> = blockers.chain(restrictions).collect();
-        suspects.sort_by_key(|(place, _)| *place);
-        suspects.into_iter().map(|(_, suspect)| suspect).collect()
+        let blockers = held.into_iter().map(|(reason, nodes)| Candidate::Blocker(reason, names(nodes))).enumerate();
+        let restrictions = self.restrictions().into_iter().map(Candidate::Restriction).enumerate();
+        let mut candidates: Vec<(usize, Candidate)> = blockers.chain(restrictions).collect();
+        candidates.sort_by_key(|(place, _)| *place);
+        candidates.into_iter().map(|(_, candidate)| candidate).collect()
     }
 
-    fn weigh(&self, suspect: &Suspect) -> Option<Obstacle> {
-        let (kind, lift, effect, is_earned) = match suspect {
-            Suspect::Blocker(reason, nodes) => {
-                let mut case = self.draft(&nodes.iter().cloned().collect());
+    fn weigh(&self, candidate: &Candidate) -> Option<Obstacle> {
+        let (kind, lift, effect, is_earned) = match candidate {
+            Candidate::Blocker(reason, nodes) => {
+                let mut case = self.variant(&nodes.iter().cloned().collect());
                 let lift = lifts(*reason).iter().find_map(|lift| lift(&mut case, nodes))?;
                 case.request.threads = 1;
                 let replan = case.plan();
                 let kept: BTreeSet<&Name> = replan.kept.iter().map(|kept| &kept.node).collect();
                 (ObstacleKind::Blocker, lift, self.effect_of(&replan), nodes.iter().any(|node| !kept.contains(node)))
             }
-            Suspect::Restriction(restriction) => {
+            Candidate::Restriction(restriction) => {
                 let mut case = self.case.clone();
                 let lift = restriction.lift(&mut case)?;
                 // A node for a pod that has none today would hide the saving.
@@ -121,14 +121,15 @@ impl Study {
                 (case.request.threads, case.request.crowding) = (1, false);
                 let replan = case.plan();
                 let effect = Outcome::of(&replan).since(Outcome { pending: 0, ..Outcome::of(&self.plan) });
-                let beats_luck = || self.burden(&self.plan) - self.burden(&replan) > self.plan.cost.after.times(LUCK);
-                let is_earned = restriction.is_broken_by(&replan, self) && (self.is_small() || beats_luck());
+                let beats_noise =
+                    || self.burden(&self.plan) - self.burden(&replan) > self.plan.cost.after.times(SEARCH_NOISE);
+                let is_earned = restriction.is_broken_by(&replan, self) && (self.is_small() || beats_noise());
                 (ObstacleKind::Restriction, lift, effect, is_earned)
             }
         };
         let is_clear = is_earned && effect.saving() > Money::ZERO && effect.pending <= 0;
         let hourly_saving = if is_clear { effect.saving() } else { Money::ZERO };
-        Some(Obstacle { kind, name: suspect.name(), lift, hourly_saving, effect })
+        Some(Obstacle { kind, name: candidate.name(), lift, hourly_saving, effect })
     }
 
     /// The plan's bill with its restarts spread over their payback. Two searches of one cluster agree on that far
@@ -141,7 +142,7 @@ impl Study {
     }
 }
 
-impl Suspect {
+impl Candidate {
     fn name(&self) -> String {
         match self {
             Self::Blocker(reason, _) => reason.name(),

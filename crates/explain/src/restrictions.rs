@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{
     Catalog, KeptReason, Labels, Launch, Money, Name, NodePool, NodeTemplate, Operator, Plan, PodShape, Preferences,
-    SPOT, keys,
+    SPOT, keys, standard_key,
 };
 
 use crate::lift::ignore_preferences;
@@ -58,7 +58,7 @@ impl Allowance {
                 pool.stamp = None;
             }
             let rules = pool.requirements.iter_mut().map(|wanted| &mut wanted.requirement);
-            for rule in rules.filter(|rule| standard(&rule.key) == key && !rule.accepts(Some(value))) {
+            for rule in rules.filter(|rule| standard_key(&rule.key) == key && !rule.accepts(Some(value))) {
                 match rule.operator {
                     Operator::In => rule.values.push(value.into()),
                     _ => rule.values.retain(|other| **other != *value),
@@ -88,7 +88,7 @@ impl Restriction {
         };
         match self {
             Self::Requirement(key) => edit(&format!("the requirement on {key}"), &|pool| {
-                pool.requirements.retain(|wanted| standard(&wanted.requirement.key) != &**key);
+                pool.requirements.retain(|wanted| standard_key(&wanted.requirement.key) != &**key);
             }),
             Self::Limits => edit("the limits", &|pool| pool.limits.clear()),
             Self::Weights => edit("the weight", &|pool| pool.weight = 0),
@@ -126,7 +126,7 @@ impl Restriction {
     /// The one that alone keeps an offering with these labels out of the pool.
     fn excluding(pool: &NodePool, open: &[Name], labels: &Labels) -> Option<Self> {
         let rules = pool.requirements.iter().map(|wanted| &wanted.requirement).filter(|it| !open.contains(&it.key));
-        let mut unmet = rules.filter(|rule| !rule.matches(labels)).map(|rule| standard(&rule.key));
+        let mut unmet = rules.filter(|rule| !rule.matches(labels)).map(|rule| standard_key(&rule.key));
         let key = unmet.next()?;
         let allowance = [Allowance::Spot, Allowance::Arm64].into_iter().find(|it| it.label().0 == key);
         match allowance {
@@ -219,10 +219,6 @@ pub(crate) fn every_template<'a>(
 fn size_per_dollar(node: &NodeTemplate) -> f64 {
     let room = &node.instance_type.allocatable;
     (room.cpu as f64 + room.memory as f64 / BYTES_PER_MILLICORE) / node.offering.price.hourly.dollars().max(1e-6)
-}
-
-fn standard(key: &str) -> &str {
-    keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard)
 }
 
 #[cfg(test)]

@@ -63,7 +63,7 @@ impl Study {
     }
 
     /// A case to change and then plan for [`Self::effect_of`], in which the nodes of `scope` may be drained.
-    pub(crate) fn draft(&self, scope: &BTreeSet<Name>) -> Case {
+    pub(crate) fn variant(&self, scope: &BTreeSet<Name>) -> Case {
         let mut case = if self.is_small() { &self.case } else { self.settled() }.clone();
         case.request.crowding = false;
         if !self.is_small() {
@@ -75,7 +75,7 @@ impl Study {
         case
     }
 
-    /// What a draft's plan adds to the study's own.
+    /// What a variant's plan adds to the study's own.
     pub(crate) fn effect_of(&self, replan: &Plan) -> Effect {
         if self.is_small() {
             return Outcome::of(replan).since(Outcome::of(&self.plan));

@@ -3,43 +3,45 @@
 use rustc_hash::FxHashMap;
 use tenon_model::{KeptReason, Money, Name, keys};
 
-use crate::problem::{ClassId, Problem, Site, SiteId};
+use crate::problem::{ClassId, Host, HostId, Problem};
 use crate::search::Verdict;
 
 /// Pool, capacity type and architecture. A node's pods are taken to be tied to these.
 type Kind<'p> = (Option<usize>, Option<&'p Name>, Option<&'p Name>);
 
-pub struct Appraiser<'p> {
+pub struct SavingEstimator<'p> {
     problem: &'p Problem<'p>,
-    offers: FxHashMap<Kind<'p>, Vec<&'p Site<'p>>>,
+    offers: FxHashMap<Kind<'p>, Vec<&'p Host<'p>>>,
 }
 
-impl<'p> Appraiser<'p> {
+impl<'p> SavingEstimator<'p> {
     pub fn new(problem: &'p Problem<'p>) -> Self {
-        let mut offers: FxHashMap<Kind, Vec<&Site>> = FxHashMap::default();
-        let priced = problem.useful_offers.iter().map(|&offer| &problem.sites[offer]).filter(|it| it.draw.is_none());
+        let mut offers: FxHashMap<Kind, Vec<&Host>> = FxHashMap::default();
+        let priced = problem.useful_offers.iter().map(|&offer| &problem.hosts[offer]).filter(|it| it.draw.is_none());
         priced.for_each(|offer| offers.entry(kind_of(offer)).or_default().push(offer));
         Self { problem, offers }
     }
 
     /// For a machine that stays for `reason` and takes the pods in `gains`. A trial drain beats the estimate.
-    pub fn blocked(&self, site: SiteId, reason: KeptReason, verdict: Option<Verdict>, gains: &[ClassId]) -> Money {
+    pub fn blocked(&self, host: HostId, reason: KeptReason, verdict: Option<Verdict>, gains: &[ClassId]) -> Money {
         use KeptReason::{Deleting, NotInitialized, NotWorthIt, Unmanaged};
         let saving = match (reason, verdict) {
             _ if !self.problem.request.consolidate => Money::ZERO,
             (NotWorthIt, Some(Verdict::Saves(saving))) => return saving.max(Money::ZERO),
             (Unmanaged | Deleting | NotInitialized, _) => Money::ZERO,
             _ if !reason.is_blocker() => Money::ZERO,
-            (_, Some(Verdict::Saves(saving) | Verdict::Gathers(saving) | Verdict::Disappoints(_, saving))) => saving,
-            (_, Some(Verdict::Stranded(_) | Verdict::Entangled)) => Money::ZERO,
-            (_, None) => self.surplus(site, gains),
+            (_, Some(Verdict::Saves(saving) | Verdict::Gathers(saving) | Verdict::BreaksPreference(_, saving))) => {
+                saving
+            }
+            (_, Some(Verdict::Stranded(_) | Verdict::BreaksTopology)) => Money::ZERO,
+            (_, None) => self.surplus(host, gains),
         };
-        if saving > self.problem.sites[site].hurdle.max(Money::ZERO) { saving } else { Money::ZERO }
+        if saving > self.problem.hosts[host].hurdle.max(Money::ZERO) { saving } else { Money::ZERO }
     }
 
     /// What the machine costs beyond its pods' share of the offer that holds them for least, or of itself.
-    fn surplus(&self, site: SiteId, gains: &[ClassId]) -> Money {
-        let (problem, own) = (self.problem, &self.problem.sites[site]);
+    fn surplus(&self, host: HostId, gains: &[ClassId]) -> Money {
+        let (problem, own) = (self.problem, &self.problem.hosts[host]);
         let load_of = |pods: &mut dyn Iterator<Item = &ClassId>| {
             let mut load = vec![0; problem.dimensions.resources.len()];
             pods.for_each(|&class| load.iter_mut().zip(problem.request_of(class)).for_each(|(sum, size)| *sum += size));
@@ -60,6 +62,6 @@ impl<'p> Appraiser<'p> {
     }
 }
 
-fn kind_of<'p>(site: &'p Site) -> Kind<'p> {
-    (site.pool, site.label(keys::CAPACITY_TYPE), site.label(keys::ARCH))
+fn kind_of<'p>(host: &'p Host) -> Kind<'p> {
+    (host.pool, host.label(keys::CAPACITY_TYPE), host.label(keys::ARCH))
 }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::bound::Pricing;
-use crate::problem::{Problem, SiteId};
+use crate::problem::{HostId, Problem};
 use crate::search::{self, Solution, Task, Verdict};
-use crate::steps::{self, Obstacle, Order, Outline};
+use crate::steps::{self, Draft, Obstacle, Order};
 
 /// How often the search may rework a solution whose steps do not all run. After that they are only left out.
 const REVISIONS: usize = 3;
@@ -14,97 +14,97 @@ const LEAST_EFFORT: f64 = 0.25;
 /// If no machine that must be replaced could be, so many of them are tried each on its own.
 const LONE_TRIES: usize = 8;
 
-type Obstacles = BTreeMap<SiteId, Obstacle>;
-type Verdicts = BTreeMap<SiteId, Verdict>;
+type Obstacles = BTreeMap<HostId, Obstacle>;
+type Verdicts = BTreeMap<HostId, Verdict>;
 
 /// The steps of the best solution that can be carried out, or `provisioning` if that is better.
-pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Outline<'p>) -> (Outline<'p>, Verdicts) {
+pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Draft<'p>) -> (Draft<'p>, Verdicts) {
     let problem = provisioning.problem;
     let mut task = Task::consolidation(problem, baseline.pods_by_class(problem));
     let frees_limits = task.frees_limits;
-    let (mut outline, mut verdicts) = search_and_revise(&mut task, pricing, baseline, provisioning);
+    let (mut draft, mut verdicts) = search_and_revise(&mut task, pricing, baseline, provisioning);
 
     // The search judges only the end state. That may count on room under a limit that no order of steps frees in time,
     // or on pods that need each other changing zones at once.
-    let any = |is: fn(&Obstacle) -> bool| outline.obstacles.values().any(is);
+    let any = |is: fn(&Obstacle) -> bool| draft.obstacles.values().any(is);
     let lacks_room = frees_limits && any(|obstacle| matches!(obstacle, Obstacle::Launch(_)));
     let is_tangled = task.has_home.contains(&true) && any(|obstacle| matches!(obstacle, Obstacle::Topology(_)));
     if lacks_room || is_tangled {
-        let (mut task, mut obstacles) = (Task::consolidation(problem, task.homeless), outline.obstacles.clone());
-        (task.frees_limits, task.may_roam) = (frees_limits && !lacks_room, !is_tangled);
-        let (cautious, judged) = search_and_revise(&mut task, pricing, baseline, outline);
-        outline = cautious;
+        let (mut task, mut obstacles) = (Task::consolidation(problem, task.homeless), draft.obstacles.clone());
+        (task.frees_limits, task.may_change_zone) = (frees_limits && !lacks_room, !is_tangled);
+        let (cautious, judged) = search_and_revise(&mut task, pricing, baseline, draft);
+        draft = cautious;
         verdicts.extend(judged);
-        obstacles.append(&mut outline.obstacles);
-        outline.obstacles = obstacles;
+        obstacles.append(&mut draft.obstacles);
+        draft.obstacles = obstacles;
         // A pool that has no room at all can still replace one node at a time.
-        if lacks_room && outline.drained().next().is_none() {
-            let sites = Vec::from_iter(problem.drainable());
-            drain_in_turn(pricing, baseline, &sites, Order::AsFound, &mut outline, &mut verdicts);
+        if lacks_room && draft.drained().next().is_none() {
+            let hosts = Vec::from_iter(problem.drainable());
+            drain_in_turn(pricing, baseline, &hosts, Order::AsFound, &mut draft, &mut verdicts);
         }
     }
 
     let mut overdue = Vec::from_iter(problem.overdue());
-    overdue.sort_by_key(|&site| Reverse(problem.sites[site].overdue));
-    let stuck = |outline: &Outline| -> Vec<SiteId> {
-        let drained: BTreeSet<SiteId> = outline.drained().collect();
-        let is_hopeful = |site: &SiteId| !matches!(outline.obstacles.get(site), Some(Obstacle::Budget));
-        let left =
-            overdue.iter().copied().filter(|site| !drained.contains(site) && outline.bins[*site].pods.is_empty());
+    overdue.sort_by_key(|&host| Reverse(problem.hosts[host].overdue));
+    let stuck = |draft: &Draft| -> Vec<HostId> {
+        let drained: BTreeSet<HostId> = draft.drained().collect();
+        let is_hopeful = |host: &HostId| !matches!(draft.obstacles.get(host), Some(Obstacle::Budget));
+        let left = overdue.iter().copied().filter(|host| !drained.contains(host) && draft.bins[*host].pods.is_empty());
         left.filter(is_hopeful).collect()
     };
 
     // The search judges only the end state. Where limits or spread bar the way there, smaller changes may still pass.
-    let left = stuck(&outline);
+    let left = stuck(&draft);
     if !left.is_empty() {
-        let end = Solution { bins: outline.end_state(), score: baseline.score };
-        drain_in_turn(pricing, &end, &left, Order::Free, &mut outline, &mut verdicts);
+        let end = Solution { bins: draft.end_state(), score: baseline.score };
+        drain_in_turn(pricing, &end, &left, Order::Free, &mut draft, &mut verdicts);
     }
-    if !stuck(&outline).is_empty() {
-        drain_in_turn(pricing, baseline, &overdue, Order::AsFound, &mut outline, &mut verdicts);
+    if !stuck(&draft).is_empty() {
+        drain_in_turn(pricing, baseline, &overdue, Order::AsFound, &mut draft, &mut verdicts);
     }
-    let mut left = stuck(&outline);
-    left.retain(|site| outline.obstacles.contains_key(site));
-    for site in left.into_iter().take(LONE_TRIES) {
-        if outline.gain().0 == 0 {
-            drain_in_turn(pricing, baseline, &[site], Order::Free, &mut outline, &mut verdicts);
+    let mut left = stuck(&draft);
+    left.retain(|host| draft.obstacles.contains_key(host));
+    for host in left.into_iter().take(LONE_TRIES) {
+        if draft.gain().0 == 0 {
+            drain_in_turn(pricing, baseline, &[host], Order::Free, &mut draft, &mut verdicts);
         }
     }
-    (outline, verdicts)
+    (draft, verdicts)
 }
 
 fn search_and_revise<'p>(
     task: &mut Task<'p>,
     pricing: &Pricing,
     baseline: &Solution,
-    mut best: Outline<'p>,
-) -> (Outline<'p>, Verdicts) {
+    mut best: Draft<'p>,
+) -> (Draft<'p>, Verdicts) {
     let (problem, values) = (best.problem, &pricing.guides[0]);
     // A pod that has nowhere else to go keeps even a machine that must be replaced.
-    problem.overdue().for_each(|site| task.may_drain[site] = baseline.bins[site].pods.is_empty());
+    problem.overdue().for_each(|host| task.may_drain[host] = baseline.bins[host].pods.is_empty());
     // Where demand swings only large savings count, and those are quickly found.
-    let pools = problem.drainable().filter_map(|site| problem.sites[site].pool);
+    let pools = problem.drainable().filter_map(|host| problem.hosts[host].pool);
     let effort = pools.map(|pool| 1.0 / problem.haste(problem.pools[pool].spec)).fold(LEAST_EFFORT, f64::max);
     let mut found = search::solve_before_moving(task, pricing, baseline, effort);
     // A pending pod takes such a machine's room whatever is planned.
-    let overfed = search::overfed(task, values, &found).into_iter().filter(|&site| baseline.bins[site].pods.is_empty());
-    overfed.for_each(|site| task.is_closed[site] = true);
+    let worth_closing =
+        search::worth_closing(task, values, &found).into_iter().filter(|&host| baseline.bins[host].pods.is_empty());
+    worth_closing.for_each(|host| task.is_closed[host] = true);
     if task.is_closed.contains(&true) {
         found = search::solve_before_moving(task, pricing, baseline, effort);
     }
     let (mut solution, mut verdicts) = search::finish(task, values, &found);
     let mut skipped = Obstacles::new();
     for round in 0.. {
-        if let Some(outline) = try_out(problem, &solution, &mut skipped, Order::Free) {
-            if outline.housed() == best.housed() && outline.gain() >= best.gain() {
-                best = outline;
+        if let Some(draft) = try_out(problem, &solution, &mut skipped, Order::Free) {
+            if draft.housed() == best.housed() && draft.gain() >= best.gain() {
+                best = draft;
             }
             break;
         }
         if round >= REVISIONS || !problem.request.steering {
             continue;
         }
-        skipped.keys().for_each(|&site| task.may_drain[site] = false);
+        skipped.keys().for_each(|&host| task.may_drain[host] = false);
         if let Some(revised) = search::revise(task, values, &solution) {
             (solution, verdicts) = search::finish(task, values, &revised);
         }
@@ -117,31 +117,31 @@ fn search_and_revise<'p>(
 fn drain_in_turn<'p>(
     pricing: &Pricing,
     start: &Solution,
-    sites: &[SiteId],
+    hosts: &[HostId],
     order: Order,
-    best: &mut Outline<'p>,
+    best: &mut Draft<'p>,
     verdicts: &mut Verdicts,
 ) {
     let problem = best.problem;
     let mut housed = vec![0; problem.classes.len()];
     let provisioning = best.stages.iter().filter(|stage| stage.source.is_none());
-    provisioning.flat_map(|stage| &stage.moves).for_each(|(mover, _)| housed[mover.class] += 1);
+    provisioning.flat_map(|stage| &stage.moves).for_each(|(movable, _)| housed[movable.class] += 1);
     let mut task = Task::consolidation(problem, housed);
     task.frees_limits = true;
-    let (solution, judged) = search::drain_in_turn(&task, &pricing.guides[0], start, sites);
+    let (solution, judged) = search::drain_in_turn(&task, &pricing.guides[0], start, hosts);
     verdicts.extend(judged);
 
     let mut skipped = Obstacles::new();
-    let outline = loop {
-        if let Some(outline) = try_out(problem, &solution, &mut skipped, order) {
-            break outline;
+    let draft = loop {
+        if let Some(draft) = try_out(problem, &solution, &mut skipped, order) {
+            break draft;
         }
     };
     let mut obstacles = std::mem::take(&mut best.obstacles);
-    let is_first_saving = best.drained().next().is_none() && outline.gain() > best.gain();
-    if outline.housed() == best.housed() && (outline.gain().0 > best.gain().0 || is_first_saving) {
-        obstacles.extend(best.drained().map(|site| (site, Obstacle::Later)));
-        *best = outline;
+    let is_first_saving = best.drained().next().is_none() && draft.gain() > best.gain();
+    if draft.housed() == best.housed() && (draft.gain().0 > best.gain().0 || is_first_saving) {
+        obstacles.extend(best.drained().map(|host| (host, Obstacle::Later)));
+        *best = draft;
     }
     obstacles.append(&mut skipped);
     best.obstacles = obstacles;
@@ -153,16 +153,16 @@ fn try_out<'p>(
     solution: &Solution,
     skipped: &mut Obstacles,
     order: Order,
-) -> Option<Outline<'p>> {
-    let mut outline = steps::sequence(problem, solution, skipped, order);
-    let mut forbidden = outline.apply_spot_rules();
-    forbidden.extend(outline.needless_returns());
-    let mut setbacks = std::mem::take(&mut outline.obstacles);
+) -> Option<Draft<'p>> {
+    let mut draft = steps::sequence(problem, solution, skipped, order);
+    let mut forbidden = draft.apply_spot_rules();
+    forbidden.extend(draft.needless_returns());
+    let mut setbacks = std::mem::take(&mut draft.obstacles);
     if problem.request.steering {
-        setbacks.extend(outline.unprofitable());
+        setbacks.extend(draft.unprofitable());
     }
     let is_final = forbidden.is_empty() && (setbacks.is_empty() || !problem.request.steering);
     skipped.append(&mut setbacks);
     skipped.append(&mut forbidden);
-    is_final.then_some(outline)
+    is_final.then_some(draft)
 }

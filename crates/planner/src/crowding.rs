@@ -13,7 +13,7 @@ const SHARE: f64 = 0.05;
 const RESOURCES: [&str; 2] = ["cpu", "memory"];
 
 /// A node as the plan leaves it.
-struct Host<'a> {
+struct PlannedNode<'a> {
     name: &'a Name,
     /// `None` if Tenon does not manage it.
     pool: Option<&'a Name>,
@@ -26,17 +26,17 @@ struct Host<'a> {
 
 pub fn crowding(cluster: &Cluster, catalog: &Catalog, _request: &Request, plan: &Plan) -> Crowding {
     let daemons = cluster.daemons();
-    let kept = plan.kept.iter().filter_map(|kept| Host::kept(&kept.node, kept.price, cluster, &daemons));
-    let launched = plan.launches().filter_map(|launch| Host::launched(launch, cluster, catalog, &daemons));
-    let mut hosts: BTreeMap<&Name, Host> = kept.chain(launched).map(|host| (host.name, host)).collect();
+    let kept = plan.kept.iter().filter_map(|kept| PlannedNode::kept(&kept.node, kept.price, cluster, &daemons));
+    let launched = plan.launches().filter_map(|launch| PlannedNode::launched(launch, cluster, catalog, &daemons));
+    let mut nodes: BTreeMap<&Name, PlannedNode> = kept.chain(launched).map(|node| (node.name, node)).collect();
     for moved in plan.moves() {
-        if let Some((host, pod)) = hosts.get_mut(&moved.to).zip(cluster.pod(&moved.pod)) {
-            host.arriving.push(&pod.shape);
+        if let Some((node, pod)) = nodes.get_mut(&moved.to).zip(cluster.pod(&moved.pod)) {
+            node.arriving.push(&pod.shape);
         }
     }
-    let hosts: Vec<Host> = hosts.into_values().filter(|host| host.allocatable.cpu > 0).collect();
-    let loads: Vec<NodeLoad> = hosts.iter().map(Host::load).collect();
-    Crowding { headroom: headroom_cost(&hosts, &loads), fullest: fullest(loads) }
+    let nodes: Vec<PlannedNode> = nodes.into_values().filter(|node| node.allocatable.cpu > 0).collect();
+    let loads: Vec<NodeLoad> = nodes.iter().map(PlannedNode::load).collect();
+    Crowding { headroom: headroom_cost(&nodes, &loads), fullest: fullest(loads) }
 }
 
 /// A tight plan has many nodes at the same whole percentage. Of those, the most overcommitted say the most.
@@ -49,14 +49,14 @@ fn fullest(mut loads: Vec<NodeLoad>) -> Vec<NodeLoad> {
 }
 
 /// What lies above the ceiling needs room elsewhere, at the price of its own node. Pods are treated as a fluid.
-fn headroom_cost(hosts: &[Host], loads: &[NodeLoad]) -> HeadroomCost {
+fn headroom_cost(nodes: &[PlannedNode], loads: &[NodeLoad]) -> HeadroomCost {
     let ceiling = 1.0 - SHARE;
     let mut cost = HeadroomCost { share: SHARE, ..HeadroomCost::default() };
-    for (host, load) in hosts.iter().zip(loads).filter(|(host, _)| host.pool.is_some()) {
-        let before = RESOURCES.map(|resource| host.load_of(resource, host.staying.iter().copied()).requests);
+    for (node, load) in nodes.iter().zip(loads).filter(|(node, _)| node.pool.is_some()) {
+        let before = RESOURCES.map(|resource| node.load_of(resource, node.staying.iter().copied()).requests);
         let excess_over = |[cpu, memory]: [f64; 2]| {
             let excess = (load.cpu.requests - cpu.max(ceiling)).max(load.memory.requests - memory.max(ceiling));
-            host.price.times(excess.max(0.0) / ceiling)
+            node.price.times(excess.max(0.0) / ceiling)
         };
         cost.tight_nodes += usize::from(fullness(load) > ceiling);
         cost.hourly += excess_over(before);
@@ -69,7 +69,7 @@ fn fullness(load: &NodeLoad) -> f64 {
     load.cpu.requests.max(load.memory.requests)
 }
 
-impl<'a> Host<'a> {
+impl<'a> PlannedNode<'a> {
     fn kept(name: &'a Name, price: Price, cluster: &'a Cluster, daemons: &'a [DaemonSet]) -> Option<Self> {
         let machine = cluster.machine(name)?;
         let present = machine.pods.iter().filter(|pod| pod.is_active() && !pod.is_placeholder()).map(|pod| &*pod.shape);

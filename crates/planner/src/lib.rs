@@ -1,6 +1,6 @@
 //! Plans provisioning and consolidation for a whole cluster.
 //!
-//! [`plan`] is a pure function. It reduces the cluster to classes of pods and sites for them, prices the pods, which
+//! [`plan`] is a pure function. It reduces the cluster to classes of pods and hosts for them, prices the pods, which
 //! also yields the lower bound, searches for a cheap end state, and replays the way there pod by pod. Its effort is
 //! counted in probes, never in time, so the same input gives the same plan on any machine.
 
@@ -21,7 +21,7 @@ mod tally;
 use tenon_model::{Catalog, Cluster, Name, Plan, Pod, Request};
 
 use crate::attempts::plan_pods;
-use crate::problem::{Errand, Problem};
+use crate::problem::{Problem, Terms};
 
 /// Finds room for pending pods and CapacityBuffers, replaces the nodes that must go, and finds the cheapest fleet that
 /// is worth its evictions.
@@ -47,10 +47,10 @@ fn with_problem<T>(
     cluster: &Cluster,
     catalog: &Catalog,
     request: &Request,
-    errand: &Errand,
+    terms: &Terms,
     work: impl FnOnce(&Problem) -> T,
 ) -> T {
     let sets = cluster.daemons();
     let daemons: Vec<Pod> = sets.iter().map(|set| set.pod(&Name::default())).collect();
-    work(&Problem::new(cluster, catalog, request, &sets, &daemons, errand))
+    work(&Problem::new(cluster, catalog, request, &sets, &daemons, terms))
 }

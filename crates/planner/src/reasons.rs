@@ -3,7 +3,7 @@
 use tenon_model::{Hold, KeptReason, Money, Pod, Requirement, Resources};
 
 use crate::buffers::is_virtual;
-use crate::problem::{ClassId, Pool, Problem, SiteId};
+use crate::problem::{ClassId, HostId, Pool, Problem};
 use crate::search::Verdict;
 use crate::steps::{Obstacle, SpotRule};
 
@@ -11,17 +11,17 @@ impl Problem<'_> {
     /// Why a machine that no rule holds stays all the same. `gains` are the pods that it takes.
     pub fn why_kept(
         &self,
-        site: SiteId,
+        host: HostId,
         gains: &[ClassId],
         obstacle: Option<Obstacle>,
         verdict: Option<Verdict>,
     ) -> Hold {
         let pod = |class: ClassId| {
-            let own = self.sites[site].movers.iter().find(|mover| mover.class == class);
-            own.map_or(self.classes[class].pod, |mover| mover.pod)
+            let own = self.hosts[host].movables.iter().find(|movable| movable.class == class);
+            own.map_or(self.classes[class].pod, |movable| movable.pod)
         };
         let no_room = |message: String| Hold::new(KeptReason::NoRoom, message);
-        let disappointing = |class: ClassId| {
+        let by_preference = |class: ClassId| {
             let message = format!("no cheaper place keeps what {} prefers of nodes and other pods", pod(class).key);
             Hold::new(KeptReason::Preference, message)
         };
@@ -33,19 +33,19 @@ impl Problem<'_> {
             (Some(Obstacle::Unsteered(class)), _) => {
                 no_room(format!("without steering, kube-scheduler might find no node for {}", pod(class).key))
             }
-            (Some(Obstacle::Preference(class)), _) => disappointing(class),
+            (Some(Obstacle::Preference(class)), _) => by_preference(class),
             (Some(Obstacle::Launch(offer)), _) => {
-                let pool = self.sites[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
+                let pool = self.hosts[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
                 no_room(format!("its replacement would not fit the limits of NodePool {pool} while both run"))
             }
-            (Some(Obstacle::DearChoice(offer)), _) => {
-                let pool = self.sites[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
+            (Some(Obstacle::DearOption(offer)), _) => {
+                let pool = self.hosts[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
                 no_room(format!("minValues of NodePool {pool} leaves no replacement that is cheaper"))
             }
             (Some(Obstacle::Budget), _) => {
                 Hold::new(KeptReason::Budget, "nodes that are leaving or not ready use up its pool's budget")
             }
-            (Some(Obstacle::NotWorthIt), _) if self.sites[site].cost > Money::ZERO => {
+            (Some(Obstacle::NotWorthIt), _) if self.hosts[host].cost > Money::ZERO => {
                 Hold::new(KeptReason::NotWorthIt, "the nodes that its pods would need leave too little saving")
             }
             (Some(Obstacle::Spot(rule)), _) => Hold::new(KeptReason::SpotRules, rule.message()),
@@ -57,11 +57,11 @@ impl Problem<'_> {
                 Hold::new(KeptReason::Destination, format!("it takes {taken}"))
             }
             (Some(Obstacle::Later), _) => Hold::new(KeptReason::Busy, "other nodes must be replaced first"),
-            _ if self.has_barred_replacement(&self.sites[site]) => {
+            _ if self.has_barred_replacement(&self.hosts[host]) => {
                 let rule = if self.request.spot_to_spot { SpotRule::Diversity } else { SpotRule::Gate };
                 Hold::new(KeptReason::SpotRules, rule.message())
             }
-            (_, Some(Verdict::Disappoints(class, _))) => disappointing(class),
+            (_, Some(Verdict::BreaksPreference(class, _))) => by_preference(class),
             (_, Some(Verdict::Gathers(saving))) => {
                 let saving = saving.dollars();
                 let message = format!(
@@ -72,18 +72,19 @@ impl Problem<'_> {
             (_, Some(Verdict::Stranded(class))) => {
                 no_room(format!("{} has nowhere else to go: {}", pod(class).key, self.why_homeless(class)))
             }
-            (_, Some(Verdict::Entangled)) => {
+            (_, Some(Verdict::BreaksTopology)) => {
                 no_room("moving its pods would break a topology spread or pod affinity".to_owned())
             }
-            _ if self.sites[site].overdue > 0 => no_room("no way was found to move its pods".to_owned()),
+            _ if self.hosts[host].overdue > 0 => no_room("no way was found to move its pods".to_owned()),
             (_, Some(Verdict::Saves(saving))) if saving > Money::ZERO => {
-                let (saving, hurdle) = (saving.dollars(), self.sites[site].hurdle.dollars());
-                let restarts = pods(self.sites[site].movers.iter().filter(|mover| !is_virtual(mover.pod)).count());
+                let (saving, hurdle) = (saving.dollars(), self.hosts[host].hurdle.dollars());
+                let restarts =
+                    pods(self.hosts[host].movables.iter().filter(|movable| !is_virtual(movable.pod)).count());
                 let message =
                     format!("draining it would save ${saving:.4}/h, and restarting {restarts} needs ${hurdle:.4}/h");
                 Hold::new(KeptReason::NotWorthIt, message)
             }
-            _ if self.sites[site].paid > Money::ZERO => {
+            _ if self.hosts[host].paid > Money::ZERO => {
                 Hold::new(KeptReason::Cheapest, "a reservation or commitment pays for it whether or not it runs")
             }
             _ => Hold::new(KeptReason::Cheapest, "no cheaper place was found for its pods"),
@@ -100,7 +101,7 @@ impl Problem<'_> {
         if pools.is_empty() {
             return "no NodePool can launch a node".to_owned();
         }
-        if let Some(wanted) = self.unmet_requirement(pod, self.machines..self.sites.len()) {
+        if let Some(wanted) = self.unmet_requirement(pod, self.machines..self.hosts.len()) {
             return format!("no NodePool offers {wanted}");
         }
         let lacks =
@@ -110,7 +111,7 @@ impl Problem<'_> {
 
     /// As the end of the sentence "the pool …".
     fn what_pool_lacks(&self, pool: &Pool, class: ClassId) -> String {
-        let (pod, good) = (self.classes[class].pod, self.classes[class].good);
+        let (pod, profile) = (self.classes[class].pod, self.classes[class].profile);
         let (placement, offers) = (&pod.shape.placement, pool.offers.iter().copied());
         if let Some(taint) = placement.repelled_by(&pool.spec.taints) {
             return format!("has the taint {taint}");
@@ -118,29 +119,29 @@ impl Problem<'_> {
         if let Some(wanted) = self.unmet_requirement(pod, offers.clone()) {
             return format!("does not offer {wanted}");
         }
-        if !offers.clone().any(|offer| placement.selects(self.sites[offer].name(), self.sites[offer].labels())) {
+        if !offers.clone().any(|offer| placement.selects(self.hosts[offer].name(), self.hosts[offer].labels())) {
             return "offers nothing that meets the pod's node selector and affinity together".to_owned();
         }
-        let reached: Vec<SiteId> = offers.filter(|&offer| self.allows(good, offer)).collect();
+        let reached: Vec<HostId> = offers.filter(|&offer| self.allows(profile, offer)).collect();
         if reached.is_empty() {
             return "offers nothing within reach of the pod's volumes".to_owned();
         }
-        let suited: Vec<SiteId> = reached.iter().copied().filter(|&offer| self.suits(good, offer)).collect();
+        let suited: Vec<HostId> = reached.iter().copied().filter(|&offer| self.suits(profile, offer)).collect();
         if suited.is_empty() {
             return format!("has no instance type with room for {} beside its daemons", self.too_much(class, &reached));
         }
-        let clashes = |&offer: &SiteId| {
-            self.sites[offer].residents.iter().map(|&c| self.classes[c].pod).find(|d| d.shape.clashes_with(&pod.shape))
+        let clashes = |&offer: &HostId| {
+            self.hosts[offer].residents.iter().map(|&c| self.classes[c].pod).find(|d| d.shape.clashes_with(&pod.shape))
         };
         if let Some(daemons) = suited.iter().map(clashes).collect::<Option<Vec<&Pod>>>() {
             let name = daemons[0].owner.as_ref().map_or("", |owner| &owner.name);
             return format!("runs the DaemonSet {name}, which holds the pod's host port");
         }
-        let unmet = pool.spec.unmet_min_values(suited.iter().map(|&offer| self.sites[offer].labels()));
+        let unmet = pool.spec.unmet_min_values(suited.iter().map(|&offer| self.hosts[offer].labels()));
         if let Some(wanted) = unmet.filter(|_| !self.request.scheduling.relaxes_min_values) {
             return format!("would not keep minValues of {}", wanted.requirement.key);
         }
-        if suited.iter().all(|&offer| self.sites[offer].draw.is_some()) {
+        if suited.iter().all(|&offer| self.hosts[offer].draw.is_some()) {
             return "has used up the reservations that suit the pod".to_owned();
         }
         let limits = pool.limits.iter().map(|(name, _)| &***name).collect::<Vec<_>>().join(", ");
@@ -158,22 +159,22 @@ impl Problem<'_> {
     fn unmet_requirement<'r>(
         &self,
         pod: &'r Pod,
-        offers: impl Iterator<Item = SiteId> + Clone,
+        offers: impl Iterator<Item = HostId> + Clone,
     ) -> Option<&'r Requirement> {
         let placement = &pod.shape.placement;
         let only_term =
             placement.node_affinity.iter().filter(|affinity| affinity.0.len() == 1).flat_map(|a| &a.0[0].labels);
         let mut needed = placement.node_selector.0.iter().chain(only_term);
-        needed.find(|wanted| !offers.clone().any(|offer| wanted.matches(self.sites[offer].labels())))
+        needed.find(|wanted| !offers.clone().any(|offer| wanted.matches(self.hosts[offer].labels())))
     }
 
     /// The request that none of the offers has room for, or else all of them together.
-    fn too_much(&self, class: ClassId, offers: &[SiteId]) -> String {
+    fn too_much(&self, class: ClassId, offers: &[HostId]) -> String {
         let (request, names) =
             (self.request_of(class), self.dimensions.resources.iter().chain(&self.dimensions.drivers));
         let wanted = names.zip(request).enumerate().filter(|(_, (name, amount))| **amount > 0 && ***name != *"pods");
         let alone =
-            wanted.clone().find(|(at, (_, amount))| offers.iter().all(|&offer| self.sites[offer].room[*at] < **amount));
+            wanted.clone().find(|(at, (_, amount))| offers.iter().all(|&offer| self.hosts[offer].room[*at] < **amount));
         let shown: Resources =
             wanted.filter(|one| alone.is_none_or(|alone| alone.0 == one.0)).map(|(_, (n, a))| (n, *a)).collect();
         let amount = |(name, amount): (&str, i64)| match name {

@@ -5,67 +5,67 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::{Cost, Kept, Leaving, Money, Plan, Unschedulable};
 
-use crate::blocked::Appraiser;
-use crate::problem::SiteId;
+use crate::blocked::SavingEstimator;
+use crate::problem::HostId;
 use crate::search::Verdict;
-use crate::steps::Outline;
+use crate::steps::Draft;
 
-/// The plan for an outline. `verdicts` say why the search kept the machines that no rule holds.
-pub fn summarize(outline: &Outline, verdicts: &BTreeMap<SiteId, Verdict>, lower_bound: Money) -> Plan {
-    let problem = outline.problem;
-    let (steps, changes) = outline.write();
+/// The plan for a draft. `verdicts` say why the search kept the machines that no rule holds.
+pub fn summarize(draft: &Draft, verdicts: &BTreeMap<HostId, Verdict>, lower_bound: Money) -> Plan {
+    let problem = draft.problem;
+    let (steps, changes) = draft.write();
     let mut plan = Plan { steps, changes, notes: problem.notes.clone(), ..Plan::default() };
     plan.pods = problem.cluster.pods().filter(|pod| pod.needs_home()).count();
 
     let mut messages = FxHashMap::default();
-    for mover in outline.unhoused() {
-        let message = messages.entry(mover.class).or_insert_with(|| problem.why_homeless(mover.class)).clone();
-        plan.unschedulable.push(Unschedulable { pod: mover.pod.key.clone(), message });
+    for movable in draft.unhoused() {
+        let message = messages.entry(movable.class).or_insert_with(|| problem.why_homeless(movable.class)).clone();
+        plan.unschedulable.push(Unschedulable { pod: movable.pod.key.clone(), message });
     }
     let refused =
         problem.refused.iter().map(|(pod, message)| Unschedulable { pod: pod.key.clone(), message: message.clone() });
     plan.unschedulable.extend(refused);
     plan.unschedulable.sort_by(|a, b| a.pod.cmp(&b.pod));
 
-    let (drained, appraiser) = (outline.drained().collect::<FxHashSet<SiteId>>(), Appraiser::new(problem));
-    let mut fleet: Vec<usize> = outline.stages.iter().flat_map(|stage| &stage.launches).copied().collect();
-    for (at, site) in problem.sites[..problem.machines].iter().enumerate().filter(|(at, _)| !drained.contains(at)) {
-        let Some(machine) = site.machine() else { continue };
-        let (node, price, gains) = (machine.name.clone(), site.price, &outline.bins[at].pods);
+    let (drained, estimator) = (draft.drained().collect::<FxHashSet<HostId>>(), SavingEstimator::new(problem));
+    let mut fleet: Vec<usize> = draft.stages.iter().flat_map(|stage| &stage.launches).copied().collect();
+    for (at, host) in problem.hosts[..problem.machines].iter().enumerate().filter(|(at, _)| !drained.contains(at)) {
+        let Some(machine) = host.machine() else { continue };
+        let (node, price, gains) = (machine.name.clone(), host.price, &draft.bins[at].pods);
         if machine.is_deleting() && !machine.pods.iter().any(|pod| pod.delays_termination(problem.request.now)) {
             plan.leaving.push(Leaving { node, price });
             continue;
         }
-        let (obstacle, verdict) = (outline.obstacles.get(&at).copied(), verdicts.get(&at).copied());
-        let mut hold = site.hold.clone().unwrap_or_else(|| problem.why_kept(at, gains, obstacle, verdict));
-        let retirement = site.retirement.clone().filter(|_| !machine.is_deleting());
+        let (obstacle, verdict) = (draft.obstacles.get(&at).copied(), verdicts.get(&at).copied());
+        let mut hold = host.hold.clone().unwrap_or_else(|| problem.why_kept(at, gains, obstacle, verdict));
+        let retirement = host.retirement.clone().filter(|_| !machine.is_deleting());
         if let Some(retirement) = &retirement {
             hold.message += &format!("; it should go, since {}", retirement.message);
         }
-        let would_go = matches!(verdict, Some(Verdict::Saves(saving)) if saving > site.hurdle || retirement.is_some());
-        let worth_removing = site.is_pinned && would_go && gains.is_empty();
-        let blocked_saving = appraiser.blocked(at, hold.reason, verdict, gains);
+        let would_go = matches!(verdict, Some(Verdict::Saves(saving)) if saving > host.hurdle || retirement.is_some());
+        let worth_removing = host.is_pinned && would_go && gains.is_empty();
+        let blocked_saving = estimator.blocked(at, hold.reason, verdict, gains);
         plan.kept.push(Kept { node, price, hold, worth_removing, blocked_saving, retirement });
         fleet.push(at);
     }
-    add_up(outline, &fleet, lower_bound, &mut plan);
+    add_up(draft, &fleet, lower_bound, &mut plan);
     plan
 }
 
 /// `fleet` is the bins that run after the last step.
-fn add_up(outline: &Outline, fleet: &[usize], lower_bound: Money, plan: &mut Plan) {
-    let sites = &outline.problem.sites;
-    let before = || sites[..outline.problem.machines].iter();
-    let after = || fleet.iter().map(|&bin| &sites[outline.bins[bin].site]);
-    let surcharges: Money = fleet.iter().map(|&bin| outline.billed_surcharge(bin)).sum();
+fn add_up(draft: &Draft, fleet: &[usize], lower_bound: Money, plan: &mut Plan) {
+    let hosts = &draft.problem.hosts;
+    let before = || hosts[..draft.problem.machines].iter();
+    let after = || fleet.iter().map(|&bin| &hosts[draft.bins[bin].host]);
+    let surcharges: Money = fleet.iter().map(|&bin| draft.billed_surcharge(bin)).sum();
     plan.cost = Cost {
-        before: before().map(|site| site.billed()).sum(),
-        after: after().map(|site| site.billed()).sum::<Money>() + surcharges,
+        before: before().map(|host| host.billed()).sum(),
+        after: after().map(|host| host.billed()).sum::<Money>() + surcharges,
         lower_bound,
-        estimated: before().chain(after()).any(|site| site.price.estimated),
+        estimated: before().chain(after()).any(|host| host.price.estimated),
     };
 
-    let paid: [Money; 2] = [before().map(|site| site.paid).sum(), after().map(|site| site.paid).sum()];
+    let paid: [Money; 2] = [before().map(|host| host.paid).sum(), after().map(|host| host.paid).sum()];
     let listed: [Money; 2] = [before().map(|it| it.price.hourly).sum(), after().map(|it| it.price.hourly).sum()];
     let credits = [plan.cost.before + paid[0] - listed[0], plan.cost.after + paid[1] - listed[1]];
     for (amounts, what) in [

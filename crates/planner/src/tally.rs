@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use crate::problem::topology::{GroupId, Link, Rule, Scope, Topology};
-use crate::problem::{ClassId, Problem, SiteId};
+use crate::problem::{ClassId, HostId, Problem};
 
-/// A node: its site, and the number that tells it from other nodes of that site.
+/// A node: its host, and the number that tells it from other nodes of that host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spot {
-    pub site: SiteId,
+pub struct Location {
+    pub host: HostId,
     pub bin: usize,
 }
 
@@ -45,7 +45,7 @@ impl Problem<'_> {
     /// The counters of the cluster as it is.
     pub fn tally_today<'t>(&self, topology: &'t Topology) -> Tally<'t> {
         let mut tally = Tally::new(topology);
-        (0..self.machines).for_each(|site| tally.count_whole(self, Spot { site, bin: site }, 1));
+        (0..self.machines).for_each(|host| tally.count_whole(self, Location { host, bin: host }, 1));
         tally
     }
 }
@@ -67,9 +67,9 @@ impl<'t> Tally<'t> {
     }
 
     /// Adds (`sign` 1) or removes (-1) a node, and reports each scope that gains or loses a domain by it.
-    pub fn count_node(&mut self, spot: Spot, sign: i32, mut on_change: impl FnMut(usize)) {
+    pub fn count_node(&mut self, location: Location, sign: i32, mut on_change: impl FnMut(usize)) {
         for (at, scope) in self.topology.scopes.iter().enumerate().filter(|(_, scope)| !scope.per_node) {
-            if let Some(domain) = self.domain_in(scope, spot) {
+            if let Some(domain) = self.domain_in(scope, location) {
                 let nodes = &mut self.nodes[at][domain];
                 *nodes += sign;
                 if *nodes == sign.max(0) {
@@ -83,13 +83,13 @@ impl<'t> Tally<'t> {
     pub fn count_pod(
         &mut self,
         class: ClassId,
-        spot: Spot,
+        location: Location,
         sign: i32,
         is_new: bool,
         mut on_change: impl FnMut(GroupId, usize, Count, Count),
     ) {
         for &Link { group, matches, owns } in &self.topology.links[class] {
-            let Some(domain) = self.domain(group, spot) else { continue };
+            let Some(domain) = self.domain(group, location) else { continue };
             let before = self.at(group, domain);
             let after = Count {
                 matches: before.matches + sign * i32::from(matches),
@@ -109,22 +109,22 @@ impl<'t> Tally<'t> {
     }
 
     /// Adds or removes a pod that was there before the plan, or whose novelty does not matter.
-    pub fn count_resident(&mut self, class: ClassId, spot: Spot, sign: i32) {
-        self.count_pod(class, spot, sign, false, |_, _, _, _| {});
+    pub fn count_resident(&mut self, class: ClassId, location: Location, sign: i32) {
+        self.count_pod(class, location, sign, false, |_, _, _, _| {});
     }
 
     /// Adds or removes a node with its residents.
-    pub fn count_whole(&mut self, problem: &Problem, spot: Spot, sign: i32) {
-        self.count_node(spot, sign, |_| {});
-        problem.sites[spot.site].residents.iter().for_each(|&class| self.count_resident(class, spot, sign));
+    pub fn count_whole(&mut self, problem: &Problem, location: Location, sign: i32) {
+        self.count_node(location, sign, |_| {});
+        problem.hosts[location.host].residents.iter().for_each(|&class| self.count_resident(class, location, sign));
     }
 
     /// Taints a machine that still has all its residents for a drain, or takes the taint off again.
-    pub fn set_tainted(&mut self, problem: &Problem, site: SiteId, is_tainted: bool) {
-        let spot = Spot { site, bin: site };
-        self.count_whole(problem, spot, -1);
-        self.tainted = is_tainted.then_some(site);
-        self.count_whole(problem, spot, 1);
+    pub fn set_tainted(&mut self, problem: &Problem, host: HostId, is_tainted: bool) {
+        let location = Location { host, bin: host };
+        self.count_whole(problem, location, -1);
+        self.tainted = is_tainted.then_some(host);
+        self.count_whole(problem, location, 1);
     }
 
     /// The group's matching pods in all domains.
@@ -136,12 +136,14 @@ impl<'t> Tally<'t> {
         self.topology.scopes[self.topology.groups[group].scope].per_node
     }
 
-    pub fn domain(&self, group: GroupId, spot: Spot) -> Option<usize> {
-        self.domain_in(&self.topology.scopes[self.topology.groups[group].scope], spot)
+    pub fn domain(&self, group: GroupId, location: Location) -> Option<usize> {
+        self.domain_in(&self.topology.scopes[self.topology.groups[group].scope], location)
     }
 
-    fn domain_in(&self, scope: &Scope, spot: Spot) -> Option<usize> {
-        scope.domain_of(spot.site, spot.bin).filter(|_| !(scope.shuns_drained && self.tainted == Some(spot.bin)))
+    fn domain_in(&self, scope: &Scope, location: Location) -> Option<usize> {
+        scope
+            .domain_of(location.host, location.bin)
+            .filter(|_| !(scope.shuns_drained && self.tainted == Some(location.bin)))
     }
 
     pub fn at(&self, group: GroupId, domain: usize) -> Count {
@@ -166,10 +168,10 @@ impl<'t> Tally<'t> {
     }
 
     /// The first group that keeps a pod of the class off the node, as kube-scheduler would judge it now.
-    pub fn objection(&self, class: ClassId, spot: Spot) -> Option<GroupId> {
+    pub fn objection(&self, class: ClassId, location: Location) -> Option<GroupId> {
         self.objection_with(
             class,
-            spot,
+            location,
             |_, rule| !rule.is_preference(),
             |link, count, max_skew, min_domains| {
                 !link.owns || count.matches + i32::from(link.matches) - self.least(link.group, min_domains) <= max_skew
@@ -181,7 +183,7 @@ impl<'t> Tally<'t> {
     pub fn objection_with(
         &self,
         class: ClassId,
-        spot: Spot,
+        location: Location,
         heeds: impl Fn(&Link, Rule) -> bool,
         spreads: impl Fn(Link, Count, i32, u32) -> bool,
     ) -> Option<GroupId> {
@@ -191,7 +193,7 @@ impl<'t> Tally<'t> {
             if !heeds(link, rule) {
                 return false;
             }
-            let Some(domain) = self.domain(link.group, spot) else {
+            let Some(domain) = self.domain(link.group, location) else {
                 return link.owns && !matches!(rule, Rule::Apart { .. } | Rule::Even { .. });
             };
             let count = self.at(link.group, domain);

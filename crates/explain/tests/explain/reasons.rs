@@ -228,9 +228,9 @@ fn every_rule_that_holds_a_node_is_found_and_a_timed_one_ends_with_its_last_pod(
 #[test]
 fn a_node_that_no_rule_holds_shows_what_removing_it_would_do() {
     let dear = asked(free(), |request| request.overrides.eviction_cost = Some(dollars(1000.0)));
-    let snug = case(cluster![pool("default"), node("n", &catalog().types["small"]), web()]);
+    let tight = case(cluster![pool("default"), node("n", &catalog().types["small"]), web()]);
     let taking = case(cluster![pool("default"), node("n", &catalog().types["small"]), web(), pod("new-0").cpu(100)]);
-    for (case, reason, saving) in [(dear, "NotWorthIt", 0.26), (snug, "Cheapest", 0.0), (taking, "Destination", 0.0)] {
+    for (case, reason, saving) in [(dear, "NotWorthIt", 0.26), (tight, "Cheapest", 0.0), (taking, "Destination", 0.0)] {
         for case in [case.clone(), enlarged(case)] {
             let about = Study::new(case).node("n").unwrap();
             let (node, removal) = (about.node.unwrap(), about.removal.unwrap());

@@ -14,7 +14,7 @@ impl Catalog {
     }
 
     /// The part of a commitment that the machine leaves to its replacement. A reservation is not free in time for that.
-    pub fn bequest_of(&self, machine: &Machine) -> Option<Prepaid> {
+    pub fn commitment_freed_by(&self, machine: &Machine) -> Option<Prepaid> {
         let paid = self.paid_for.get(machine.name)?;
         let (_, offering) = self.offering_of(&machine.labels)?;
         let Prepaid { quota, uses } = offering.prepaid.clone().filter(|_| !offering.needs_quota())?;

@@ -1,11 +1,11 @@
 //! The most value that one node can carry.
 
 use super::simplex::Simplex;
-use crate::problem::GoodId;
+use crate::problem::ProfileId;
 
-/// Pods of one good that could go on the node.
+/// Pods of one profile that could go on the node.
 pub struct Item<'a> {
-    pub good: GoodId,
+    pub profile: ProfileId,
     pub request: &'a [i64],
     pub value: f64,
     /// At most so many.
@@ -14,11 +14,11 @@ pub struct Item<'a> {
 
 /// The best load found, and what no load exceeds.
 pub struct Load {
-    pub pods: Vec<(GoodId, i64)>,
+    pub pods: Vec<(ProfileId, i64)>,
     pub value: f64,
     pub ceiling: f64,
     /// If the search did not finish, the load of divisible pods that the ceiling rests on.
-    pub relaxed: Vec<(GoodId, f64)>,
+    pub relaxed: Vec<(ProfileId, f64)>,
     pub work: u64,
 }
 
@@ -37,11 +37,12 @@ pub fn best_load(room: &[i64], mut items: Vec<Item>, enough: f64, effort: u64) -
     // Items that waste the least of the priced room come first; among equals, the largest.
     let loss = |item: &Item| ((priced(item.request) / item.value - 1.0) * 1e4).round() as i64;
     items.sort_by(|a, b| loss(a).cmp(&loss(b)).then(b.value.total_cmp(&a.value)));
-    let mut outlooks = vec![Outlook { value: 0.0, per_price: 0.0, per_unit: vec![0.0; room.len()] }; items.len() + 1];
+    let mut remainders =
+        vec![Remainder { value: 0.0, per_price: 0.0, per_unit: vec![0.0; room.len()] }; items.len() + 1];
     for (at, item) in items.iter().enumerate().rev() {
-        let later = &outlooks[at + 1];
+        let later = &remainders[at + 1];
         let per_unit = later.per_unit.iter().zip(item.request).map(|(best, &size)| best.max(item.value / size as f64));
-        outlooks[at] = Outlook {
+        remainders[at] = Remainder {
             value: later.value + item.most as f64 * item.value,
             per_price: later.per_price.max(item.value / priced(item.request)),
             per_unit: per_unit.collect(),
@@ -49,7 +50,7 @@ pub fn best_load(room: &[i64], mut items: Vec<Item>, enough: f64, effort: u64) -
     }
     let mut search = Search {
         items: &items,
-        outlooks: &outlooks,
+        remainders: &remainders,
         prices: &prices,
         room: room.to_vec(),
         taken: Vec::new(),
@@ -68,7 +69,7 @@ pub fn best_load(room: &[i64], mut items: Vec<Item>, enough: f64, effort: u64) -
 struct Relaxation {
     /// Dollars per unit of room.
     prices: Vec<f64>,
-    load: Vec<(GoodId, f64)>,
+    load: Vec<(ProfileId, f64)>,
     work: u64,
 }
 
@@ -81,13 +82,13 @@ fn relax(room: &[i64], items: &[Item]) -> Relaxation {
     let work = simplex.solve(8 * room.len());
     let prices = simplex.duals().iter().zip(room).map(|(dual, &room)| (-dual).max(0.0) / room.max(1) as f64);
     let load =
-        simplex.solution().filter_map(|(column, pods)| Some((items[column.checked_sub(room.len())?].good, pods)));
+        simplex.solution().filter_map(|(column, pods)| Some((items[column.checked_sub(room.len())?].profile, pods)));
     Relaxation { prices: prices.collect(), load: load.collect(), work }
 }
 
 /// The best that the items from some position on can add. A rate is infinite where an item takes nothing.
 #[derive(Clone)]
-struct Outlook {
+struct Remainder {
     value: f64,
     per_price: f64,
     per_unit: Vec<f64>,
@@ -95,11 +96,11 @@ struct Outlook {
 
 struct Search<'s> {
     items: &'s [Item<'s>],
-    outlooks: &'s [Outlook],
+    remainders: &'s [Remainder],
     prices: &'s [f64],
     room: Vec<i64>,
-    taken: Vec<(GoodId, i64)>,
-    best: Vec<(GoodId, i64)>,
+    taken: Vec<(ProfileId, i64)>,
+    best: Vec<(ProfileId, i64)>,
     best_value: f64,
     enough: f64,
     effort: u64,
@@ -117,16 +118,16 @@ impl Search<'_> {
                 return false;
             }
             self.effort -= 1;
-            let outlook = &self.outlooks[at];
+            let remainder = &self.remainders[at];
             // `min` passes over the NaN of no room times an infinite rate.
-            let by_unit = self.room.iter().zip(&outlook.per_unit).map(|(&room, rate)| room as f64 * rate);
-            let gain = by_unit.fold(outlook.value.min(priced * outlook.per_price), f64::min);
+            let by_unit = self.room.iter().zip(&remainder.per_unit).map(|(&room, rate)| room as f64 * rate);
+            let gain = by_unit.fold(remainder.value.min(priced * remainder.per_price), f64::min);
             if value + gain <= self.best_value.max(self.enough) {
                 break;
             }
             for count in (1..=item.most.min(how_many_fit(item.request, &self.room))).rev() {
                 self.take(item, count);
-                self.taken.push((item.good, count));
+                self.taken.push((item.profile, count));
                 let finished = self.extend(at + 1, value + count as f64 * item.value);
                 self.taken.pop();
                 self.take(item, -count);
@@ -157,8 +158,8 @@ mod tests {
 
     fn items() -> Vec<Item<'static>> {
         vec![
-            Item { good: 0, request: &[6, 1], value: 7.0, most: 1 },
-            Item { good: 1, request: &[5, 1], value: 5.0, most: 2 },
+            Item { profile: 0, request: &[6, 1], value: 7.0, most: 1 },
+            Item { profile: 1, request: &[5, 1], value: 5.0, most: 2 },
         ]
     }
 

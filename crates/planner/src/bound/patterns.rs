@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::knapsack::how_many_fit;
 use super::simplex::Simplex;
 use super::{Demand, PROOF_EFFORT, Values};
-use crate::problem::{GoodId, Problem, SiteId, fits};
+use crate::problem::{HostId, Problem, ProfileId, fits};
 
-/// Beyond this many goods, similar ones share a row of the master problem.
+/// Beyond this many profiles, similar ones share a row of the master problem.
 const MOST_ROWS: usize = 200;
 /// Effort in all, and at most so much for each pod.
 const WORK: u64 = 60_000_000;
@@ -15,7 +15,7 @@ const WORK_PER_POD: u64 = 20_000;
 /// A routine plan's branches for each offer, and its work for each pod.
 const ROUTINE: (u64, u64) = (2_000, 2_000);
 /// Branches spent on an offer that has once had too many loads to search.
-const HASTY_EFFORT: u64 = 20_000;
+const REDUCED_EFFORT: u64 = 20_000;
 /// It stops when the bound is this close to the cost of the loads.
 const CLOSE_ENOUGH: f64 = 1.003;
 /// A load must be worth this much more than its node to enter.
@@ -24,20 +24,20 @@ const MARGIN: f64 = 1.001;
 /// A load, and how many nodes of an offer carry it in the relaxed optimum.
 #[derive(Clone)]
 pub struct Pattern {
-    pub offer: SiteId,
+    pub offer: HostId,
     /// Fractions stand in where an offer has too many loads to prove anything about whole pods.
-    pub pods: Vec<(GoodId, f64)>,
+    pub pods: Vec<(ProfileId, f64)>,
     pub nodes: f64,
 }
 
 /// Improves on `start`. Returns values to prove a bound with, and the loads of whole pods that come nearest to it.
 pub fn generate(problem: &Problem, demand: &Demand, start: &Values) -> (Values, Vec<Pattern>) {
-    let patterns: Vec<Pattern> = demand.goods().filter_map(|good| alone(problem, demand, good)).collect();
-    let goods: Vec<GoodId> = patterns.iter().map(|pattern| pattern.pods[0].0).collect();
-    let mut master = Master::new(problem, demand, rows(problem, &goods, start), patterns);
+    let patterns: Vec<Pattern> = demand.profiles().filter_map(|profile| alone(problem, demand, profile)).collect();
+    let profiles: Vec<ProfileId> = patterns.iter().map(|pattern| pattern.pods[0].0).collect();
+    let mut master = Master::new(problem, demand, rows(problem, &profiles, start), patterns);
     let (effort, per_pod) = if problem.request.is_routine { ROUTINE } else { (PROOF_EFFORT, WORK_PER_POD) };
     let efforts = vec![effort; demand.flat.len()];
-    let mut pricer = Pricer { problem, demand, goods, values: start.clone(), efforts, relaxes: false, work: 0 };
+    let mut pricer = Pricer { problem, demand, profiles, values: start.clone(), efforts, relaxes: false, work: 0 };
     let mut best = (0.0, start.clone());
     let work = WORK.min(per_pod * demand.counts.iter().sum::<i64>() as u64);
 
@@ -51,18 +51,23 @@ pub fn generate(problem: &Problem, demand: &Demand, start: &Values) -> (Values, 
 /// The cheapest way to cover the demand with the loads known so far.
 struct Master {
     simplex: Simplex,
-    /// Each good's row, and its weight there.
-    rows: BTreeMap<GoodId, (usize, f64)>,
+    /// Each profile's row, and its weight there.
+    rows: BTreeMap<ProfileId, (usize, f64)>,
     /// The simplex's column of the first pattern.
     first: usize,
     patterns: Vec<Pattern>,
 }
 
 impl Master {
-    fn new(problem: &Problem, demand: &Demand, rows: BTreeMap<GoodId, (usize, f64)>, patterns: Vec<Pattern>) -> Self {
+    fn new(
+        problem: &Problem,
+        demand: &Demand,
+        rows: BTreeMap<ProfileId, (usize, f64)>,
+        patterns: Vec<Pattern>,
+    ) -> Self {
         let mut wanted = vec![0.0; rows.values().map(|(row, _)| row + 1).max().unwrap_or(0)];
-        rows.iter().for_each(|(&good, &(row, weight))| wanted[row] += weight * demand.counts[good] as f64);
-        let dearest = patterns.iter().map(|p| problem.sites[p.offer].price.hourly.dollars()).fold(1.0, f64::max);
+        rows.iter().for_each(|(&profile, &(row, weight))| wanted[row] += weight * demand.counts[profile] as f64);
+        let dearest = patterns.iter().map(|p| problem.hosts[p.offer].price.hourly.dollars()).fold(1.0, f64::max);
         let (first, unit_costs) = (2 * wanted.len(), vec![2.0 * dearest; wanted.len()]);
         let mut master = Self { simplex: Simplex::covering(wanted, unit_costs), rows, first, patterns: Vec::new() };
         master.add(problem, patterns);
@@ -71,8 +76,9 @@ impl Master {
 
     fn add(&mut self, problem: &Problem, patterns: Vec<Pattern>) {
         for pattern in patterns {
-            let entries = pattern.pods.iter().map(|(good, count)| (self.rows[good].0, self.rows[good].1 * count));
-            self.simplex.add(problem.sites[pattern.offer].price.hourly.dollars(), entries.collect());
+            let entries =
+                pattern.pods.iter().map(|(profile, count)| (self.rows[profile].0, self.rows[profile].1 * count));
+            self.simplex.add(problem.hosts[pattern.offer].price.hourly.dollars(), entries.collect());
             self.patterns.push(pattern);
         }
     }
@@ -87,8 +93,8 @@ impl Master {
     fn improve(&mut self, pricer: &mut Pricer, best: &mut (f64, Values), work: u64) {
         loop {
             pricer.work += self.simplex.solve(4 * self.first);
-            for (&good, &(row, weight)) in &self.rows {
-                pricer.values.goods[good] = self.simplex.duals()[row].max(0.0) * weight;
+            for (&profile, &(row, weight)) in &self.rows {
+                pricer.values.profiles[profile] = self.simplex.duals()[row].max(0.0) * weight;
             }
             let mut found: Vec<Pattern> = self.in_use().filter_map(|(pattern, _)| pricer.neighbour(pattern)).collect();
             if found.len() * 16 < self.first || pricer.work >= work {
@@ -105,16 +111,16 @@ impl Master {
     }
 }
 
-/// The cheapest way to run a good by itself.
-fn alone(problem: &Problem, demand: &Demand, good: GoodId) -> Option<Pattern> {
-    let offers = demand.flat.iter().filter(|&&offer| problem.could_hold(good, offer));
-    let load = |&offer: &SiteId| {
-        let count = how_many_fit(&problem.goods[good].request, &problem.sites[offer].room);
-        (offer, count.min(demand.most_per_node[good]) as f64)
+/// The cheapest way to run a profile by itself.
+fn alone(problem: &Problem, demand: &Demand, profile: ProfileId) -> Option<Pattern> {
+    let offers = demand.flat.iter().filter(|&&offer| problem.could_hold(profile, offer));
+    let load = |&offer: &HostId| {
+        let count = how_many_fit(&problem.profiles[profile].request, &problem.hosts[offer].room);
+        (offer, count.min(demand.most_per_node[profile]) as f64)
     };
-    let each = |&(offer, count): &(SiteId, f64)| problem.sites[offer].price.hourly.dollars() / count;
+    let each = |&(offer, count): &(HostId, f64)| problem.hosts[offer].price.hourly.dollars() / count;
     let (offer, count) = offers.map(load).min_by(|a, b| each(a).total_cmp(&each(b)))?;
-    Some(Pattern { offer, pods: vec![(good, count)], nodes: 0.0 })
+    Some(Pattern { offer, pods: vec![(profile, count)], nodes: 0.0 })
 }
 
 /// Looks for loads that are worth more than their node.
@@ -122,7 +128,7 @@ struct Pricer<'p> {
     problem: &'p Problem<'p>,
     demand: &'p Demand,
     /// Those that suit some offer.
-    goods: Vec<GoodId>,
+    profiles: Vec<ProfileId>,
     values: Values,
     /// By offer of a flat price.
     efforts: Vec<u64>,
@@ -134,38 +140,39 @@ struct Pricer<'p> {
 impl Pricer<'_> {
     /// A better load that differs by one pod. That is far cheaper than a search, and yields many loads in a round.
     fn neighbour(&mut self, pattern: &Pattern) -> Option<Pattern> {
-        let (problem, values) = (self.problem, &self.values.goods);
+        let (problem, values) = (self.problem, &self.values.profiles);
         if pattern.pods.iter().any(|(_, count)| count.fract() != 0.0) {
             return None;
         }
-        let site = &problem.sites[pattern.offer];
-        let shift = |room: &mut [i64], good: GoodId, pods: i64| {
-            room.iter_mut().zip(&problem.goods[good].request).for_each(|(room, size)| *room += pods * size);
+        let host = &problem.hosts[pattern.offer];
+        let shift = |room: &mut [i64], profile: ProfileId, pods: i64| {
+            room.iter_mut().zip(&problem.profiles[profile].request).for_each(|(room, size)| *room += pods * size);
         };
-        let mut free = site.room.clone();
-        pattern.pods.iter().for_each(|&(good, count)| shift(&mut free, good, -count as i64));
-        let count_of = |good: GoodId| pattern.pods.iter().filter(|pod| pod.0 == good).map(|pod| pod.1).sum::<f64>();
-        let value: f64 = pattern.pods.iter().map(|&(good, count)| values[good] * count).sum();
-        let mut best = (site.price.hourly.dollars() * MARGIN - value, None);
-        for out in [None].into_iter().chain(pattern.pods.iter().map(|&(good, _)| Some(good))) {
+        let mut free = host.room.clone();
+        pattern.pods.iter().for_each(|&(profile, count)| shift(&mut free, profile, -count as i64));
+        let count_of =
+            |profile: ProfileId| pattern.pods.iter().filter(|pod| pod.0 == profile).map(|pod| pod.1).sum::<f64>();
+        let value: f64 = pattern.pods.iter().map(|&(profile, count)| values[profile] * count).sum();
+        let mut best = (host.price.hourly.dollars() * MARGIN - value, None);
+        for out in [None].into_iter().chain(pattern.pods.iter().map(|&(profile, _)| Some(profile))) {
             let mut room = free.clone();
-            out.iter().for_each(|&good| shift(&mut room, good, 1));
-            self.work += self.goods.len() as u64 / 4;
-            for &good in &self.goods {
-                let gain = values[good] - out.map_or(0.0, |out| values[out]);
+            out.iter().for_each(|&profile| shift(&mut room, profile, 1));
+            self.work += self.profiles.len() as u64 / 4;
+            for &profile in &self.profiles {
+                let gain = values[profile] - out.map_or(0.0, |out| values[out]);
                 if gain > best.0
-                    && fits(&problem.goods[good].request, &room)
-                    && problem.reaches(good, pattern.offer)
-                    && count_of(good) < self.demand.most_per_node[good] as f64
+                    && fits(&problem.profiles[profile].request, &room)
+                    && problem.reaches(profile, pattern.offer)
+                    && count_of(profile) < self.demand.most_per_node[profile] as f64
                 {
-                    best = (gain, Some((out, good)));
+                    best = (gain, Some((out, profile)));
                 }
             }
         }
         let (out, into) = best.1?;
-        let mut pods: BTreeMap<GoodId, f64> = pattern.pods.iter().copied().collect();
+        let mut pods: BTreeMap<ProfileId, f64> = pattern.pods.iter().copied().collect();
         *pods.entry(into).or_default() += 1.0;
-        out.iter().for_each(|&good| *pods.entry(good).or_default() -= 1.0);
+        out.iter().for_each(|&profile| *pods.entry(profile).or_default() -= 1.0);
         Some(Pattern { offer: pattern.offer, pods: pods.into_iter().filter(|pod| pod.1 > 0.0).collect(), nodes: 0.0 })
     }
 
@@ -173,21 +180,21 @@ impl Pricer<'_> {
     fn search(&mut self, found: &mut Vec<Pattern>) -> f64 {
         let mut overvalued: f64 = 1.0;
         for (&offer, effort) in self.demand.flat.iter().zip(&mut self.efforts) {
-            let price = self.problem.sites[offer].price.hourly.dollars();
+            let price = self.problem.hosts[offer].price.hourly.dollars();
             let load = self.demand.best_load(
                 self.problem,
                 &self.values,
                 offer,
                 price * MARGIN,
-                if self.relaxes && *effort <= HASTY_EFFORT { 0 } else { *effort },
+                if self.relaxes && *effort <= REDUCED_EFFORT { 0 } else { *effort },
             );
             self.work += load.work;
             overvalued = overvalued.max(load.ceiling / price);
             if load.work >= *effort {
-                *effort = HASTY_EFFORT.min(*effort);
+                *effort = REDUCED_EFFORT.min(*effort);
             }
             if load.value > price * MARGIN {
-                let pods = load.pods.into_iter().map(|(good, count)| (good, count as f64)).collect();
+                let pods = load.pods.into_iter().map(|(profile, count)| (profile, count as f64)).collect();
                 found.push(Pattern { offer, pods, nodes: 0.0 });
             } else if self.relaxes && load.ceiling > price * MARGIN * MARGIN && !load.relaxed.is_empty() {
                 found.push(Pattern { offer, pods: load.relaxed, nodes: 0.0 });
@@ -197,16 +204,16 @@ impl Pricer<'_> {
     }
 }
 
-/// Each good's row, and its weight there. Goods that share a row keep the ratio of their starting values.
-fn rows(problem: &Problem, goods: &[GoodId], start: &Values) -> BTreeMap<GoodId, (usize, f64)> {
-    let mut ordered = goods.to_vec();
-    let reach = |good: GoodId| problem.goods[good].reach;
-    ordered.sort_by(|&a, &b| reach(a).cmp(&reach(b)).then(start.goods[b].total_cmp(&start.goods[a])));
+/// Each profile's row, and its weight there. Profiles that share a row keep the ratio of their starting values.
+fn rows(problem: &Problem, profiles: &[ProfileId], start: &Values) -> BTreeMap<ProfileId, (usize, f64)> {
+    let mut ordered = profiles.to_vec();
+    let reach = |profile: ProfileId| problem.profiles[profile].reach;
+    ordered.sort_by(|&a, &b| reach(a).cmp(&reach(b)).then(start.profiles[b].total_cmp(&start.profiles[a])));
     let mut rows = BTreeMap::new();
-    for (row, shared) in ordered.chunks(goods.len().div_ceil(MOST_ROWS).max(1)).enumerate() {
-        let largest = shared.iter().map(|&good| start.goods[good]).fold(0.0, f64::max);
-        let weight = |good: GoodId| if largest > 0.0 { start.goods[good] / largest } else { 1.0 };
-        rows.extend(shared.iter().map(|&good| (good, (row, weight(good)))));
+    for (row, shared) in ordered.chunks(profiles.len().div_ceil(MOST_ROWS).max(1)).enumerate() {
+        let largest = shared.iter().map(|&profile| start.profiles[profile]).fold(0.0, f64::max);
+        let weight = |profile: ProfileId| if largest > 0.0 { start.profiles[profile] / largest } else { 1.0 };
+        rows.extend(shared.iter().map(|&profile| (profile, (row, weight(profile)))));
     }
     rows
 }

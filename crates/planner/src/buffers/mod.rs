@@ -13,7 +13,7 @@ use tenon_model::{BufferRoom, Catalog, Cluster, KeptReason, Key, Kind, Name, Obj
 
 pub use self::pods::is_virtual;
 use self::pods::{VirtualPods, buffer_of};
-use crate::problem::{Errand, SiteId};
+use crate::problem::{HostId, Terms};
 use crate::search::{self, Task};
 use crate::{bound, plan_pods, with_problem};
 
@@ -59,24 +59,24 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
 /// Seats the buffers on the machines with the most pods first, so that empty ones stay free to go.
 fn seat(mut cluster: Cluster, buffers: &[VirtualPods], catalog: &Catalog, request: &Request) -> Seats {
     add_pods(&mut cluster, buffers, &Seats::new());
-    with_problem(&cluster, catalog, request, &Errand { seats_buffers: true, ..Errand::default() }, |problem| {
-        let mut order: Vec<SiteId> = (0..problem.machines).collect();
+    with_problem(&cluster, catalog, request, &Terms { seats_buffers: true, ..Terms::default() }, |problem| {
+        let mut order: Vec<HostId> = (0..problem.machines).collect();
         order.sort_by_cached_key(|&at| {
-            let site = &problem.sites[at];
-            let tenants = site.machine().iter().flat_map(|it| &it.pods).filter(|pod| pod.needs_home()).count();
-            (site.retirement.is_some(), Reverse(tenants), Reverse(site.paid))
+            let host = &problem.hosts[at];
+            let tenants = host.machine().iter().flat_map(|it| &it.pods).filter(|pod| pod.needs_home()).count();
+            (host.retirement.is_some(), Reverse(tenants), Reverse(host.paid))
         });
         let task = Task::provisioning(problem);
         let solution = search::seat(&task, &bound::price(problem, &task.homeless, false).guides[0], &order);
         let mut nodes = vec![Vec::new(); problem.classes.len()];
         for bin in &solution.bins {
-            let name = problem.sites[bin.site].machine().map(|machine| machine.name);
+            let name = problem.hosts[bin.host].machine().map(|machine| machine.name);
             bin.pods.iter().for_each(|&class| nodes[class].extend(name));
         }
         problem
             .homeless
             .iter()
-            .filter_map(|mover| Some((mover.pod.key.clone(), nodes[mover.class].pop()?.clone())))
+            .filter_map(|movable| Some((movable.pod.key.clone(), nodes[movable.class].pop()?.clone())))
             .collect()
     })
 }

@@ -1,51 +1,51 @@
-//! Sorts pods into classes, and seats them on their sites.
+//! Sorts pods into classes, and seats them on their hosts.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{Cluster, DaemonSet, Name, Phase, Pod, keys};
 
+use super::classifier::{Classifier, PreferenceGoal, Role};
 use super::concession::Concession;
-use super::sorter::{Ambition, Role, Sorter};
 use super::topology::TopologyBuilder;
-use super::{Errand, Mover, Problem};
+use super::{Movable, Problem, Terms};
 use crate::buffers::is_virtual;
 
 impl<'a> Problem<'a> {
-    pub(super) fn add_pods(&mut self, sets: &[DaemonSet], daemons: &'a [Pod], errand: &Errand) {
+    pub(super) fn add_pods(&mut self, sets: &[DaemonSet], daemons: &'a [Pod], terms: &Terms) {
         let (cluster, occupants) = (self.cluster, self.occupants(sets, daemons));
         self.measure_rooms(&occupants);
         let workloads = self.add_workloads();
         let keeps_preferences = !self.request.scheduling.ignores_preferences;
         let pods = cluster.pods().map(|pod| &**pod).filter(|pod| pod.phase != Phase::Finished);
         let builders = TopologyBuilder::of(cluster, pods.chain(daemons), keeps_preferences);
-        let mut sorter = Sorter::new(cluster, &self.dimensions, &self.sites, workloads, builders);
-        let homeless_role = |pod: &Pod| match errand.seats_buffers || errand.desperate.contains(&pod.key) {
-            true => Role::Desperate,
+        let mut classifier = Classifier::new(cluster, &self.dimensions, &self.hosts, workloads, builders);
+        let homeless_role = |pod: &Pod| match terms.seats_buffers || terms.last_resort.contains(&pod.key) {
+            true => Role::LastResort,
             false => Role::Homeless,
         };
-        let best_for = |pod: &Pod| match keeps_preferences && !errand.concedes_everything {
-            true => Ambition::Best(errand.concessions.get(&pod.key).copied().unwrap_or_default()),
-            false => Ambition::Best(Concession::EVERYTHING),
+        let best_for = |pod: &Pod| match keeps_preferences && !terms.concedes_everything {
+            true => PreferenceGoal::Best(terms.concessions.get(&pod.key).copied().unwrap_or_default()),
+            false => PreferenceGoal::Best(Concession::EVERYTHING),
         };
 
         let (mut homeless, mut refused, mut claimed) = (Vec::new(), Vec::new(), self.claims_in_use());
         for pod in cluster.unbound_pods().filter(|pod| pod.is_pending()) {
-            let nominated = self.nominated_site(pod).map(|site| self.sites[site].name());
+            let nominated = self.nominated_host(pod).map(|host| self.hosts[host].name());
             match refusal(cluster, pod, nominated, &mut claimed) {
                 Some(reason) => refused.push((&**pod, reason)),
-                None => homeless.push(Mover {
+                None => homeless.push(Movable {
                     pod,
-                    class: sorter.class(pod, homeless_role(pod), best_for(pod)),
+                    class: classifier.class(pod, homeless_role(pod), best_for(pod)),
                     from: None,
                 }),
             }
         }
 
-        let mut seated = Vec::with_capacity(self.sites.len());
-        for (at, (site, pods)) in self.sites.iter().zip(occupants).enumerate() {
-            let (mut residents, mut movers) = (Vec::with_capacity(pods.len()), Vec::new());
-            let (may_drain, is_deleting) = (site.hold.is_none() || site.is_pinned, site.is_deleting());
+        let mut seated = Vec::with_capacity(self.hosts.len());
+        for (at, (host, pods)) in self.hosts.iter().zip(occupants).enumerate() {
+            let (mut residents, mut movables) = (Vec::with_capacity(pods.len()), Vec::new());
+            let (may_drain, is_deleting) = (host.hold.is_none() || host.is_pinned, host.is_deleting());
             for pod in pods {
                 let role = match (may_drain || is_deleting) && pod.node.is_some() && pod.needs_home() {
                     true if is_deleting && self.is_drained(pod) => {
@@ -57,32 +57,32 @@ impl<'a> Problem<'a> {
                     true if may_drain => Some(Role::Running),
                     _ => None,
                 };
-                let moving = role.map(|role| match keeps_preferences && !is_deleting && site.overdue == 0 {
-                    true => sorter.class(pod, role, sorter.no_worse_than(site, pod)),
-                    false => sorter.class(pod, role, best_for(pod)),
+                let moving = role.map(|role| match keeps_preferences && !is_deleting && host.overdue == 0 {
+                    true => classifier.class(pod, role, classifier.no_worse_than(host, pod)),
+                    false => classifier.class(pod, role, best_for(pod)),
                 });
                 let terminating = pod.deleted_at.is_some();
-                let fixed = || sorter.class(pod, Role::Fixed { terminating }, Ambition::NoWorse(None));
+                let fixed = || classifier.class(pod, Role::Fixed { terminating }, PreferenceGoal::NoWorse(None));
                 let resident = moving.filter(|_| !terminating).unwrap_or_else(fixed);
                 residents.push(resident);
-                movers.extend(moving.map(|class| Mover { pod, class, from: Some((at, resident)) }));
+                movables.extend(moving.map(|class| Movable { pod, class, from: Some((at, resident)) }));
             }
             if is_deleting {
-                homeless.extend(&movers);
+                homeless.extend(&movables);
             }
-            seated.push((residents, movers));
+            seated.push((residents, movables));
         }
-        if errand.seats_buffers {
-            homeless.retain(|mover| is_virtual(mover.pod));
+        if terms.seats_buffers {
+            homeless.retain(|movable| is_virtual(movable.pod));
         }
 
-        let Sorter { hard, soft, classes, goods, reaches, links, .. } = sorter;
+        let Classifier { hard, soft, classes, profiles, reaches, links, .. } = classifier;
         let (hard_links, soft_links) = links.into_iter().unzip();
-        (self.goods, self.reaches) = (goods.into_iter().collect(), reaches.finish());
-        (self.hard, self.soft) = (hard.finish(&self.sites, hard_links), soft.finish(&self.sites, soft_links));
+        (self.profiles, self.reaches) = (profiles.into_iter().collect(), reaches.finish());
+        (self.hard, self.soft) = (hard.finish(&self.hosts, hard_links), soft.finish(&self.hosts, soft_links));
         (self.classes, self.homeless, self.refused) = (classes, homeless, refused);
-        for (site, seats) in self.sites.iter_mut().zip(seated) {
-            (site.residents, site.movers) = seats;
+        for (host, seats) in self.hosts.iter_mut().zip(seated) {
+            (host.residents, host.movables) = seats;
         }
     }
 

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Concession {
     pub neighbours: Neighbours,
-    /// How many of the best likings that some site has it does without.
+    /// How many of the best likings that some host has it does without.
     pub likings: usize,
 }
 
@@ -21,7 +21,7 @@ pub enum Neighbours {
 impl Concession {
     pub const EVERYTHING: Concession = Concession { neighbours: Neighbours::None, likings: usize::MAX };
 
-    /// The next thing to give up, for a pod whose sites have so many different likings, and which has preferences about
+    /// The next thing to give up, for a pod whose hosts have so many different likings, and which has preferences about
     /// other pods by host and otherwise.
     pub fn next(self, likings: usize, by_host: bool, otherwise: bool) -> Option<Concession> {
         let neighbours = match self.neighbours {

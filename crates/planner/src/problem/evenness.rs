@@ -23,7 +23,7 @@ struct Domain {
 
 /// A group's pods.
 #[derive(Clone, Default)]
-struct Census {
+struct GroupCounts {
     domains: Vec<Domain>,
     replicas: u32,
     /// Pods that need a node now, and those that will since theirs must be replaced.
@@ -35,58 +35,58 @@ struct Census {
 impl Problem<'_> {
     /// Sets the ranges of the groups that keep replicas apart, and the floors of the hard spreads by node.
     pub(super) fn set_ranges(&mut self) {
-        for (group, mut census) in self.take_census().into_iter().enumerate() {
+        for (group, mut counts) in self.count_groups().into_iter().enumerate() {
             let Rule::Even { max_skew } = self.hard.groups[group].rule else { continue };
             let scope = &self.hard.scopes[self.hard.groups[group].scope];
             if scope.per_node {
-                let most = replicas_per_host(max_skew, census.replicas).min(i32::MAX as u32);
+                let most = replicas_per_host(max_skew, counts.replicas).min(i32::MAX as u32);
                 self.hard.groups[group].ranges = vec![(0, most as i32)];
                 continue;
             }
-            let goods: BTreeSet<_> = census.unsettled.iter().map(|&class| self.classes[class].good).collect();
-            for good in goods {
-                for site in self.useful_offers.iter().copied().chain(0..self.machines) {
-                    if let Some(domain) = scope.domain_of_site(site).map(|domain| &mut census.domains[domain]) {
-                        domain.is_reachable = domain.is_reachable || self.suits(good, site);
+            let profiles: BTreeSet<_> = counts.unsettled.iter().map(|&class| self.classes[class].profile).collect();
+            for profile in profiles {
+                for host in self.useful_offers.iter().copied().chain(0..self.machines) {
+                    if let Some(domain) = scope.domain_of_host(host).map(|domain| &mut counts.domains[domain]) {
+                        domain.is_reachable = domain.is_reachable || self.suits(profile, host);
                     }
                 }
             }
-            self.hard.groups[group].ranges = census.ranges(max_skew.min(census.replicas.max(1)) as i32);
+            self.hard.groups[group].ranges = counts.ranges(max_skew.min(counts.replicas.max(1)) as i32);
         }
         self.set_floors();
     }
 
-    fn take_census(&self) -> Vec<Census> {
-        let (topology, mut all) = (&self.hard, vec![Census::default(); self.hard.groups.len()]);
+    fn count_groups(&self) -> Vec<GroupCounts> {
+        let (topology, mut all) = (&self.hard, vec![GroupCounts::default(); self.hard.groups.len()]);
         let is_even = |group: GroupId| matches!(topology.groups[group].rule, Rule::Even { .. });
         let links = |class: ClassId| topology.links[class].iter().filter(|link| is_even(link.group));
-        for (group, census) in all.iter_mut().enumerate().filter(|(group, _)| is_even(*group)) {
-            census.domains = vec![Domain::default(); topology.scopes[topology.groups[group].scope].domains];
+        for (group, counts) in all.iter_mut().enumerate().filter(|(group, _)| is_even(*group)) {
+            counts.domains = vec![Domain::default(); topology.scopes[topology.groups[group].scope].domains];
         }
-        for (at, site) in self.sites[..self.machines].iter().enumerate() {
-            let leaving = site.movers.iter().filter_map(|mover| mover.from).filter(|_| site.is_deleting());
-            let pods = site.residents.iter().map(|&class| (class, 1)).chain(leaving.map(|(_, class)| (class, -1)));
+        for (at, host) in self.hosts[..self.machines].iter().enumerate() {
+            let leaving = host.movables.iter().filter_map(|movable| movable.from).filter(|_| host.is_deleting());
+            let pods = host.residents.iter().map(|&class| (class, 1)).chain(leaving.map(|(_, class)| (class, -1)));
             for (class, sign) in pods {
                 for link in links(class) {
-                    let (census, scope) = (&mut all[link.group], &topology.scopes[topology.groups[link.group].scope]);
-                    census.replicas = census.replicas.saturating_add_signed(sign);
-                    let Some(domain) = scope.domain_of_site(at).filter(|_| !scope.per_node) else { continue };
-                    census.domains[domain].today += sign;
-                    if link.owns && site.overdue > 0 {
-                        census.displaced += 1;
-                        census.unsettled.insert(class);
+                    let (counts, scope) = (&mut all[link.group], &topology.scopes[topology.groups[link.group].scope]);
+                    counts.replicas = counts.replicas.saturating_add_signed(sign);
+                    let Some(domain) = scope.domain_of_host(at).filter(|_| !scope.per_node) else { continue };
+                    counts.domains[domain].today += sign;
+                    if link.owns && host.overdue > 0 {
+                        counts.displaced += 1;
+                        counts.unsettled.insert(class);
                     } else if link.owns {
-                        census.domains[domain].staying += sign;
+                        counts.domains[domain].staying += sign;
                     }
                 }
             }
         }
-        for mover in &self.homeless {
-            for link in links(mover.class) {
-                let census = &mut all[link.group];
-                census.replicas += 1;
-                census.homeless += i32::from(link.owns);
-                census.unsettled.extend(link.owns.then_some(mover.class));
+        for movable in &self.homeless {
+            for link in links(movable.class) {
+                let counts = &mut all[link.group];
+                counts.replicas += 1;
+                counts.homeless += i32::from(link.owns);
+                counts.unsettled.extend(link.owns.then_some(movable.class));
             }
         }
         all
@@ -101,8 +101,8 @@ impl Problem<'_> {
         }
         let tally = self.tally_today(&self.hard);
         let floors = scopes.iter().map(|&scope| &self.hard.scopes[scope]).flat_map(|scope| {
-            let nodes = (0..self.machines).filter(|&site| scope.domain_of_site(site).is_some());
-            let least = |&group: &GroupId| (group, nodes.clone().map(|site| tally.at(group, site).matches).min());
+            let nodes = (0..self.machines).filter(|&host| scope.domain_of_host(host).is_some());
+            let least = |&group: &GroupId| (group, nodes.clone().map(|host| tally.at(group, host).matches).min());
             scope.spreads.iter().map(least).collect::<Vec<_>>()
         });
         for (group, floor) in floors.collect::<Vec<_>>() {
@@ -111,7 +111,7 @@ impl Problem<'_> {
     }
 }
 
-impl Census {
+impl GroupCounts {
     fn ranges(&self, max_skew: i32) -> Vec<(i32, i32)> {
         let with_homeless = self.water_level(|domain| domain.today, self.homeless).0;
         let (low, high) = self.water_level(|domain| domain.staying, self.homeless + self.displaced);
@@ -163,7 +163,7 @@ mod tests {
 
     fn ranges(today: &[i32], homeless: i32, max_skew: i32) -> Vec<(i32, i32)> {
         let domain = |&today: &i32| Domain { today, staying: today, is_reachable: homeless > 0 };
-        Census { domains: today.iter().map(domain).collect(), homeless, ..Census::default() }.ranges(max_skew)
+        GroupCounts { domains: today.iter().map(domain).collect(), homeless, ..GroupCounts::default() }.ranges(max_skew)
     }
 
     #[test]

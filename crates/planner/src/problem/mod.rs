@@ -1,19 +1,19 @@
 //! The cluster reduced to numbers: interchangeable pods, places to put them, and the counters that bind them.
 
 mod classes;
+mod classifier;
 mod concession;
 mod dimensions;
 mod evenness;
 mod headroom;
 mod limits;
+mod machines;
 mod offers;
 mod prepaid;
 mod reach;
 mod retirement;
 mod rooms;
 mod shortlist;
-mod sites;
-mod sorter;
 pub mod spot;
 pub mod topology;
 mod workloads;
@@ -32,14 +32,14 @@ pub use self::dimensions::fits;
 pub use self::prepaid::Draw;
 use self::reach::ReachId;
 use self::topology::Topology;
-pub use self::workloads::{Scatter, WorkloadId};
+pub use self::workloads::{Distribution, WorkloadId};
 
 /// Position in [`Problem::classes`].
 pub type ClassId = usize;
-/// Position in [`Problem::goods`].
-pub type GoodId = usize;
-/// Position in [`Problem::sites`].
-pub type SiteId = usize;
+/// Position in [`Problem::profiles`].
+pub type ProfileId = usize;
+/// Position in [`Problem::hosts`].
+pub type HostId = usize;
 
 /// Everything that the bound, the search and the steps read.
 pub struct Problem<'a> {
@@ -51,31 +51,31 @@ pub struct Problem<'a> {
     /// Each reservation and commitment, and what is left of it, in name order.
     pub quotas: Vec<(&'a Name, i64)>,
     /// The machines, then the offers from the cheapest up.
-    pub sites: Vec<Site<'a>>,
-    /// How many of the sites are machines.
+    pub hosts: Vec<Host<'a>>,
+    /// How many of the hosts are machines.
     pub machines: usize,
     /// The offers worth searching: no cheaper one is as good in every way.
-    pub useful_offers: Vec<SiteId>,
+    pub useful_offers: Vec<HostId>,
     /// The spot offers that the gate or diversity keeps out of the search.
-    pub barred: Vec<Site<'a>>,
-    /// Whether any site is burstable.
+    pub barred: Vec<Host<'a>>,
+    /// Whether any host is burstable.
     pub has_burst: bool,
-    /// By site: equal where hard topology constraints see no difference.
+    /// By host: equal where hard topology constraints see no difference.
     pub footprints: Vec<usize>,
-    /// By site, a number for its zone.
+    /// By host, a number for its zone.
     pub zones: Vec<usize>,
     /// The workloads that it costs something to gather, as they lie today.
-    pub workloads: Vec<Scatter>,
+    pub workloads: Vec<Distribution>,
     pub classes: Vec<Class<'a>>,
-    pub goods: Vec<Good>,
-    /// Sets of sites that labels, taints and volumes allow.
+    pub profiles: Vec<Profile>,
+    /// Sets of hosts that labels, taints and volumes allow.
     pub reaches: Vec<FixedBitSet>,
     /// The rules between pods that a plan keeps: constraints that filter, and stated preferences.
     pub hard: Topology,
     /// The stated preferences once more, as kube-scheduler scores them.
     pub soft: Topology,
     /// Pods that want a node now: pending ones, and those of deleting nodes.
-    pub homeless: Vec<Mover<'a>>,
+    pub homeless: Vec<Movable<'a>>,
     /// Homeless pods that no node could help, with the reason.
     pub refused: Vec<(&'a Pod, String)>,
     pub notes: Vec<String>,
@@ -83,11 +83,11 @@ pub struct Problem<'a> {
 
 /// On what terms to find room for pods.
 #[derive(Clone, Default)]
-pub struct Errand {
+pub struct Terms {
     /// Whether to place only the pods of CapacityBuffers, on any machine and no launch.
     pub seats_buffers: bool,
     /// The homeless pods that may go to a machine that must be replaced.
-    pub desperate: BTreeSet<Key>,
+    pub last_resort: BTreeSet<Key>,
     /// What the pods that must get a node give up of their preferences,
     pub concessions: BTreeMap<Key, Concession>,
     /// unless they all give up everything.
@@ -103,13 +103,13 @@ pub struct Pool<'a> {
     /// Its limits, if they count.
     pub limits: Vec<(&'a Name, i64)>,
     /// Whether some requirement has `minValues`.
-    pub wants_choice: bool,
+    pub has_min_values: bool,
     /// All its offers, from the cheapest up.
-    pub offers: Vec<SiteId>,
+    pub offers: Vec<HostId>,
 }
 
 /// Where pods can run: a machine that exists, or an offer of which any number can be launched.
-pub struct Site<'a> {
+pub struct Host<'a> {
     pub origin: Origin<'a>,
     pub pool: Option<usize>,
     pub price: Price,
@@ -118,7 +118,7 @@ pub struct Site<'a> {
     /// What an offer takes of a quota.
     pub draw: Option<Draw>,
     /// What a machine that must be replaced leaves of a commitment. Launches may count on it before the machine is gone.
-    pub bequest: Option<Draw>,
+    pub freed_commitment: Option<Draw>,
     /// Its terms if it is burstable, and the millicores that its residents request.
     pub burst: Option<(Burst, i64)>,
     /// What having it with its residents adds to the objective, per hour.
@@ -130,7 +130,7 @@ pub struct Site<'a> {
     /// The class of each pod on it, expected daemons included.
     pub residents: Vec<ClassId>,
     /// The residents that move if it is drained.
-    pub movers: Vec<Mover<'a>>,
+    pub movables: Vec<Movable<'a>>,
     /// Why a machine must stay.
     pub hold: Option<Hold>,
     /// Whether only protected pods or PodDisruptionBudgets hold it, so that it is worth asking what it would save.
@@ -147,7 +147,7 @@ pub struct Site<'a> {
     pub overdue: i64,
 }
 
-/// What a site stands for.
+/// What a host stands for.
 pub enum Origin<'a> {
     Machine(Machine<'a>),
     /// A template, and the values that it gives its pool's open labels.
@@ -156,19 +156,19 @@ pub enum Origin<'a> {
 
 /// A pod that may get a new node.
 #[derive(Clone, Copy)]
-pub struct Mover<'a> {
+pub struct Movable<'a> {
     pub pod: &'a Pod,
     /// Its class on the new node.
     pub class: ClassId,
-    /// Its site and its class there, which differs while it terminates.
-    pub from: Option<(SiteId, ClassId)>,
+    /// Its host and its class there, which differs while it terminates.
+    pub from: Option<(HostId, ClassId)>,
 }
 
 /// Pods of one owner that every rule treats alike.
 pub struct Class<'a> {
     /// One of them.
     pub pod: &'a Pod,
-    pub good: GoodId,
+    pub profile: ProfileId,
     pub workload: Option<WorkloadId>,
     /// What its pods would give up next to get a node.
     pub next_concession: Option<Concession>,
@@ -178,9 +178,9 @@ pub struct Class<'a> {
 
 /// Classes with the same requests and the same reach: what packing and pricing tell apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Good {
+pub struct Profile {
     pub request: Vec<i64>,
-    /// The sites that a plan may give it.
+    /// The hosts that a plan may give it.
     pub reach: ReachId,
     /// Those that kube-scheduler would allow, which include some that it likes less.
     pub allowed: ReachId,
@@ -194,13 +194,13 @@ impl<'a> Problem<'a> {
         request: &'a Request,
         sets: &[tenon_model::DaemonSet],
         daemons: &'a [Pod],
-        errand: &Errand,
+        terms: &Terms,
     ) -> Self {
         let pools = cluster.pools.values().map(|spec| Pool {
             spec,
             settings: cluster.settings(&spec.name, &request.overrides),
-            limits: spec.limits.iter().filter(|_| errand.limited.contains(&spec.name)).map(|(k, v)| (k, *v)).collect(),
-            wants_choice: spec.requirements.iter().any(|wanted| wanted.min_values.is_some()),
+            limits: spec.limits.iter().filter(|_| terms.limited.contains(&spec.name)).map(|(k, v)| (k, *v)).collect(),
+            has_min_values: spec.requirements.iter().any(|wanted| wanted.min_values.is_some()),
             offers: Vec::new(),
         });
         let attach_limits = AttachLimits::new(cluster, catalog);
@@ -211,7 +211,7 @@ impl<'a> Problem<'a> {
             attach_limits,
             pools: pools.collect(),
             quotas: catalog.quotas.iter().map(|(name, left)| (name, *left)).collect(),
-            sites: Vec::new(),
+            hosts: Vec::new(),
             machines: 0,
             useful_offers: Vec::new(),
             barred: Vec::new(),
@@ -220,7 +220,7 @@ impl<'a> Problem<'a> {
             zones: Vec::new(),
             workloads: Vec::new(),
             classes: Vec::new(),
-            goods: Vec::new(),
+            profiles: Vec::new(),
             reaches: Vec::new(),
             hard: Topology::default(),
             soft: Topology::default(),
@@ -230,11 +230,11 @@ impl<'a> Problem<'a> {
         };
         problem.add_machines(catalog);
         problem.rank_retirements(catalog);
-        if !errand.seats_buffers {
+        if !terms.seats_buffers {
             problem.add_offers(catalog, sets);
         }
-        problem.has_burst = problem.sites.iter().any(|site| site.burst.is_some());
-        problem.add_pods(sets, daemons, errand);
+        problem.has_burst = problem.hosts.iter().any(|host| host.burst.is_some());
+        problem.add_pods(sets, daemons, terms);
         problem.waive_headroom();
         problem.recall_stand_ins();
         problem.footprints = problem.number_footprints();
@@ -247,9 +247,12 @@ impl<'a> Problem<'a> {
     /// Saves counting the groups that no pod takes part in which could come or go: in provisioning, nearly all.
     fn forget_idle_groups(&mut self) {
         let mut is_mobile = vec![false; self.classes.len()];
-        let unsettled = self.sites.iter().filter(|site| site.may_move_pods());
-        unsettled.clone().flat_map(|site| &site.residents).for_each(|&class| is_mobile[class] = true);
-        unsettled.flat_map(|site| &site.movers).chain(&self.homeless).for_each(|mover| is_mobile[mover.class] = true);
+        let unsettled = self.hosts.iter().filter(|host| host.may_move_pods());
+        unsettled.clone().flat_map(|host| &host.residents).for_each(|&class| is_mobile[class] = true);
+        unsettled
+            .flat_map(|host| &host.movables)
+            .chain(&self.homeless)
+            .for_each(|movable| is_mobile[movable.class] = true);
         for topology in [&mut self.hard, &mut self.soft] {
             let mut is_busy = vec![false; topology.groups.len()];
             let mobile = topology.links.iter().zip(&is_mobile).filter(|(_, is_mobile)| **is_mobile);
@@ -258,43 +261,43 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Whether labels, taints and volumes let the good onto the site.
-    pub fn allows(&self, good: GoodId, site: SiteId) -> bool {
-        self.reaches[self.goods[good].allowed].contains(site)
+    /// Whether labels, taints and volumes let the profile onto the host.
+    pub fn allows(&self, profile: ProfileId, host: HostId) -> bool {
+        self.reaches[self.profiles[profile].allowed].contains(host)
     }
 
     /// Whether its preferences do as well.
-    pub fn reaches(&self, good: GoodId, site: SiteId) -> bool {
-        self.reaches[self.goods[good].reach].contains(site)
+    pub fn reaches(&self, profile: ProfileId, host: HostId) -> bool {
+        self.reaches[self.profiles[profile].reach].contains(host)
     }
 
-    /// Whether one pod of the good could join the site's residents, as far as that does not depend on other pods.
-    pub fn suits(&self, good: GoodId, site: SiteId) -> bool {
-        self.reaches(good, site) && fits(&self.goods[good].request, &self.sites[site].room)
+    /// Whether one pod of the profile could join the host's residents, as far as that does not depend on other pods.
+    pub fn suits(&self, profile: ProfileId, host: HostId) -> bool {
+        self.reaches(profile, host) && fits(&self.profiles[profile].request, &self.hosts[host].room)
     }
 
     /// The same, whatever it prefers.
-    pub fn could_hold(&self, good: GoodId, site: SiteId) -> bool {
-        self.allows(good, site) && fits(&self.goods[good].request, &self.sites[site].room)
+    pub fn could_hold(&self, profile: ProfileId, host: HostId) -> bool {
+        self.allows(profile, host) && fits(&self.profiles[profile].request, &self.hosts[host].room)
     }
 
     /// The requests of a class.
     pub fn request_of(&self, class: ClassId) -> &[i64] {
-        &self.goods[self.classes[class].good].request
+        &self.profiles[self.classes[class].profile].request
     }
 
-    /// The weight of the site's pool.
-    pub fn weight_of(&self, site: SiteId) -> u32 {
-        self.sites[site].pool.map_or(0, |pool| self.pools[pool].spec.weight)
+    /// The weight of the host's pool.
+    pub fn weight_of(&self, host: HostId) -> u32 {
+        self.hosts[host].pool.map_or(0, |pool| self.pools[pool].spec.weight)
     }
 
     /// The machines that a plan may drain.
-    pub fn drainable(&self) -> impl Iterator<Item = SiteId> {
-        (0..self.machines).filter(|&site| self.sites[site].hold.is_none())
+    pub fn drainable(&self) -> impl Iterator<Item = HostId> {
+        (0..self.machines).filter(|&host| self.hosts[host].hold.is_none())
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> Host<'a> {
     pub fn name(&self) -> &str {
         match &self.origin {
             Origin::Machine(machine) => machine.name,

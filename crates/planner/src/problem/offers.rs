@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::{Catalog, Cluster, DaemonSet, Labels, Name, NodePool, NodeTemplate, Operator, PodShape, Requirement};
 
 use super::shortlist::{Demand, Listing};
-use super::{Origin, Problem, Site, SiteId, fits};
+use super::{Host, HostId, Origin, Problem, fits};
 
 /// Choices of open labels multiply a pool's offers. Past this many offers, further choices are left out.
 const MOST_OFFERS_PER_POOL: usize = 120_000;
@@ -60,40 +60,40 @@ impl<'a> Problem<'a> {
         }
         self.notes = notes;
         self.weigh_outlooks(&mut offers);
-        offers.sort_by_cached_key(|site| site.cost);
-        self.sites.reserve_exact(offers.len());
-        for site in offers {
-            site.pool.iter().for_each(|&pool| self.pools[pool].offers.push(self.sites.len()));
-            self.sites.push(site);
+        offers.sort_by_cached_key(|host| host.cost);
+        self.hosts.reserve_exact(offers.len());
+        for host in offers {
+            host.pool.iter().for_each(|&pool| self.pools[pool].offers.push(self.hosts.len()));
+            self.hosts.push(host);
         }
     }
 
-    fn offer(&self, pool: usize, template: NodeTemplate<'a>, chosen: Labels, sets: &[DaemonSet]) -> Site<'a> {
+    fn offer(&self, pool: usize, template: NodeTemplate<'a>, chosen: Labels, sets: &[DaemonSet]) -> Host<'a> {
         let (kind, price, settings) = (template.instance_type, template.offering.price, &self.pools[pool].settings);
         let daemons = sets.iter().filter(|set| set.runs_on(template.name(), &template.labels, &template.pool.taints));
         let burst = kind.burst.map(|burst| (burst, daemons.map(|set| set.shape.requests.cpu).sum()));
         let usage = self.usage(Some(pool), &kind.capacity);
-        let mut site = Site { burst, ..Site::new(Origin::Offer(template, chosen), Some(pool), price, usage) };
-        site.one_off = settings.launch_cost;
-        site.cost = site.billed() + settings.node_cost + settings.hourly(settings.launch_cost);
-        site
+        let mut host = Host { burst, ..Host::new(Origin::Offer(template, chosen), Some(pool), price, usage) };
+        host.one_off = settings.launch_cost;
+        host.cost = host.billed() + settings.node_cost + settings.hourly(settings.launch_cost);
+        host
     }
 
     /// The offers that no cheaper one equals in reach, topology and pool, and beats in room.
-    pub(super) fn undominated_offers(&self) -> Vec<SiteId> {
-        let mut rivals: FxHashMap<_, Vec<SiteId>> = FxHashMap::default();
+    pub(super) fn undominated_offers(&self) -> Vec<HostId> {
+        let mut rivals: FxHashMap<_, Vec<HostId>> = FxHashMap::default();
         let (mut useful, prices_zones) = (Vec::new(), self.prices_zones());
-        for at in self.machines..self.sites.len() {
-            let site = &self.sites[at];
+        for at in self.machines..self.hosts.len() {
+            let host = &self.hosts[at];
             let reach: Vec<bool> = self.reaches.iter().map(|reach| reach.contains(at)).collect();
             let domains = (self.footprints[at], prices_zones.then_some(self.zones[at]));
-            let rivals = rivals.entry((site.pool, reach, domains, site.draw.map(|draw| draw.quota))).or_default();
-            let beats = |rival: &SiteId| {
-                let rival = &self.sites[*rival];
+            let rivals = rivals.entry((host.pool, reach, domains, host.draw.map(|draw| draw.quota))).or_default();
+            let beats = |rival: &HostId| {
+                let rival = &self.hosts[*rival];
                 // Surcharges bend only at a baseline, so the rival is never dearer if it is not at these loads.
-                let costs_less = |load: i64| rival.cost + rival.surcharge(load) <= site.cost + site.surcharge(load);
-                (fits(&site.room, &rival.room) && fits(&rival.usage, &site.usage) && rival.draws_within(site))
-                    && (rival.burst.is_none() || [site.millicores_included(), site.room[0]].into_iter().all(costs_less))
+                let costs_less = |load: i64| rival.cost + rival.surcharge(load) <= host.cost + host.surcharge(load);
+                (fits(&host.room, &rival.room) && fits(&rival.usage, &host.usage) && rival.draws_within(host))
+                    && (rival.burst.is_none() || [host.millicores_included(), host.room[0]].into_iter().all(costs_less))
             };
             if !rivals.iter().any(beats) {
                 rivals.push(at);
@@ -103,15 +103,15 @@ impl<'a> Problem<'a> {
         useful
     }
 
-    /// A number for each site's footprint.
+    /// A number for each host's footprint.
     pub(super) fn number_footprints(&self) -> Vec<usize> {
         let mut known = IndexSet::new();
-        (0..self.sites.len()).map(|site| known.insert_full(self.footprint(site)).0).collect()
+        (0..self.hosts.len()).map(|host| known.insert_full(self.footprint(host)).0).collect()
     }
 
-    fn footprint(&self, site: SiteId) -> Vec<usize> {
-        let domains = self.hard.scopes.iter().map(|scope| scope.domain_of_site(site).unwrap_or(usize::MAX));
-        let residents = self.sites[site].residents.iter().filter(|&&class| !self.hard.links[class].is_empty());
+    fn footprint(&self, host: HostId) -> Vec<usize> {
+        let domains = self.hard.scopes.iter().map(|scope| scope.domain_of_host(host).unwrap_or(usize::MAX));
+        let residents = self.hosts[host].residents.iter().filter(|&&class| !self.hard.links[class].is_empty());
         domains.chain(residents.copied()).collect()
     }
 

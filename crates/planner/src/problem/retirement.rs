@@ -5,39 +5,39 @@ use std::collections::BTreeSet;
 use tenon_model::{Catalog, DisruptionReason, Machine, RetirementCause, Timestamp};
 
 use super::topology::GroupId;
-use super::{ClassId, Mover, Problem, Site, SiteId, fits};
+use super::{ClassId, Host, HostId, Movable, Problem, fits};
 
 impl Problem<'_> {
     /// Says how pressing each replacement is that nothing holds up.
     pub(super) fn rank_retirements(&mut self, catalog: &Catalog) {
-        let is_due = |&site: &SiteId| self.sites[site].retirement.is_some();
-        let due: Vec<SiteId> = self.drainable().filter(is_due).collect();
-        let expiries: BTreeSet<Timestamp> = due.iter().filter_map(|&site| self.sites[site].expiry()).collect();
+        let is_due = |&host: &HostId| self.hosts[host].retirement.is_some();
+        let due: Vec<HostId> = self.drainable().filter(is_due).collect();
+        let expiries: BTreeSet<Timestamp> = due.iter().filter_map(|&host| self.hosts[host].expiry()).collect();
         let expiries = Vec::from_iter(expiries);
         for at in due {
-            let site = &self.sites[at];
-            let later = site.expiry().map_or(0, |end| expiries.len() - expiries.partition_point(|other| *other < end));
-            let bequest = site.machine().and_then(|machine| self.draw(&catalog.bequest_of(machine)?));
-            (self.sites[at].overdue, self.sites[at].bequest) = (1 + later as i64, bequest);
+            let host = &self.hosts[at];
+            let later = host.expiry().map_or(0, |end| expiries.len() - expiries.partition_point(|other| *other < end));
+            let freed_commitment = host.machine().and_then(|machine| self.draw(&catalog.commitment_freed_by(machine)?));
+            (self.hosts[at].overdue, self.hosts[at].freed_commitment) = (1 + later as i64, freed_commitment);
         }
     }
 
     /// The machines that the plan must drain if it can.
-    pub fn overdue(&self) -> impl Iterator<Item = SiteId> {
-        (0..self.machines).filter(|&site| self.sites[site].overdue > 0)
+    pub fn overdue(&self) -> impl Iterator<Item = HostId> {
+        (0..self.machines).filter(|&host| self.hosts[host].overdue > 0)
     }
 
     /// Whether a machine that must be replaced has room for the pod.
-    pub fn fits_retiring(&self, mover: &Mover) -> bool {
-        self.sites[..self.machines].iter().filter(|site| site.retirement.is_some()).any(|site| {
-            fits(self.request_of(mover.class), &site.room)
-                && mover.pod.shape.placement.admits(site.name(), site.labels(), site.taints())
-                && !site.is_deleting()
+    pub fn fits_retiring(&self, movable: &Movable) -> bool {
+        self.hosts[..self.machines].iter().filter(|host| host.retirement.is_some()).any(|host| {
+            fits(self.request_of(movable.class), &host.room)
+                && movable.pod.shape.placement.admits(host.name(), host.labels(), host.taints())
+                && !host.is_deleting()
         })
     }
 }
 
-impl Site<'_> {
+impl Host<'_> {
     /// The reason under which draining a machine counts against budgets.
     pub fn reason(&self) -> DisruptionReason {
         let consolidated = self.machine().filter(|_| self.retirement.is_none());
@@ -52,10 +52,10 @@ impl Site<'_> {
 
 impl Problem<'_> {
     /// Whether all the pods that an affinity group counts are on this machine, and would move.
-    pub fn holds_whole_group(&self, site: SiteId, group: GroupId) -> bool {
+    pub fn holds_whole_group(&self, host: HostId, group: GroupId) -> bool {
         let matches = |class: ClassId| self.hard.link(class, group).is_some_and(|link| link.matches);
-        let machines = self.sites[..self.machines].iter();
-        let all = machines.flat_map(|site| &site.residents).filter(|&&class| matches(class)).count();
-        self.sites[site].movers.iter().filter(|mover| matches(mover.class)).count() == all
+        let machines = self.hosts[..self.machines].iter();
+        let all = machines.flat_map(|host| &host.residents).filter(|&&class| matches(class)).count();
+        self.hosts[host].movables.iter().filter(|movable| matches(movable.class)).count() == all
     }
 }

@@ -14,7 +14,7 @@ use tenon_model::{
 };
 
 use super::offers::{node_requirements, topology_keys};
-use super::{Pool, Problem, Site};
+use super::{Host, Pool, Problem};
 use crate::steps::{MOST_TYPES, PROVISIONING_LEEWAY};
 
 /// An offering, with its type.
@@ -49,9 +49,9 @@ struct Ample<'a> {
 
 impl<'a> Demand<'a> {
     pub fn of(problem: &'a Problem<'a>, sets: &[DaemonSet]) -> Self {
-        let (cluster, request, machines) = (problem.cluster, problem.request, &problem.sites);
-        let movable = machines.iter().filter(|site| request.consolidate || site.is_deleting());
-        let running = movable.filter_map(Site::machine).flat_map(|machine| machine.pods.iter().copied());
+        let (cluster, request, machines) = (problem.cluster, problem.request, &problem.hosts);
+        let unsettled = machines.iter().filter(|host| request.consolidate || host.is_deleting());
+        let running = unsettled.filter_map(Host::machine).flat_map(|machine| machine.pods.iter().copied());
         let pods = cluster.unbound_pods().map(|pod| &**pod).chain(running).filter(|pod| pod.needs_home());
         let mut alike: IndexMap<_, (&PodShape, Resources, Resources, usize), FxBuildHasher> = IndexMap::default();
         let mut requirements = IndexSet::<Requirement, _>::default();
@@ -70,7 +70,7 @@ impl<'a> Demand<'a> {
         let asking = || shapes.iter().map(|(shape, ..)| *shape).chain(sets.iter().map(|set| &*set.shape));
         requirements.extend(asking().flat_map(node_requirements).cloned());
         // A pod that stays where it is may shun newcomers.
-        let staying = machines.iter().filter_map(Site::machine).flat_map(|machine| &machine.pods);
+        let staying = machines.iter().filter_map(Host::machine).flat_map(|machine| &machine.pods);
         let shunned = staying.flat_map(|pod| &pod.shape.anti_affinity).map(|term| &term.topology_key);
         let mut topology = IndexSet::default();
         for key in asking().flat_map(topology_keys).chain(shunned) {
@@ -180,6 +180,6 @@ impl Ample<'_> {
         (offering.price.hourly > self.ceiling || self.kinds.len() > MOST_TYPES)
             && self.has_choice
             && offering.prepaid.is_none()
-            && !pool.limits.iter().any(|limit| pool.wants_choice || counts_less(limit))
+            && !pool.limits.iter().any(|limit| pool.has_min_values || counts_less(limit))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{Machine, Money, OfferingId, Outlook, Pod, Resources, SPOT, Settings, keys};
 
-use super::{Problem, Site};
+use super::{Host, Problem};
 
 /// A swap of spot nodes that does not shrink capacity must save this share of their price.
 pub const SWAP_MARGIN: f64 = 0.15;
@@ -31,7 +31,7 @@ pub fn swap_margin(machine: &Machine, settings: &Settings) -> f64 {
     (SWAP_MARGIN - idle).max(0.0)
 }
 
-impl Site<'_> {
+impl Host<'_> {
     pub fn is_spot(&self) -> bool {
         self.labels().has(keys::CAPACITY_TYPE, SPOT)
     }
@@ -39,45 +39,45 @@ impl Site<'_> {
 
 impl<'a> Problem<'a> {
     /// Whether a barred offer would hold all pods of a spot machine for less.
-    pub fn has_barred_replacement(&self, site: &Site) -> bool {
-        let Some(machine) = site.machine().filter(|_| site.is_spot() && !self.barred.is_empty()) else { return false };
+    pub fn has_barred_replacement(&self, host: &Host) -> bool {
+        let Some(machine) = host.machine().filter(|_| host.is_spot() && !self.barred.is_empty()) else { return false };
         let requests: Resources = machine.pods.iter().map(|pod| &pod.shape.requests).sum();
         self.barred.iter().any(|offer| {
             let admits = |pod: &Pod| pod.shape.placement.admits(offer.name(), offer.labels(), offer.taints());
-            offer.cost + site.hurdle < site.cost
+            offer.cost + host.hurdle < host.cost
                 && requests.fits(offer.allocatable())
-                && site.movers.iter().all(|mover| admits(mover.pod))
+                && host.movables.iter().all(|movable| admits(movable.pod))
         })
     }
 
     /// Values machines and offers at their expected cost, and drops the offers that a launch must not take.
-    pub(super) fn weigh_outlooks(&mut self, offers: &mut Vec<Site<'a>>) {
-        let (request, machines) = (self.request, &self.sites[..self.machines]);
-        let outlook = |site: &Site| -> Option<Outlook> {
-            (!request.outlooks.is_empty()).then(|| request.outlooks.get(&OfferingId::of(site.labels())?).copied())?
+    pub(super) fn weigh_outlooks(&mut self, offers: &mut Vec<Host<'a>>) {
+        let (request, machines) = (self.request, &self.hosts[..self.machines]);
+        let outlook = |host: &Host| -> Option<Outlook> {
+            (!request.outlooks.is_empty()).then(|| request.outlooks.get(&OfferingId::of(host.labels())?).copied())?
         };
-        let total = |of: fn(&Site) -> Money| machines.iter().map(of).sum::<Money>().dollars();
-        let drain_hours = total(|site| site.one_off) / total(|site| site.price.hourly).max(1e-9);
+        let total = |of: fn(&Host) -> Money| machines.iter().map(of).sum::<Money>().dollars();
+        let drain_hours = total(|host| host.one_off) / total(|host| host.price.hourly).max(1e-9);
         let loss_hours = (INTERRUPTION_LOSS * drain_hours).max(LEAST_LOSS_HOURS);
-        let reprice = |site: &mut Site, price: fn(&Outlook, Money) -> Money| {
-            if let Some(outlook) = outlook(site).filter(|_| site.paid == Money::ZERO) {
-                let expected = price(&outlook, site.price.hourly).times(1.0 + outlook.hazard * loss_hours);
-                site.cost += expected - site.price.hourly;
+        let reprice = |host: &mut Host, price: fn(&Outlook, Money) -> Money| {
+            if let Some(outlook) = outlook(host).filter(|_| host.paid == Money::ZERO) {
+                let expected = price(&outlook, host.price.hourly).times(1.0 + outlook.hazard * loss_hours);
+                host.cost += expected - host.price.hourly;
             }
         };
 
         offers.retain(|offer| outlook(offer).is_none_or(|outlook| !outlook.is_shunned));
         let has_homeless =
-            self.cluster.unbound_pods().any(|pod| pod.is_pending()) || machines.iter().any(Site::is_deleting);
+            self.cluster.unbound_pods().any(|pod| pod.is_pending()) || machines.iter().any(Host::is_deleting);
         if request.consolidate && !has_homeless && self.overdue().next().is_none() {
-            let replaces_only_spot = self.drainable().all(|site| machines[site].is_spot());
+            let replaces_only_spot = self.drainable().all(|host| machines[host].is_spot());
             let shares = SpotShares::new(machines, offers.iter());
-            let is_crowded = |offer: &Site| request.spot_rules && shares.is_crowded(offer);
-            let is_barred = |offer: &Site| (replaces_only_spot && !request.spot_to_spot) || is_crowded(offer);
+            let is_crowded = |offer: &Host| request.spot_rules && shares.is_crowded(offer);
+            let is_barred = |offer: &Host| (replaces_only_spot && !request.spot_to_spot) || is_crowded(offer);
             self.barred = offers.extract_if(.., |offer| offer.is_spot() && is_barred(offer)).collect();
         }
         offers.iter_mut().for_each(|offer| reprice(offer, Outlook::launch_price));
-        self.sites.iter_mut().for_each(|machine| reprice(machine, Outlook::running_price));
+        self.hosts.iter_mut().for_each(|machine| reprice(machine, Outlook::running_price));
     }
 }
 
@@ -93,14 +93,14 @@ struct Spread {
 
 impl SpotShares {
     pub fn new<'s, 'a: 's>(
-        fleet: impl IntoIterator<Item = &'s Site<'a>>,
-        offers: impl Iterator<Item = &'s Site<'a>> + Clone,
+        fleet: impl IntoIterator<Item = &'s Host<'a>>,
+        offers: impl Iterator<Item = &'s Host<'a>> + Clone,
     ) -> Self {
         let mut shares = Self(BTreeMap::new());
-        for (site, pool) in fleet.into_iter().filter(|site| site.is_spot()).filter_map(|site| Some((site, site.pool?)))
+        for (host, pool) in fleet.into_iter().filter(|host| host.is_spot()).filter_map(|host| Some((host, host.pool?)))
         {
             shares.0.entry(pool).or_default();
-            shares.count(site, 1);
+            shares.count(host, 1);
         }
         shares.0.retain(|&pool, spread| {
             let own = offers.clone().filter(|offer| offer.pool == Some(pool) && offer.is_spot());
@@ -112,18 +112,18 @@ impl SpotShares {
     }
 
     /// Adds a node (`sign` 1) or takes it off (-1).
-    pub fn count(&mut self, site: &Site, sign: i64) {
-        let Some(spread) = site.pool.filter(|_| site.is_spot()).and_then(|pool| self.0.get_mut(&pool)) else { return };
-        let cpu = sign * site.allocatable().cpu;
+    pub fn count(&mut self, host: &Host, sign: i64) {
+        let Some(spread) = host.pool.filter(|_| host.is_spot()).and_then(|pool| self.0.get_mut(&pool)) else { return };
+        let cpu = sign * host.allocatable().cpu;
         spread.nodes = spread.nodes.saturating_add_signed(sign as isize);
         spread.total += cpu;
-        if let Some(offering) = OfferingId::of(site.labels()) {
+        if let Some(offering) = OfferingId::of(host.labels()) {
             *spread.by_offering.entry(offering).or_default() += cpu;
         }
     }
 
     /// Whether one more such node would take its offering past its share. The first one never does.
-    pub fn is_crowded(&self, offer: &Site) -> bool {
+    pub fn is_crowded(&self, offer: &Host) -> bool {
         let Some(spread) = offer.pool.and_then(|pool| self.0.get(&pool)) else { return false };
         let held = OfferingId::of(offer.labels()).and_then(|id| spread.by_offering.get(&id).copied()).unwrap_or(0);
         let cpu = offer.allocatable().cpu;

@@ -14,7 +14,7 @@ pub(super) type WorkloadIds<'a> = FxHashMap<(&'a Name, &'a Owner), WorkloadId>;
 
 /// Where a workload's pods are, by node and by zone.
 #[derive(Clone, Copy, Default)]
-pub struct Scatter {
+pub struct Distribution {
     pods: i64,
     /// The sums of the domains' numbers and of their squares. Only pods in one domain have no variance.
     sums: [(i64, i64); 2],
@@ -24,7 +24,7 @@ pub struct Scatter {
     pub prices: [Money; 2],
 }
 
-impl Scatter {
+impl Distribution {
     /// Adds (`sign` 1) or removes (-1) a pod, given its node and zone.
     pub fn count(&mut self, domains: [usize; 2], sign: i32) {
         self.pods += i64::from(sign);
@@ -47,30 +47,31 @@ impl Scatter {
 }
 
 impl<'a> Problem<'a> {
-    /// Numbers the sites' zones, and finds the workloads that a plan could gather.
+    /// Numbers the hosts' zones, and finds the workloads that a plan could gather.
     pub(super) fn add_workloads(&mut self) -> WorkloadIds<'a> {
         let mut zones: IndexSet<Option<&Name>, FxBuildHasher> = IndexSet::default();
-        let numbers = self.sites.iter().map(|site| zones.insert_full(site.labels().well_known(keys::ZONE)).0);
+        let numbers = self.hosts.iter().map(|host| zones.insert_full(host.labels().well_known(keys::ZONE)).0);
         self.zones = numbers.collect();
 
-        let mut found: IndexMap<(&Name, &Owner), Scatter, FxBuildHasher> = IndexMap::default();
-        let machines = &self.sites[..self.machines];
-        let any_moves = machines.iter().any(|site| site.may_move_pods());
-        for (at, site) in machines.iter().enumerate().filter(|_| any_moves) {
-            let price = site.pool.filter(|_| site.may_move_pods()).map(|pool| self.pools[pool].settings.spread_cost);
-            let pods = site.machine().into_iter().flat_map(|machine| machine.pods.iter().copied());
+        let mut found: IndexMap<(&Name, &Owner), Distribution, FxBuildHasher> = IndexMap::default();
+        let machines = &self.hosts[..self.machines];
+        let any_moves = machines.iter().any(|host| host.may_move_pods());
+        for (at, host) in machines.iter().enumerate().filter(|_| any_moves) {
+            let price = host.pool.filter(|_| host.may_move_pods()).map(|pool| self.pools[pool].settings.spread_cost);
+            let pods = host.machine().into_iter().flat_map(|machine| machine.pods.iter().copied());
             for workload in pods.filter_map(workload_of) {
-                let scatter = found.entry(workload).or_default();
-                scatter.count([at, self.zones[at]], 1);
-                scatter.prices = scatter.prices.map(|known| known.max(price.unwrap_or_default()));
+                let distribution = found.entry(workload).or_default();
+                distribution.count([at, self.zones[at]], 1);
+                distribution.prices = distribution.prices.map(|known| known.max(price.unwrap_or_default()));
             }
         }
         let mut ids = WorkloadIds::default();
-        for (workload, mut scatter) in found {
-            scatter.prices = [0, 1].map(|at| if scatter.is_gathered(at) { Money::ZERO } else { scatter.prices[at] });
-            if scatter.prices != [Money::ZERO; 2] {
+        for (workload, mut distribution) in found {
+            distribution.prices =
+                [0, 1].map(|at| if distribution.is_gathered(at) { Money::ZERO } else { distribution.prices[at] });
+            if distribution.prices != [Money::ZERO; 2] {
                 ids.insert(workload, self.workloads.len());
-                self.workloads.push(scatter);
+                self.workloads.push(distribution);
             }
         }
         ids
@@ -78,7 +79,7 @@ impl<'a> Problem<'a> {
 
     /// Whether some workload's price depends on the zone of a launch.
     pub fn prices_zones(&self) -> bool {
-        self.workloads.iter().any(|scatter| scatter.prices[1] > Money::ZERO)
+        self.workloads.iter().any(|distribution| distribution.prices[1] > Money::ZERO)
     }
 
     /// Whether the price of the class's workload depends on the zone of its pods.

@@ -7,7 +7,7 @@ use super::state::State;
 use super::task::Task;
 use crate::problem::topology::{GroupId, Link};
 use crate::problem::{ClassId, fits};
-use crate::tally::Spot;
+use crate::tally::Location;
 
 /// By class and scope, the domains in which its pods could run together with all that need their company.
 pub type Domains = FxHashMap<(ClassId, usize), FixedBitSet>;
@@ -22,12 +22,12 @@ pub fn domains(task: &Task) -> Domains {
     let (mut domains, mut ties) = (Domains::default(), Vec::new());
     for class in (0..problem.classes.len()).filter(is_mobile) {
         for link in topology.affinities(class).filter(|link| !topology.scope_of(link.group).per_node) {
-            let (good, at) = (problem.classes[class].good, topology.groups[link.group].scope);
+            let (profile, at) = (problem.classes[class].profile, topology.groups[link.group].scope);
             domains.entry((class, at)).or_insert_with(|| {
-                let machines = (0..problem.machines).filter(|&site| problem.suits(good, site));
-                let sites = machines.chain(task.offers[good].iter().copied());
+                let machines = (0..problem.machines).filter(|&host| problem.suits(profile, host));
+                let hosts = machines.chain(task.offers[profile].iter().copied());
                 let mut domains = FixedBitSet::with_capacity(topology.scopes[at].domains);
-                domains.extend(sites.filter_map(|site| topology.scopes[at].domain_of_site(site)));
+                domains.extend(hosts.filter_map(|host| topology.scopes[at].domain_of_host(host)));
                 domains
             });
             let members = task.members[link.group].iter().copied();
@@ -57,7 +57,7 @@ impl State<'_> {
     /// If they have no room there, and groups may not be split, it places nothing and returns false.
     pub fn place_with_company(&mut self, bin: usize, class: ClassId) -> bool {
         let mark = self.mark();
-        let is_whole = self.place_and_invite(bin, class, LONGEST_CHAIN) || self.latitude.splits_groups;
+        let is_whole = self.place_and_invite(bin, class, LONGEST_CHAIN) || self.relaxations.splits_groups;
         if !is_whole {
             self.undo_to(mark);
         }
@@ -65,9 +65,10 @@ impl State<'_> {
     }
 
     /// Whether a pod on this node would leave others, which need its kind, no domain that they can reach.
-    pub fn strands_followers(&self, class: ClassId, link: &Link, spot: Spot) -> bool {
+    pub fn strands_followers(&self, class: ClassId, link: &Link, location: Location) -> bool {
         let (topology, group) = (&self.problem.hard, link.group);
-        let Some(domain) = self.tally.domain(group, spot).filter(|_| link.matches && !self.tally.is_per_node(group))
+        let Some(domain) =
+            self.tally.domain(group, location).filter(|_| link.matches && !self.tally.is_per_node(group))
         else {
             return false;
         };
@@ -78,7 +79,7 @@ impl State<'_> {
             })
         };
         // Of pods that keep together, only the first opens a domain.
-        let openers = if link.owns { 0 } else { self.watch.waiting(group) - 1 };
+        let openers = if link.owns { 0 } else { self.violations.waiting(group) - 1 };
         let followers = self.followers(group).filter(|follower| *follower != class || self.waiting.of_class(class) > 1);
         (!link.owns || self.tally.total(group) == 0) && followers.filter(is_stranded).count() as i32 > openers
     }
@@ -91,13 +92,15 @@ impl State<'_> {
         for link in by_host.filter(|_| depth > 0) {
             let followers: Vec<ClassId> = self.followers(link.group).collect();
             let is_first = self.tally.total(link.group) == 1;
-            let hosts = if link.owns { 1 } else { 1 + self.watch.waiting(link.group).unsigned_abs() };
+            let leaders = if link.owns { 1 } else { 1 + self.violations.waiting(link.group).unsigned_abs() };
             for follower in followers.into_iter().filter(|_| !link.owns || is_first) {
-                let good = self.problem.classes[follower].good;
-                let left_to_others = self.waiting.of_class(follower) * (hosts - 1) / hosts;
+                let profile = self.problem.classes[follower].profile;
+                let left_to_others = self.waiting.of_class(follower) * (leaders - 1) / leaders;
                 while self.waiting.of_class(follower) > left_to_others && self.admits(bin, follower) {
-                    let site = self.bins[bin].site;
-                    if !(self.problem.reaches(good, site) && fits(self.problem.request_of(follower), &self.free[bin])) {
+                    let host = self.bins[bin].host;
+                    if !(self.problem.reaches(profile, host)
+                        && fits(self.problem.request_of(follower), &self.free[bin]))
+                    {
                         is_whole = false;
                         break;
                     }

@@ -8,25 +8,25 @@ use super::state::State;
 use super::task::Task;
 use crate::problem::ClassId;
 use crate::problem::topology::{GroupId, Link, Rule, Topology};
-use crate::tally::{Count, Spot};
+use crate::tally::{Count, Location};
 
 /// What a placement may do that the search first tries to do without.
 #[derive(Clone, Copy, Default)]
-pub struct Latitude {
+pub struct Relaxations {
     /// Gather a workload on one node or in one zone, at its price.
     pub gathers: bool,
     /// Put a pod where those that must share its host have no room.
     pub splits_groups: bool,
     /// Take pods that must share a zone to another.
-    pub roams: bool,
+    pub changes_zone: bool,
 }
 
-impl Latitude {
-    pub const FULL: Latitude = Latitude { gathers: true, splits_groups: true, roams: true };
+impl Relaxations {
+    pub const FULL: Relaxations = Relaxations { gathers: true, splits_groups: true, changes_zone: true };
 }
 
 /// Follows which groups an edit may have broken.
-pub struct Watch {
+pub struct Violations {
     /// Domains that break the group on their own.
     faults: Vec<i32>,
     /// Waiting pods that the group counts.
@@ -37,7 +37,7 @@ pub struct Watch {
     pub strict: Vec<bool>,
 }
 
-impl Watch {
+impl Violations {
     pub fn new(groups: usize) -> Self {
         let (zeros, no) = (vec![0; groups], vec![false; groups]);
         Self { faults: zeros.clone(), waiting: zeros, suspects: Vec::new(), is_suspect: no.clone(), strict: no }
@@ -98,25 +98,25 @@ impl Watch {
 impl State<'_> {
     /// Whether the rules between pods, and the pool's `minValues`, let a waiting pod onto the bin.
     pub fn admits(&mut self, bin: usize, class: ClassId) -> bool {
-        let (spot, links) = (self.spot(bin), &self.problem.hard.links[class]);
+        let (location, links) = (self.location(bin), &self.problem.hard.links[class]);
         self.work += 1 + 3 * links.len() as u64;
         let spreads = |link: Link, count: Count, max_skew: i32, min_domains: u32| {
             (!link.owns && count.new_owners == 0) || self.can_even_out(link, count.matches, max_skew, min_domains)
         };
         // The company that a pod has today may be waiting too.
         let heeds =
-            |link: &Link, rule: Rule| !(matches!(rule, Rule::Together { .. }) && self.expects_company(link, spot));
-        if self.tally.objection_with(class, spot, heeds, spreads).is_some()
-            || links.iter().any(|link| self.is_misplaced(class, link, spot))
-            || (!self.latitude.gathers && self.gathering.would_gather(class, spot))
+            |link: &Link, rule: Rule| !(matches!(rule, Rule::Together { .. }) && self.expects_company(link, location));
+        if self.tally.objection_with(class, location, heeds, spreads).is_some()
+            || links.iter().any(|link| self.is_misplaced(class, link, location))
+            || (!self.relaxations.gathers && self.gathering.would_gather(class, location))
         {
             return false;
         }
-        let pool = self.problem.sites[spot.site].pool.map(|pool| &self.problem.pools[pool]);
-        match pool.filter(|pool| pool.wants_choice && self.bins[bin].status == Status::Launched) {
+        let pool = self.problem.hosts[location.host].pool.map(|pool| &self.problem.pools[pool]);
+        match pool.filter(|pool| pool.has_min_values && self.bins[bin].status == Status::Launched) {
             Some(pool) => {
                 self.work += (self.bins[bin].pods.len() + pool.offers.len() / 4) as u64;
-                self.problem.has_choice(&self.usage, spot.site, &[&self.bins[bin].pods[..], &[class]].concat())
+                self.problem.has_choice(&self.usage, location.host, &[&self.bins[bin].pods[..], &[class]].concat())
             }
             None => true,
         }
@@ -124,26 +124,26 @@ impl State<'_> {
 
     /// The groups whose condition does not hold.
     pub fn broken_groups(&mut self) -> Vec<GroupId> {
-        let mut suspects = std::mem::take(&mut self.watch.suspects);
+        let mut suspects = std::mem::take(&mut self.violations.suspects);
         self.work += 2 * suspects.len() as u64;
         let mut broken = Vec::new();
         suspects.retain(|&group| {
-            let has_faults = self.watch.faults[group] > 0;
+            let has_faults = self.violations.faults[group] > 0;
             let is_broken = (has_faults && !self.stands_on_floor(group)) || self.is_skewed(group);
             broken.extend(is_broken.then_some(group));
             // Any launch can take a group's floor away.
-            self.watch.is_suspect[group] = is_broken || has_faults;
+            self.violations.is_suspect[group] = is_broken || has_faults;
             is_broken || has_faults
         });
-        self.watch.suspects = suspects;
+        self.violations.suspects = suspects;
         broken
     }
 
-    fn is_misplaced(&self, class: ClassId, link: &Link, spot: Spot) -> bool {
+    fn is_misplaced(&self, class: ClassId, link: &Link, location: Location) -> bool {
         let group = &self.problem.hard.groups[link.group];
-        let domain = || self.tally.domain(link.group, spot);
+        let domain = || self.tally.domain(link.group, location);
         match group.rule {
-            Rule::Together { .. } => self.strays(link, spot) || self.strands_followers(class, link, spot),
+            Rule::Together { .. } => self.strays(link, location) || self.strands_followers(class, link, location),
             Rule::Even { .. } if link.owns && !self.tally.is_per_node(link.group) => {
                 let is_lacking = domain().is_some_and(|at| self.tally.at(link.group, at).matches < group.range(at).0);
                 !is_lacking && self.shortfall(link.group) >= 0
@@ -160,7 +160,7 @@ impl State<'_> {
     fn shortfall(&self, group: GroupId) -> i32 {
         let domains = self.tally.domains(group).zip(&self.problem.hard.groups[group].ranges);
         let lacking: i32 = domains.map(|((count, _), (least, _))| (least - count.matches).max(0)).sum();
-        lacking - self.watch.waiting[group] - self.task.forsaken[group]
+        lacking - self.violations.waiting[group] - self.task.unplaced_owners[group]
     }
 
     /// Whether a spread by node may measure its skew from its floor: no empty node joins it, and enough nodes stay.
@@ -168,29 +168,30 @@ impl State<'_> {
         let (scope, own) = (self.problem.hard.scope_of(group), &self.problem.hard.groups[group]);
         let (Rule::Spread { min_domains, .. }, 1..) = (own.rule, own.floor) else { return false };
         let nodes = (0..self.bins.len()).filter(|&bin| self.is_open(bin));
-        let mut nodes = nodes.filter(|&bin| scope.domain_of_site(self.bins[bin].site).is_some());
+        let mut nodes = nodes.filter(|&bin| scope.domain_of_host(self.bins[bin].host).is_some());
         nodes.clone().count() >= min_domains as usize && nodes.all(|bin| bin < self.problem.machines)
     }
 
     /// Whether the pod is in a zone where its affinity is met today, and enough of its company wait to meet it again.
-    fn expects_company(&self, link: &Link, spot: Spot) -> bool {
-        let domain = self.tally.domain(link.group, spot).filter(|_| !self.tally.is_per_node(link.group));
+    fn expects_company(&self, link: &Link, location: Location) -> bool {
+        let domain = self.tally.domain(link.group, location).filter(|_| !self.tally.is_per_node(link.group));
         domain.is_some_and(|domain| self.task.anchors.contains(&(link.group, domain)))
-            && self.watch.waiting[link.group] > self.watch.faults[link.group]
+            && self.violations.waiting[link.group] > self.violations.faults[link.group]
     }
 
     /// Whether a pod that affinity concerns would be in the wrong place on this node.
-    fn strays(&self, link: &Link, spot: Spot) -> bool {
+    fn strays(&self, link: &Link, location: Location) -> bool {
         let group = link.group;
-        let domain = self.tally.domain(group, spot);
+        let domain = self.tally.domain(group, location);
         // Pods that keep together move one at a time, so the first must stay with the others.
         let is_first = link.owns && self.task.settled[group] && self.tally.total(group) == 0;
         let is_anchored = domain.is_some_and(|domain| self.task.anchors.contains(&(group, domain)));
         // The last pods that could keep others company must go where those are.
-        let is_needed = link.matches && self.watch.faults[group] >= self.watch.waiting[group];
+        let is_needed = link.matches && self.violations.faults[group] >= self.violations.waiting[group];
         let is_missed =
             domain.map(|domain| self.tally.at(group, domain)).is_some_and(|c| c.owners > 0 && c.matches == 0);
-        let is_away = !(self.latitude.roams && self.task.may_roam) && self.task.has_home[group] && !is_anchored;
+        let is_away =
+            !(self.relaxations.changes_zone && self.task.may_change_zone) && self.task.has_home[group] && !is_anchored;
         (is_first && !is_anchored) || (is_needed && !is_missed) || is_away
     }
 
@@ -201,12 +202,12 @@ impl State<'_> {
         if (domains.clone().count() as u32) < min_domains {
             return here + joins <= max_skew;
         }
-        let is_strict = self.watch.strict[group];
+        let is_strict = self.violations.strict[group];
         let gaining = domains.clone().filter(|count| count.new_owners > 0 && !is_strict).map(|count| count.matches);
         let floor = gaining.fold(here + joins, i32::max) - max_skew;
         let lacking: i32 = domains.map(|count| (floor - count.matches).max(0)).sum();
         let lacking = lacking - i32::from(here < floor) * joins;
-        lacking <= if is_strict { 0 } else { self.watch.waiting[group] - joins }
+        lacking <= if is_strict { 0 } else { self.violations.waiting[group] - joins }
     }
 
     fn is_skewed(&self, group: GroupId) -> bool {

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use tenon_model::Money;
 
 use super::Status;
-use super::constraints::Latitude;
+use super::constraints::Relaxations;
 use super::fill::Style;
 use super::state::State;
 use crate::bound::Pattern;
-use crate::problem::{ClassId, SiteId};
+use crate::problem::{ClassId, HostId};
 
 /// How many nodes' worth of pods wait at a time. More gives each fill more choice; fewer ties each drain to fewer
 /// launches, so that those can start just in time.
@@ -39,17 +39,17 @@ pub struct Recipe<'r> {
 impl State<'_> {
     /// Keeps and fills the best machines, drains the worst, and launches for the rest. False if it finds no valid end.
     pub fn construct(&mut self, recipe: Recipe) -> bool {
-        let mut doomed = self.fill_machines(recipe);
+        let mut to_drain = self.fill_machines(recipe);
         if !recipe.patterns.is_empty() {
-            doomed.drain(..).for_each(|site| self.drain(site));
+            to_drain.drain(..).for_each(|host| self.drain(host));
             self.launch_patterns(recipe.patterns);
         }
         let mut stuck = Vec::new();
         loop {
-            self.drain_some(&mut doomed);
+            self.drain_some(&mut to_drain);
             if !self.launch_next(recipe.style, &mut stuck) {
-                let Some(site) = doomed.pop_front() else { break };
-                self.drain(site);
+                let Some(host) = to_drain.pop_front() else { break };
+                self.drain(host);
             }
             self.commit();
         }
@@ -65,17 +65,17 @@ impl State<'_> {
             if round < REPAIR_ROUNDS && !self.waiting.is_empty() {
                 // Only a pod that has no node to stay on is worth a gathered workload.
                 let gathers = self.task.may_fail || self.problem.overdue().next().is_some();
-                let usual = std::mem::replace(&mut self.latitude, Latitude { gathers, ..Latitude::FULL });
+                let usual = std::mem::replace(&mut self.relaxations, Relaxations { gathers, ..Relaxations::FULL });
                 self.place_anywhere(style);
-                self.latitude = usual;
+                self.relaxations = usual;
             }
             let mut is_valid = !self.keep_sources_of_stranded();
             for group in self.broken_groups() {
                 is_valid = false;
-                let was_strict = std::mem::replace(&mut self.watch.strict[group], true);
+                let was_strict = std::mem::replace(&mut self.violations.strict[group], true);
                 for &class in &self.task.members[group] {
-                    while let Some(&host) = self.hosts[class].last() {
-                        self.lift(host, class);
+                    while let Some(&holder) = self.bins_of[class].last() {
+                        self.lift(holder, class);
                     }
                     if was_strict {
                         while self.keep_a_source_of(class) {}
@@ -87,7 +87,7 @@ impl State<'_> {
                 break;
             }
         }
-        self.watch.strict.fill(false);
+        self.violations.strict.fill(false);
         self.commit();
         self.is_valid()
     }
@@ -112,39 +112,39 @@ impl State<'_> {
     }
 
     /// Goes through the machines from the best to the worst, and returns those that are yet to be drained.
-    fn fill_machines(&mut self, recipe: Recipe) -> VecDeque<SiteId> {
+    fn fill_machines(&mut self, recipe: Recipe) -> VecDeque<HostId> {
         let problem = self.problem;
-        let (open, mut fixed): (Vec<SiteId>, Vec<SiteId>) = (0..problem.machines)
-            .filter(|&site| self.takes_pods(site))
-            .partition(|&site| self.task.may_drain[site] && self.task.could_empty(site));
-        let (mut overdue, mut open): (Vec<SiteId>, Vec<SiteId>) =
-            open.into_iter().partition(|&site| problem.sites[site].overdue > 0);
-        overdue.sort_by_key(|&site| Reverse(problem.sites[site].overdue));
+        let (open, mut fixed): (Vec<HostId>, Vec<HostId>) = (0..problem.machines)
+            .filter(|&host| self.takes_pods(host))
+            .partition(|&host| self.task.may_drain[host] && self.task.could_empty(host));
+        let (mut overdue, mut open): (Vec<HostId>, Vec<HostId>) =
+            open.into_iter().partition(|&host| problem.hosts[host].overdue > 0);
+        overdue.sort_by_key(|&host| Reverse(problem.hosts[host].overdue));
         // Room that is paid for anyway is used first, so that the other machines can empty.
-        fixed.sort_by_key(|&site| problem.sites[site].paid == Money::ZERO);
-        let saving = |site: SiteId| (problem.sites[site].cost - problem.sites[site].hurdle).dollars();
-        let spare = |site: SiteId| recipe.spare.get(site).map_or(self.slack(site), |spare| spare.min(self.slack(site)));
+        fixed.sort_by_key(|&host| problem.hosts[host].paid == Money::ZERO);
+        let saving = |host: HostId| (problem.hosts[host].cost - problem.hosts[host].hurdle).dollars();
+        let spare = |host: HostId| recipe.spare.get(host).map_or(self.slack(host), |spare| spare.min(self.slack(host)));
         let spare: Vec<f64> = (0..problem.machines).map(spare).collect();
         let rates: Vec<f64> =
-            (0..problem.machines).map(|site| saving(site) / (self.carried[site] + spare[site] + 1e-12)).collect();
+            (0..problem.machines).map(|host| saving(host) / (self.carried[host] + spare[host] + 1e-12)).collect();
         // Of two equally good machines, the emptier is the cheaper to drain.
-        let rank = |site: SiteId| rates[site] - 0.05 * self.carried[site] / (self.cost_of(site) + 1e-9);
+        let rank = |host: HostId| rates[host] - 0.05 * self.carried[host] / (self.cost_of(host) + 1e-9);
         open.sort_by(|&a, &b| rank(a).total_cmp(&rank(b)));
-        let (mut doomed, open): (VecDeque<SiteId>, VecDeque<SiteId>) =
-            open.into_iter().partition(|&site| rates[site] > recipe.launch_rate);
-        doomed.extend(overdue.into_iter().rev());
-        doomed.make_contiguous().reverse();
-        let mut open: VecDeque<SiteId> = fixed.iter().copied().chain(open).collect();
-        let mut room_left: f64 = open.iter().map(|&site| spare[site]).sum();
+        let (mut to_drain, open): (VecDeque<HostId>, VecDeque<HostId>) =
+            open.into_iter().partition(|&host| rates[host] > recipe.launch_rate);
+        to_drain.extend(overdue.into_iter().rev());
+        to_drain.make_contiguous().reverse();
+        let mut open: VecDeque<HostId> = fixed.iter().copied().chain(open).collect();
+        let mut room_left: f64 = open.iter().map(|&host| spare[host]).sum();
 
         let mut is_fixed = vec![false; problem.machines];
-        fixed.into_iter().for_each(|site| is_fixed[site] = true);
+        fixed.into_iter().for_each(|host| is_fixed[host] = true);
         let mut retried = None;
-        while let Some(site) = open.pop_front() {
-            self.drain_some(&mut doomed);
+        while let Some(host) = open.pop_front() {
+            self.drain_some(&mut to_drain);
             // Room that would otherwise stay empty is worth draining even a good machine for.
-            while let Some(&worst) = open.back().filter(|&&worst| doomed.is_empty() && !is_fixed[worst]) {
-                let is_wanted = self.waiting.value < WINDOW * self.cost_of(site);
+            while let Some(&worst) = open.back().filter(|&&worst| to_drain.is_empty() && !is_fixed[worst]) {
+                let is_wanted = self.waiting.value < WINDOW * self.cost_of(host);
                 if !is_wanted
                     || saving(worst) <= 0.0
                     || self.waiting.value + self.carried[worst] > room_left - spare[worst]
@@ -155,26 +155,26 @@ impl State<'_> {
                 open.pop_back();
                 self.drain(worst);
             }
-            room_left -= spare[site];
-            let (mark, at_best) = (self.mark(), self.carried[site] + spare[site]);
-            self.fill(site, recipe.style);
+            room_left -= spare[host];
+            let (mark, at_best) = (self.mark(), self.carried[host] + spare[host]);
+            self.fill(host, recipe.style);
             let is_clogged = !self.task.may_fail
-                && at_best - self.carried[site] > SHORTFALL * self.cost_of(site)
-                && self.waiting.value > PLENTY * self.cost_of(site);
-            if is_clogged && retried.replace(site) != Some(site) {
+                && at_best - self.carried[host] > SHORTFALL * self.cost_of(host)
+                && self.waiting.value > PLENTY * self.cost_of(host);
+            if is_clogged && retried.replace(host) != Some(host) {
                 self.undo_to(mark);
                 self.clear_clog(recipe.style);
-                room_left += spare[site];
-                open.push_front(site);
+                room_left += spare[host];
+                open.push_front(host);
                 continue;
             }
-            if !is_fixed[site] && saving(site) > recipe.launch_rate * self.carried[site] {
+            if !is_fixed[host] && saving(host) > recipe.launch_rate * self.carried[host] {
                 self.undo_to(mark);
-                if self.waiting.value < self.cost_of(site) { self.drain(site) } else { doomed.push_back(site) }
+                if self.waiting.value < self.cost_of(host) { self.drain(host) } else { to_drain.push_back(host) }
             }
             self.commit();
         }
-        doomed
+        to_drain
     }
 
     /// Launches a node for the pods that the machines have passed over, if they fill it well.
@@ -187,18 +187,18 @@ impl State<'_> {
         self.commit();
     }
 
-    fn drain_some(&mut self, doomed: &mut VecDeque<SiteId>) {
-        while let Some(&site) = doomed.front().filter(|&&site| self.waiting.value < WINDOW * self.cost_of(site)) {
-            doomed.pop_front();
-            self.drain(site);
+    fn drain_some(&mut self, to_drain: &mut VecDeque<HostId>) {
+        while let Some(&host) = to_drain.front().filter(|&&host| self.waiting.value < WINDOW * self.cost_of(host)) {
+            to_drain.pop_front();
+            self.drain(host);
         }
     }
 
     fn launch_patterns(&mut self, patterns: &[Pattern]) {
         let problem = self.problem;
         for pattern in patterns {
-            let is_heaviest = |&(good, _): &(usize, f64)| {
-                self.task.offers[good].first().map(|&offer| problem.weight_of(offer))
+            let is_heaviest = |&(profile, _): &(usize, f64)| {
+                self.task.offers[profile].first().map(|&offer| problem.weight_of(offer))
                     == Some(problem.weight_of(pattern.offer))
             };
 
@@ -219,11 +219,11 @@ impl State<'_> {
             return false;
         }
         let bin = self.launch(pattern.offer);
-        let mut goods = pattern.pods.iter().flat_map(|&(good, count)| (0..count as usize).map(move |_| good));
-        goods.all(|good| {
-            let fits = self.problem.reaches(good, pattern.offer)
-                && crate::problem::fits(&self.problem.goods[good].request, &self.free[bin]);
-            let class = (fits && self.waiting.of_good(good) > 0).then(|| self.best_class(bin, good)).flatten();
+        let mut profiles = pattern.pods.iter().flat_map(|&(profile, count)| (0..count as usize).map(move |_| profile));
+        profiles.all(|profile| {
+            let fits = self.problem.reaches(profile, pattern.offer)
+                && crate::problem::fits(&self.problem.profiles[profile].request, &self.free[bin]);
+            let class = (fits && self.waiting.of_profile(profile) > 0).then(|| self.best_class(bin, profile)).flatten();
             class.is_some_and(|class| self.place_with_company(bin, class))
         })
     }
@@ -256,8 +256,8 @@ impl State<'_> {
     }
 
     fn keep_a_source_of(&mut self, class: ClassId) -> bool {
-        let drained = self.task.sources[class].iter().filter(|&&site| self.bins[site].status == Status::Drained);
-        let latest = drained.max_by_key(|&&site| (Reverse(self.problem.sites[site].overdue), self.bins[site].since));
-        latest.map(|&site| self.undrain(site)).is_some()
+        let drained = self.task.sources[class].iter().filter(|&&host| self.bins[host].status == Status::Drained);
+        let latest = drained.max_by_key(|&&host| (Reverse(self.problem.hosts[host].overdue), self.bins[host].since));
+        latest.map(|&host| self.undrain(host)).is_some()
     }
 }

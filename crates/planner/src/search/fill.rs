@@ -3,11 +3,11 @@
 use rand::RngExt;
 
 use super::state::State;
-use crate::problem::{ClassId, GoodId};
+use crate::problem::{ClassId, ProfileId};
 
-/// One pick compares at most this many goods; of more, a sample.
+/// One pick compares at most this many profiles; of more, a sample.
 const MOST_CANDIDATES: usize = 64;
-/// One pick compares this many admissible classes of the chosen good.
+/// One pick compares this many admissible classes of the chosen profile.
 const CLASSES_COMPARED: usize = 3;
 /// A node with less than this share of its price in slack is full.
 const FULL: f64 = 0.001;
@@ -17,7 +17,7 @@ const FULL: f64 = 0.001;
 pub struct Style {
     /// How much chance has a say.
     pub noise: f64,
-    /// How much a good gains for lagging behind the others in being placed.
+    /// How much a profile gains for lagging behind the others in being placed.
     pub backlog: f64,
     /// How much a pod gains for taking much of what is left.
     pub bulk: f64,
@@ -27,7 +27,7 @@ pub struct Style {
     pub trials: usize,
     /// Whether launches go for value per dollar; if not, for value, as when limits are short.
     pub thrifty: bool,
-    /// Goods that a pool heavier than this would take stay out.
+    /// Profiles that a pool heavier than this would take stay out.
     pub heaviest: u32,
 }
 
@@ -80,12 +80,12 @@ impl State<'_> {
             let (mut candidates, is_sample) = self.candidates(bin, style, &refused);
             let (enough, mut has_new_company) = (if is_sample { candidates.len() / 2 } else { 0 }, false);
             while candidates.len() > enough {
-                let Some(good) = self.best_good(bin, &mut candidates, style) else { break };
-                match self.best_class(bin, good).filter(|&class| self.place_with_company(bin, class)) {
+                let Some(profile) = self.best_profile(bin, &mut candidates, style) else { break };
+                match self.best_class(bin, profile).filter(|&class| self.place_with_company(bin, class)) {
                     Some(class) => has_new_company |= self.problem.hard.affinities(class).any(|link| link.matches),
                     None => {
-                        candidates.retain(|candidate| candidate.good != good);
-                        refused.push(good);
+                        candidates.retain(|candidate| candidate.profile != profile);
+                        refused.push(profile);
                     }
                 }
             }
@@ -98,18 +98,19 @@ impl State<'_> {
         }
     }
 
-    fn candidates(&mut self, bin: usize, style: Style, refused: &[GoodId]) -> (Vec<Candidate>, bool) {
-        let (problem, site, free) = (self.problem, self.bins[bin].site, &self.free[bin]);
-        let is_welcome = |good: GoodId| {
-            let weight = || self.task.offers[good].first().map_or(0, |&offer| problem.weight_of(offer));
-            crate::problem::fits(&problem.goods[good].request, free)
-                && problem.reaches(good, site)
+    fn candidates(&mut self, bin: usize, style: Style, refused: &[ProfileId]) -> (Vec<Candidate>, bool) {
+        let (problem, host, free) = (self.problem, self.bins[bin].host, &self.free[bin]);
+        let is_welcome = |profile: ProfileId| {
+            let weight = || self.task.offers[profile].first().map_or(0, |&offer| problem.weight_of(offer));
+            crate::problem::fits(&problem.profiles[profile].request, free)
+                && problem.reaches(profile, host)
                 && (style.heaviest == u32::MAX || weight() <= style.heaviest)
-                && !refused.contains(&good)
+                && !refused.contains(&profile)
         };
-        self.work += self.waiting.goods().len() as u64;
-        let welcome = self.waiting.goods().iter().copied().filter(|&good| is_welcome(good));
-        let mut candidates: Vec<Candidate> = welcome.map(|good| Candidate { good, share: 0.0, density: 0.0 }).collect();
+        self.work += self.waiting.profiles().len() as u64;
+        let welcome = self.waiting.profiles().iter().copied().filter(|&profile| is_welcome(profile));
+        let mut candidates: Vec<Candidate> =
+            welcome.map(|profile| Candidate { profile, share: 0.0, density: 0.0 }).collect();
         let is_sample = candidates.len() > MOST_CANDIDATES;
         if is_sample {
             (0..MOST_CANDIDATES).for_each(|at| {
@@ -122,20 +123,20 @@ impl State<'_> {
     }
 
     /// Also drops the candidates that no longer fit or wait.
-    fn best_good(&mut self, bin: usize, candidates: &mut Vec<Candidate>, style: Style) -> Option<GoodId> {
+    fn best_profile(&mut self, bin: usize, candidates: &mut Vec<Candidate>, style: Style) -> Option<ProfileId> {
         let (free, waiting) = (&self.free[bin], &self.waiting);
         // The half keeps an exact fit below 1, and an empty dimension finite.
         self.scratch.clear();
         self.scratch.extend(free.iter().map(|&free| 1.0 / (free as f64 + 0.5)));
-        let (per_unit, sizes, values) = (&self.scratch, &self.task.sizes, &self.values.goods);
+        let (per_unit, sizes, values) = (&self.scratch, &self.task.sizes, &self.values.profiles);
         self.work += 4 + 2 * candidates.len() as u64;
         let mut densest = f64::MIN_POSITIVE;
         candidates.retain_mut(|candidate| {
-            let size = &sizes[candidate.good * free.len()..][..free.len()];
+            let size = &sizes[candidate.profile * free.len()..][..free.len()];
             let shares = size.iter().zip(per_unit).map(|(size, per_unit)| size * per_unit);
             candidate.share = shares.fold(1e-12, |most, share| if share > most { share } else { most });
-            candidate.density = values[candidate.good] / candidate.share;
-            let stays = candidate.share < 1.0 && waiting.of_good(candidate.good) > 0;
+            candidate.density = values[candidate.profile] / candidate.share;
+            let stays = candidate.share < 1.0 && waiting.of_profile(candidate.profile) > 0;
             if stays && candidate.density > densest {
                 densest = candidate.density;
             }
@@ -143,14 +144,14 @@ impl State<'_> {
         });
         let (usual, per_density) = (waiting.value / self.total_value, 1.0 / densest);
         let mut best = (f64::MIN, None);
-        for &Candidate { good, share, density } in candidates.iter() {
-            let left = f64::from(waiting.of_good(good));
-            let lag = left / (left + usual * self.task.supply[good]);
+        for &Candidate { profile, share, density } in candidates.iter() {
+            let left = f64::from(waiting.of_profile(profile));
+            let lag = left / (left + usual * self.task.supply[profile]);
             let merit = density * per_density + style.bulk * share + style.backlog * lag * (1.0 - share);
             if merit + style.noise > best.0 {
                 let merit = merit + style.noise * self.random.random::<f64>();
                 if merit > best.0 || best.1.is_none() {
-                    best = (merit, Some(good));
+                    best = (merit, Some(profile));
                 }
             }
         }
@@ -158,16 +159,16 @@ impl State<'_> {
     }
 
     /// Favours constrained classes and those with many pods to go, and keeps replicas apart.
-    pub fn best_class(&mut self, bin: usize, good: GoodId) -> Option<ClassId> {
-        let count = self.waiting.classes_of(good).len();
+    pub fn best_class(&mut self, bin: usize, profile: ProfileId) -> Option<ClassId> {
+        let count = self.waiting.classes_of(profile).len();
         let start = if count > 1 { self.random.random_range(0..count) } else { 0 };
         let (mut best, mut compared) = ((0.0, None), 0);
         for at in (start..count).chain(0..start) {
-            let class = self.waiting.classes_of(good)[at];
+            let class = self.waiting.classes_of(profile)[at];
             if !self.admits(bin, class) {
                 continue;
             }
-            let siblings = self.hosts[class].iter().rev().take(8).take_while(|&&host| host == bin).count();
+            let siblings = self.bins_of[class].iter().rev().take(8).take_while(|&&holder| holder == bin).count();
             let constraints = self.problem.hard.links[class].len();
             let merit = f64::from(self.waiting.of_class(class)).sqrt() * (1 + 4 * constraints) as f64
                 / (1 + 8 * siblings) as f64
@@ -185,7 +186,7 @@ impl State<'_> {
 }
 
 struct Candidate {
-    good: GoodId,
+    profile: ProfileId,
     /// The largest share of any resource left that one pod takes.
     share: f64,
     /// The value that the room would carry, were it all used like that.

@@ -2,13 +2,13 @@
 
 use tenon_model::Money;
 
-use crate::problem::{ClassId, Problem, Scatter, WorkloadId};
-use crate::tally::Spot;
+use crate::problem::{ClassId, Distribution, Problem, WorkloadId};
+use crate::tally::Location;
 
 /// Where the pods of each workload are.
 pub struct Gathering<'t> {
     problem: &'t Problem<'t>,
-    workloads: Vec<Scatter>,
+    workloads: Vec<Distribution>,
 }
 
 impl<'t> Gathering<'t> {
@@ -18,23 +18,23 @@ impl<'t> Gathering<'t> {
     }
 
     /// Adds (`sign` 1) or removes (-1) a pod on a node. Returns what that adds to the cost.
-    pub fn count(&mut self, class: ClassId, spot: Spot, sign: i32) -> Money {
-        let zone = self.problem.zones[spot.site];
-        self.edit(class, |scatter| scatter.count([spot.bin, zone], sign))
+    pub fn count(&mut self, class: ClassId, location: Location, sign: i32) -> Money {
+        let zone = self.problem.zones[location.host];
+        self.edit(class, |distribution| distribution.count([location.bin, zone], sign))
     }
 
     /// The same for a pod that has no place.
     pub fn count_waiting(&mut self, class: ClassId, sign: i32) -> Money {
-        self.edit(class, |scatter| scatter.waiting += sign)
+        self.edit(class, |distribution| distribution.waiting += sign)
     }
 
     /// Whether a waiting pod would complete its workload's gathering there.
-    pub fn would_gather(&self, class: ClassId, spot: Spot) -> bool {
-        let scatter = self.problem.classes[class].workload.map(|workload| &self.workloads[workload]);
-        scatter.filter(|scatter| scatter.waiting == 1).is_some_and(|&(mut scatter)| {
-            scatter.waiting = 0;
-            scatter.count([spot.bin, self.problem.zones[spot.site]], 1);
-            scatter.cost() > Money::ZERO
+    pub fn would_gather(&self, class: ClassId, location: Location) -> bool {
+        let distribution = self.problem.classes[class].workload.map(|workload| &self.workloads[workload]);
+        distribution.filter(|distribution| distribution.waiting == 1).is_some_and(|&(mut distribution)| {
+            distribution.waiting = 0;
+            distribution.count([location.bin, self.problem.zones[location.host]], 1);
+            distribution.cost() > Money::ZERO
         })
     }
 
@@ -42,11 +42,11 @@ impl<'t> Gathering<'t> {
         self.workloads[workload].cost()
     }
 
-    fn edit(&mut self, class: ClassId, change: impl FnOnce(&mut Scatter)) -> Money {
+    fn edit(&mut self, class: ClassId, change: impl FnOnce(&mut Distribution)) -> Money {
         let Some(workload) = self.problem.classes[class].workload else { return Money::ZERO };
-        let scatter = &mut self.workloads[workload];
-        let before = scatter.cost();
-        change(scatter);
-        scatter.cost() - before
+        let distribution = &mut self.workloads[workload];
+        let before = distribution.cost();
+        change(distribution);
+        distribution.cost() - before
     }
 }

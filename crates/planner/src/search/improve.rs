@@ -4,7 +4,7 @@ use rand::RngExt;
 use tenon_model::Money;
 
 use super::Status;
-use super::constraints::Latitude;
+use super::constraints::Relaxations;
 use super::fill::Style;
 use super::state::State;
 
@@ -16,7 +16,7 @@ const BYSTANDERS: usize = 8;
 impl State<'_> {
     /// Improves a valid state until `work` is spent or its cost is `good_enough`.
     pub fn improve(&mut self, work: u64, good_enough: Money) {
-        let has_room = |&site: &usize| self.task.may_drain[site] || self.takes_pods(site) && self.slack(site) > 0.0;
+        let has_room = |&host: &usize| self.task.may_drain[host] || self.takes_pods(host) && self.slack(host) > 0.0;
         let machines: Vec<usize> = (0..self.problem.machines).filter(has_room).collect();
         let in_play = |&bin: &usize| self.task.may_drain.get(bin) != Some(&false) || !self.bins[bin].pods.is_empty();
         let trials = TRIALS_PER_NODE * (0..self.bins.len()).filter(in_play).count();
@@ -33,9 +33,9 @@ impl State<'_> {
             let vacated = self.ruin(&machines);
             let is_pressing = before.unplaced > 0 || self.score.overdue < before.overdue;
             let limit = if is_pressing { Money(i64::MAX) } else { before.cost };
-            self.latitude = self.random_latitude();
+            self.relaxations = self.random_relaxations();
             self.recreate(&vacated, style, limit);
-            self.latitude = Latitude::default();
+            self.relaxations = Relaxations::default();
             let is_better =
                 self.score < before || (self.score == before && self.concentration >= concentration - 1e-12);
             if is_better && self.is_valid() { self.commit() } else { self.undo_to(0) }
@@ -53,9 +53,9 @@ impl State<'_> {
         self.launch_for_all(style, limit);
     }
 
-    fn random_latitude(&mut self) -> Latitude {
+    fn random_relaxations(&mut self) -> Relaxations {
         let mut rarely = || self.random.random_ratio(1, 4);
-        Latitude { gathers: rarely(), splits_groups: rarely(), roams: rarely() }
+        Relaxations { gathers: rarely(), splits_groups: rarely(), changes_zone: rarely() }
     }
 
     fn random_style(&mut self) -> Style {
@@ -79,7 +79,7 @@ impl State<'_> {
             let regret =
                 |state: &Self, bin: usize| (state.carried[bin] + state.slack(bin)) / (state.cost_of(bin) + 1e-9);
             if let Some(bin) = self.tournament(machines, 4, |state, bin| {
-                (state.bins[bin].status == Status::Drained && state.problem.sites[bin].overdue == 0)
+                (state.bins[bin].status == Status::Drained && state.problem.hosts[bin].overdue == 0)
                     .then(|| regret(state, bin))
             }) {
                 vacated.extend(self.undrain(bin));

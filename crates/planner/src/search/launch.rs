@@ -6,7 +6,7 @@ use tenon_model::Money;
 use super::Status;
 use super::fill::Style;
 use super::state::State;
-use crate::problem::{ClassId, GoodId, SiteId};
+use crate::problem::{ClassId, HostId, ProfileId};
 
 /// How much an offer's likeness to all waiting pods counts beside its trial fill. Without it, skewed offers would use
 /// up the pods that suit them and leave a rest that suits none.
@@ -37,21 +37,21 @@ impl State<'_> {
         }
     }
 
-    fn cheaper_offer(&mut self, bin: usize) -> Option<SiteId> {
-        let (problem, current, pods) = (self.problem, self.bins[bin].site, &self.bins[bin].pods);
-        let offers = &self.task.offers[problem.classes[*pods.first()?].good];
+    fn cheaper_offer(&mut self, bin: usize) -> Option<HostId> {
+        let (problem, current, pods) = (self.problem, self.bins[bin].host, &self.bins[bin].pods);
+        let offers = &self.task.offers[problem.classes[*pods.first()?].profile];
         self.work += (2 * pods.len() + offers.len() / 2) as u64;
         let stands_in = problem.stand_in_test(current, pods);
         let cost = problem.cost_with(current, pods);
-        let is_better = |&offer: &SiteId| {
-            problem.sites[offer].cost < cost
+        let is_better = |&offer: &HostId| {
+            problem.hosts[offer].cost < cost
                 && problem.footprints[offer] == problem.footprints[current]
                 && stands_in(offer)
                 && problem.weight_of(offer) == problem.weight_of(current)
                 && problem.is_within_limits(&self.usage, offer, Some(current))
-                && problem.sites[offer]
+                && problem.hosts[offer]
                     .pool
-                    .is_none_or(|pool| Some(pool) == problem.sites[current].pool || !problem.pools[pool].wants_choice)
+                    .is_none_or(|pool| Some(pool) == problem.hosts[current].pool || !problem.pools[pool].has_min_values)
         };
         let mut better = offers.iter().copied().filter(is_better);
         if !problem.has_burst {
@@ -59,7 +59,7 @@ impl State<'_> {
         }
         let mut best = (cost, None);
         for offer in better {
-            if problem.sites[offer].cost >= best.0 {
+            if problem.hosts[offer].cost >= best.0 {
                 break;
             }
             best = best.min((problem.cost_with(offer, pods), Some(offer)));
@@ -70,11 +70,11 @@ impl State<'_> {
     /// The most urgent class; then the one with the most value for the number of offers that suit it.
     fn hardest(&mut self, style: Style, stuck: &[bool]) -> Option<ClassId> {
         let mut best = (0, f64::MIN, None);
-        self.work += 2 * self.waiting.goods().len() as u64;
-        for &good in self.waiting.goods().iter().filter(|&&good| !self.task.offers[good].is_empty()) {
-            let hardness = self.values.goods[good] / self.task.offers[good].len() as f64;
+        self.work += 2 * self.waiting.profiles().len() as u64;
+        for &profile in self.waiting.profiles().iter().filter(|&&profile| !self.task.offers[profile].is_empty()) {
+            let hardness = self.values.profiles[profile] / self.task.offers[profile].len() as f64;
             let hardness = hardness * (1.0 + 4.0 * style.noise * self.random.random::<f64>());
-            let open = self.waiting.classes_of(good).iter().filter(|&&class| !stuck[class]);
+            let open = self.waiting.classes_of(profile).iter().filter(|&&class| !stuck[class]);
             for &class in open.take(if self.task.may_fail { 16 } else { 1 }) {
                 if (self.task.urgency[class], hardness) > (best.0, best.1) {
                     best = (self.task.urgency[class], hardness, Some(class));
@@ -87,7 +87,7 @@ impl State<'_> {
     /// Tries the pools from the heaviest down.
     pub fn launch_for(&mut self, seed: ClassId, style: Style) -> bool {
         let (problem, task) = (self.problem, self.task);
-        let offers = &task.offers[problem.classes[seed].good];
+        let offers = &task.offers[problem.classes[seed].profile];
         let style = Style { heaviest: offers.first().map_or(0, |&offer| problem.weight_of(offer)), ..style };
         for tier in offers.chunk_by(|&a, &b| problem.weight_of(a) == problem.weight_of(b)) {
             if let Some((offer, pods)) = self.best_trial(seed, tier, style) {
@@ -104,24 +104,24 @@ impl State<'_> {
     }
 
     /// Fills the most promising offers on trial, and returns the best with its pods.
-    fn best_trial(&mut self, seed: ClassId, offers: &[SiteId], style: Style) -> Option<(SiteId, Vec<ClassId>)> {
-        let (problem, good) = (self.problem, self.problem.classes[seed].good);
+    fn best_trial(&mut self, seed: ClassId, offers: &[HostId], style: Style) -> Option<(HostId, Vec<ClassId>)> {
+        let (problem, profile) = (self.problem, self.problem.classes[seed].profile);
         self.work += 6 * offers.len() as u64;
         let mut ranked = Vec::with_capacity(offers.len());
         for &offer in offers.iter().filter(|&&offer| problem.is_within_limits(&self.usage, offer, None)) {
-            let (at_best, as_mixed) = self.promise(offer, good);
-            let site = &problem.sites[offer];
+            let (at_best, as_mixed) = self.promise(offer, profile);
+            let host = &problem.hosts[offer];
             let surcharge = if problem.has_burst { self.likely_surcharge(offer) } else { Money::ZERO };
-            let price = if style.thrifty { (site.cost + surcharge).dollars() + 1e-9 } else { 1.0 };
+            let price = if style.thrifty { (host.cost + surcharge).dollars() + 1e-9 } else { 1.0 };
             let chance = 1.0 + style.noise * self.random.random::<f64>();
             ranked.push(((0.7 * at_best + 0.3 * as_mixed) / price * chance, as_mixed / price, offer));
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.2.cmp(&b.2)));
 
-        let (mut best, mut tried) = ((f64::MIN, None), Vec::<SiteId>::new());
+        let (mut best, mut tried) = ((f64::MIN, None), Vec::<HostId>::new());
         for (_, likeness, offer) in ranked {
-            let is_twin = |&other: &SiteId| {
-                let (a, b) = (&problem.sites[offer], &problem.sites[other]);
+            let is_twin = |&other: &HostId| {
+                let (a, b) = (&problem.hosts[offer], &problem.hosts[other]);
                 a.room == b.room && a.cost >= b.cost && (b.burst.is_none() || a.burst == b.burst)
             };
             if tried.iter().any(is_twin) {
@@ -150,16 +150,16 @@ impl State<'_> {
     }
 
     /// What the offer would cost on top with an even mix of the waiting pods.
-    fn likely_surcharge(&self, offer: SiteId) -> Money {
-        let (site, demand) = (&self.problem.sites[offer], &self.waiting.demand);
-        let shares = site.room.iter().zip(demand).filter(|(room, demand)| **room > 0 && **demand > 0.0);
-        site.surcharge((demand[0] * shares.map(|(&room, demand)| room as f64 / demand).fold(1.0, f64::min)) as i64)
+    fn likely_surcharge(&self, offer: HostId) -> Money {
+        let (host, demand) = (&self.problem.hosts[offer], &self.waiting.demand);
+        let shares = host.room.iter().zip(demand).filter(|(room, demand)| **room > 0 && **demand > 0.0);
+        host.surcharge((demand[0] * shares.map(|(&room, demand)| room as f64 / demand).fold(1.0, f64::min)) as i64)
     }
 
     /// The price of the resources that waiting pods could use on an offer: with a free choice of pods, and with the
     /// seed and an even mix of the rest.
-    fn promise(&self, offer: SiteId, seed: GoodId) -> (f64, f64) {
-        let (room, seed) = (&self.problem.sites[offer].room, &self.problem.goods[seed].request);
+    fn promise(&self, offer: HostId, seed: ProfileId) -> (f64, f64) {
+        let (room, seed) = (&self.problem.hosts[offer].room, &self.problem.profiles[seed].request);
         let amounts = || {
             let sizes = room.iter().zip(seed).zip(&self.waiting.demand).filter(|((room, _), _)| **room > 0);
             sizes.map(|((&room, &seed), &demand)| (room as f64, seed as f64, demand))

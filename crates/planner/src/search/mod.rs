@@ -24,11 +24,11 @@ use self::state::State;
 pub use self::task::Task;
 pub use self::verdicts::Verdict;
 use crate::bound::{Pricing, Values};
-use crate::problem::{ClassId, Problem, SiteId};
+use crate::problem::{ClassId, HostId, Problem};
 
 /// Independent searches, of which the best wins. Their number does not follow the cores, so neither does the plan.
-const LANES: u64 = 2;
-/// A lane's effort, in probes, for each pod that it may place. Small problems get more for each, up to a base amount.
+const PARALLEL_RUNS: u64 = 2;
+/// A run's effort, in probes, for each pod that it may place. Small problems get more for each, up to a base amount.
 const WORK_PER_POD: f64 = 200.0;
 const BASE_WORK_PER_POD: f64 = 40_000.0;
 const BASE_WORK: f64 = 6_500_000.0;
@@ -40,7 +40,7 @@ const LEAST_ROUTINE_WORK: f64 = 1_500_000.0;
 const FRESH_STARTS: (u64, f64) = (6, 0.25);
 /// if there are no more pods than these. With more, one search has many changes to choose from.
 const FEW_PODS: f64 = 1_000.0;
-/// A lane's best start is chosen among so many constructions, each with its own seed.
+/// A run's best start is chosen among so many constructions, each with its own seed.
 const CONSTRUCTIONS: u64 = 8;
 /// Hurdles below this share of the nodes' cost hardly count.
 const NEGLIGIBLE_HURDLE: f64 = 0.005;
@@ -52,7 +52,7 @@ const GOOD_ENOUGH: f64 = 1.001;
 /// An end state.
 #[derive(Clone)]
 pub struct Solution {
-    /// The machines under their site numbers, then launches.
+    /// The machines under their host numbers, then launches.
     pub bins: Vec<Bin>,
     pub score: Score,
 }
@@ -69,7 +69,7 @@ impl Solution {
 /// A machine or launch in a solution.
 #[derive(Clone)]
 pub struct Bin {
-    pub site: SiteId,
+    pub host: HostId,
     pub status: Status,
     /// The class of each pod that it gains.
     pub pods: Vec<ClassId>,
@@ -98,7 +98,7 @@ pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort
 /// restarts twice: now, and when a later plan mends it.
 pub fn solve_before_moving(task: &Task, pricing: &Pricing, baseline: &Solution, effort: f64) -> Solution {
     let (solution, full) = (solve(task, pricing, Some(baseline), effort), work_from(task, BASE_WORK) as u64);
-    let restarts = |bin: &Bin| bin.status == Status::Drained && !task.problem.sites[bin.site].movers.is_empty();
+    let restarts = |bin: &Bin| bin.status == Status::Drained && !task.problem.hosts[bin.host].movables.is_empty();
     if work_for(task, effort) > full / 2 || !solution.bins.iter().any(restarts) {
         return solution;
     }
@@ -114,33 +114,33 @@ fn solve_within(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, wor
     if task.homeless.iter().all(|&pods| pods == 0) && !task.may_drain.contains(&true) {
         return unchanged();
     }
-    let lane = |seed: u64| {
-        let mut state = best_start(task, pricing, fallback, start * CONSTRUCTIONS * LANES + seed, work / 2);
+    let run = |seed: u64| {
+        let mut state = best_start(task, pricing, fallback, start * CONSTRUCTIONS * PARALLEL_RUNS + seed, work / 2);
         state.improve(work.saturating_sub(state.work), pricing.lower_bound.times(GOOD_ENOUGH));
         state.solution()
     };
     let solutions: Vec<Solution> = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..LANES)
-            .map(|seed| (seed, (task.problem.request.threads > 1).then(|| scope.spawn(move || lane(seed)))))
+        let helpers: Vec<_> = (1..PARALLEL_RUNS)
+            .map(|seed| (seed, (task.problem.request.threads > 1).then(|| scope.spawn(move || run(seed)))))
             .collect();
         let finish = |(seed, helper): (u64, Option<std::thread::ScopedJoinHandle<Solution>>)| match helper {
             Some(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => lane(seed),
+            None => run(seed),
         };
-        [lane(0)].into_iter().chain(helpers.into_iter().map(finish)).collect()
+        [run(0)].into_iter().chain(helpers.into_iter().map(finish)).collect()
     });
-    calmest(solutions, |solution| solution.score).unwrap_or_else(unchanged)
+    fewest_restarts(solutions, |solution| solution.score).unwrap_or_else(unchanged)
 }
 
 /// Among the results that are nearly as good as the best, the one with the fewest restarts.
-fn calmest<T>(results: Vec<T>, score: impl Fn(&T) -> Score) -> Option<T> {
+fn fewest_restarts<T>(results: Vec<T>, score: impl Fn(&T) -> Score) -> Option<T> {
     let best = results.iter().map(&score).min()?;
     let nearly = Score { cost: best.cost.times(NEARLY_AS_GOOD), restarts: i64::MAX, ..best };
     results.into_iter().filter(|it| score(it) <= nearly.max(best)).min_by_key(|it| (score(it).restarts, score(it)))
 }
 
 /// Places the task's pods on the machines, the first in `order` first, and searches only if some are left over.
-pub fn seat(task: &Task, values: &Values, order: &[SiteId]) -> Solution {
+pub fn seat(task: &Task, values: &Values, order: &[HostId]) -> Solution {
     let mut state = State::new(task, values, 0);
     state.recreate(order, Style::STEADY, Money(i64::MAX));
     if !state.repair(Style::STEADY) {
@@ -151,30 +151,30 @@ pub fn seat(task: &Task, values: &Values, order: &[SiteId]) -> Solution {
 }
 
 /// The machines that only unfinished work holds, that take pods in the solution, and that would be worth removing even so.
-pub fn overfed(task: &Task, values: &Values, solution: &Solution) -> Vec<SiteId> {
-    let is_fed = |&site: &SiteId| {
-        let own = &task.problem.sites[site];
+pub fn worth_closing(task: &Task, values: &Values, solution: &Solution) -> Vec<HostId> {
+    let takes_pods = |&host: &HostId| {
+        let own = &task.problem.hosts[host];
         own.is_pinned
             && own.hold.as_ref().is_some_and(|hold| hold.reason == KeptReason::RunsToCompletion)
-            && !solution.bins[site].pods.is_empty()
+            && !solution.bins[host].pods.is_empty()
     };
-    let mut fed: Vec<SiteId> = (0..task.problem.machines).filter(is_fed).collect();
-    if !fed.is_empty() {
+    let mut taking: Vec<HostId> = (0..task.problem.machines).filter(takes_pods).collect();
+    if !taking.is_empty() {
         let mut state = State::new(task, values, 0);
         state.restore(solution);
         let open = state.by_slack();
-        fed.retain(|&site| state.is_worth_removing(site, &open));
+        taking.retain(|&host| state.is_worth_removing(host, &open));
     }
-    fed
+    taking
 }
 
 /// Takes back the drains that the task no longer allows, and mends the rest.
 pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solution> {
     let mut state = State::new(task, values, 0);
     state.restore(solution);
-    for site in (0..task.problem.machines).filter(|&site| !task.may_drain[site]) {
-        if state.bins[site].status == Status::Drained {
-            state.undrain(site);
+    for host in (0..task.problem.machines).filter(|&host| !task.may_drain[host]) {
+        if state.bins[host].status == Status::Drained {
+            state.undrain(host);
         }
     }
     state.repair(Style::STEADY).then(|| {
@@ -188,16 +188,16 @@ pub fn drain_in_turn(
     task: &Task,
     values: &Values,
     start: &Solution,
-    sites: &[SiteId],
-) -> (Solution, Vec<(SiteId, Verdict)>) {
+    hosts: &[HostId],
+) -> (Solution, Vec<(HostId, Verdict)>) {
     let mut state = State::new(task, values, 0);
     state.restore(start);
-    let verdicts = state.drain_in_turns(sites);
+    let verdicts = state.drain_in_turns(hosts);
     (state.solution(), verdicts)
 }
 
 /// Evens out zones and replicas, and says why the machines that could go stay.
-pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, Vec<(SiteId, Verdict)>) {
+pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, Vec<(HostId, Verdict)>) {
     let mut state = State::new(task, values, 0);
     state.restore(solution);
     let verdicts = state.judge_machines();
@@ -226,10 +226,10 @@ fn pods_of(task: &Task) -> f64 {
 /// low: draining more gives every fill more pods to choose from.
 fn first_launch_rate(task: &Task, seed: u64) -> f64 {
     let drainable =
-        || (0..task.problem.machines).filter(|&site| task.may_drain[site]).map(|at| &task.problem.sites[at]);
-    let hurdles: Money = drainable().map(|site| site.hurdle).sum();
-    let costs: Money = drainable().map(|site| site.cost).sum();
-    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * (seed % LANES) as f64 } else { 1.005 }
+        || (0..task.problem.machines).filter(|&host| task.may_drain[host]).map(|at| &task.problem.hosts[at]);
+    let hurdles: Money = drainable().map(|host| host.hurdle).sum();
+    let costs: Money = drainable().map(|host| host.cost).sum();
+    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * (seed % PARALLEL_RUNS) as f64 } else { 1.005 }
 }
 
 /// The best of several constructions. It has done the work of them all.
@@ -244,7 +244,7 @@ fn best_start<'t>(
     fallback.iter().for_each(|solution| best.restore(solution));
     let (mut spent, mut launch_rate, mut better) = (0, first_launch_rate(task, seed), Vec::<State>::new());
     for round in 0..CONSTRUCTIONS {
-        let turn = round * LANES + seed;
+        let turn = round * PARALLEL_RUNS + seed;
         let values = &pricing.guides[pricing.guides.len() - 1 - (turn / 2) as usize % pricing.guides.len()];
         let style = Style {
             backlog: [0.09, 0.045, 0.15][turn as usize % 3],
@@ -269,7 +269,7 @@ fn best_start<'t>(
             break;
         }
     }
-    let mut best = calmest(better, |state| state.score).unwrap_or(best);
+    let mut best = fewest_restarts(better, |state| state.score).unwrap_or(best);
     best.work = spent;
     best
 }

@@ -19,7 +19,7 @@ const PER_SPREAD_SIBLING: i64 = 40;
 const PER_REPLICA_ON_NODE: i64 = 10;
 
 /// A state, and the counters of soft constraints that go with it.
-struct Wishes<'s, 't> {
+struct SoftState<'s, 't> {
     state: &'s mut State<'t>,
     tally: Tally<'t>,
     /// Pods by class and bin, of the classes that the plan places.
@@ -30,24 +30,24 @@ impl State<'_> {
     /// Spends at most about `work` on it.
     pub fn honour_preferences(&mut self, work: u64) {
         let end = self.work + work;
-        let mut wishes = Wishes { tally: Tally::new(&self.problem.soft), replicas: FxHashMap::default(), state: self };
-        let open: Vec<usize> = (0..wishes.state.bins.len()).filter(|&bin| wishes.state.is_open(bin)).collect();
-        open.iter().for_each(|&bin| wishes.count_bin(bin, 1));
-        let hosts: Vec<usize> = open.iter().copied().filter(|&bin| !wishes.state.bins[bin].pods.is_empty()).collect();
-        hosts.iter().for_each(|&bin| wishes.scatter(bin, &open));
-        for &bin in hosts.iter().cycle().take(2 * hosts.len()) {
-            for class in wishes.state.bins[bin].pods.clone() {
-                if wishes.state.work < end {
-                    wishes.find_better_place(bin, class, &open);
+        let mut soft = SoftState { tally: Tally::new(&self.problem.soft), replicas: FxHashMap::default(), state: self };
+        let open: Vec<usize> = (0..soft.state.bins.len()).filter(|&bin| soft.state.is_open(bin)).collect();
+        open.iter().for_each(|&bin| soft.count_bin(bin, 1));
+        let gaining: Vec<usize> = open.iter().copied().filter(|&bin| !soft.state.bins[bin].pods.is_empty()).collect();
+        gaining.iter().for_each(|&bin| soft.scatter(bin, &open));
+        for &bin in gaining.iter().cycle().take(2 * gaining.len()) {
+            for class in soft.state.bins[bin].pods.clone() {
+                if soft.state.work < end {
+                    soft.find_better_place(bin, class, &open);
                 }
             }
         }
-        hosts.into_iter().for_each(|bin| self.shrink(bin));
+        gaining.into_iter().for_each(|bin| self.shrink(bin));
         if self.is_valid() { self.commit() } else { self.undo_to(0) }
     }
 }
 
-impl Wishes<'_, '_> {
+impl SoftState<'_, '_> {
     /// Takes one pod of each gathered workload anywhere else.
     fn scatter(&mut self, bin: usize, open: &[usize]) {
         let problem = self.state.problem;
@@ -57,10 +57,10 @@ impl Wishes<'_, '_> {
                 continue;
             }
             self.count_pod(bin, class, -1);
-            let good = problem.classes[class].good;
+            let profile = problem.classes[class].profile;
             let home = open.iter().copied().find(|&other| {
                 other != bin
-                    && problem.reaches(good, self.state.bins[other].site)
+                    && problem.reaches(profile, self.state.bins[other].host)
                     && self.relocate(class, bin, other, i64::MAX)
             });
             self.count_pod(home.unwrap_or(bin), class, 1);
@@ -69,17 +69,18 @@ impl Wishes<'_, '_> {
 
     fn find_better_place(&mut self, bin: usize, class: ClassId, open: &[usize]) {
         let problem = self.state.problem;
-        let (good, wishes) = (problem.classes[class].good, &problem.classes[class].pod.shape.preferences);
+        let (profile, preferences) = (problem.classes[class].profile, &problem.classes[class].pod.shape.preferences);
         self.count_pod(bin, class, -1);
         let (here, mut home) = (self.penalty(bin, class), bin);
-        let attempts = if here > 0 || !wishes.nodes.is_empty() || !wishes.affinity.is_empty() { ATTEMPTS } else { 0 };
+        let attempts =
+            if here > 0 || !preferences.nodes.is_empty() || !preferences.affinity.is_empty() { ATTEMPTS } else { 0 };
         let start = self.state.random.random_range(0..open.len());
         for &other in open.iter().cycle().skip(start).take(attempts.min(open.len())) {
             self.state.work += 10;
             let gain = here - self.penalty(other, class);
             if other != bin
                 && gain > 0
-                && problem.reaches(good, self.state.bins[other].site)
+                && problem.reaches(profile, self.state.bins[other].host)
                 && self.relocate(class, bin, other, gain)
             {
                 home = other;
@@ -105,7 +106,7 @@ impl Wishes<'_, '_> {
             let room = state.free[from].iter().zip(&state.free[to]);
             partner != class
                 && request.iter().zip(other).zip(room).all(|((a, b), (from, to))| b - a <= *from && a - b <= *to)
-                && problem.reaches(problem.classes[partner].good, state.bins[from].site)
+                && problem.reaches(problem.classes[partner].profile, state.bins[from].host)
         };
         let partners: Vec<ClassId> = state.bins[to].pods.iter().copied().filter(can_swap).take(4).collect();
         self.state.work += 2 * self.state.bins[to].pods.len() as u64;
@@ -136,34 +137,34 @@ impl Wishes<'_, '_> {
 
     /// What a pod that is not counted anywhere would dislike about the bin.
     fn penalty(&self, bin: usize, class: ClassId) -> i64 {
-        let (problem, spot) = (self.state.problem, self.state.spot(bin));
-        let (site, shape) = (&problem.sites[spot.site], &problem.classes[class].pod.shape);
-        let unasked = AVOIDED_TAINT * i64::from(site.avoided_taints(shape))
+        let (problem, location) = (self.state.problem, self.state.location(bin));
+        let (host, shape) = (&problem.hosts[location.host], &problem.classes[class].pod.shape);
+        let unasked = AVOIDED_TAINT * i64::from(host.avoided_taints(shape))
             + PER_REPLICA_ON_NODE * self.replicas.get(&(class, bin)).copied().unwrap_or(0);
         if problem.request.scheduling.ignores_preferences {
             return unasked;
         }
         let per_link = problem.soft.links[class].iter().filter(|link| link.owns).map(|link| {
             let count =
-                self.tally.domain(link.group, spot).map_or(0, |domain| self.tally.at(link.group, domain).matches);
+                self.tally.domain(link.group, location).map_or(0, |domain| self.tally.at(link.group, domain).matches);
             match problem.soft.groups[link.group].rule {
                 Rule::Spread { .. } | Rule::Even { .. } => PER_SPREAD_SIBLING * i64::from(count),
                 Rule::Apart { weight } => PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count),
                 Rule::Together { weight } => -PER_PREFERENCE_WEIGHT * i64::from(weight) * i64::from(count > 0),
             }
         });
-        unasked + per_link.sum::<i64>() - PER_PREFERENCE_WEIGHT * site.preference(shape)
+        unasked + per_link.sum::<i64>() - PER_PREFERENCE_WEIGHT * host.preference(shape)
     }
 
     fn count_bin(&mut self, bin: usize, sign: i32) {
-        let residents = &self.state.problem.sites[self.state.bins[bin].site].residents;
+        let residents = &self.state.problem.hosts[self.state.bins[bin].host].residents;
         let pods = self.state.bins[bin].pods.clone();
         residents.iter().chain(&pods).for_each(|&class| self.count_pod(bin, class, sign));
     }
 
     fn count_pod(&mut self, bin: usize, class: ClassId, sign: i32) {
-        self.tally.count_resident(class, self.state.spot(bin), sign);
-        if !self.state.hosts[class].is_empty() {
+        self.tally.count_resident(class, self.state.location(bin), sign);
+        if !self.state.bins_of[class].is_empty() {
             *self.replicas.entry((class, bin)).or_default() += i64::from(sign);
         }
     }

@@ -4,14 +4,14 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use tenon_model::Money;
 
-use super::constraints::{Latitude, Watch};
+use super::constraints::{Relaxations, Violations};
 use super::gathering::Gathering;
 use super::task::Task;
 use super::waiting::Waiting;
 use super::{Bin, Solution, Status};
 use crate::bound::Values;
-use crate::problem::{ClassId, Problem, SiteId};
-use crate::tally::{Spot, Tally};
+use crate::problem::{ClassId, HostId, Problem};
+use crate::tally::{Location, Tally};
 
 /// What the search minimises, the first field foremost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,8 +30,8 @@ pub struct Score {
 enum Edit {
     Pod { bin: usize, class: ClassId, sign: i32 },
     Drain { bin: usize, sign: i32 },
-    Launch { bin: usize, offer: SiteId, sign: i32 },
-    Resize { bin: usize, from: SiteId },
+    Launch { bin: usize, offer: HostId, sign: i32 },
+    Resize { bin: usize, from: HostId },
     Recast { from: ClassId, to: ClassId },
 }
 
@@ -40,19 +40,19 @@ pub struct State<'t> {
     pub problem: &'t Problem<'t>,
     pub task: &'t Task<'t>,
     pub values: &'t Values,
-    /// The machines under their site numbers, then launches.
+    /// The machines under their host numbers, then launches.
     pub bins: Vec<Bin>,
     /// What each bin has left.
     pub free: Vec<Vec<i64>>,
     /// The value of the pods on each bin that could be elsewhere.
     pub carried: Vec<f64>,
     /// For each class, the bin of each placed pod.
-    pub hosts: Vec<Vec<usize>>,
+    pub bins_of: Vec<Vec<usize>>,
     pub waiting: Waiting,
     pub tally: Tally<'t>,
-    pub watch: Watch,
+    pub violations: Violations,
     pub gathering: Gathering<'t>,
-    pub latitude: Latitude,
+    pub relaxations: Relaxations,
     pub usage: Vec<Vec<i64>>,
     pub score: Score,
     /// Rises as slack gathers on fewer nodes, which is how one of them gets to shrink or go.
@@ -73,36 +73,38 @@ impl<'t> State<'t> {
     /// The cluster as it is, with the task's homeless pods waiting.
     pub fn new(task: &'t Task<'t>, values: &'t Values, seed: u64) -> Self {
         let problem = task.problem;
-        let machines = &problem.sites[..problem.machines];
-        let status = |site: SiteId| if machines[site].is_deleting() { Status::Leaving } else { Status::Kept };
-        let own =
-            |site: SiteId| machines[site].movers.iter().map(|mover| values.goods[problem.classes[mover.class].good]);
+        let machines = &problem.hosts[..problem.machines];
+        let status = |host: HostId| if machines[host].is_deleting() { Status::Leaving } else { Status::Kept };
+        let own = |host: HostId| {
+            machines[host].movables.iter().map(|movable| values.profiles[problem.classes[movable.class].profile])
+        };
         let mut state = Self {
             problem,
             task,
             values,
             bins: (0..machines.len())
-                .map(|site| Bin { site, status: status(site), pods: Vec::new(), since: 0 })
+                .map(|host| Bin { host, status: status(host), pods: Vec::new(), since: 0 })
                 .collect(),
-            free: machines.iter().map(|site| site.room.clone()).collect(),
-            carried: (0..machines.len()).map(|site| own(site).sum()).collect(),
-            hosts: vec![Vec::new(); problem.classes.len()],
+            free: machines.iter().map(|host| host.room.clone()).collect(),
+            carried: (0..machines.len()).map(|host| own(host).sum()).collect(),
+            bins_of: vec![Vec::new(); problem.classes.len()],
             waiting: Waiting::new(problem),
             tally: task.tally.clone(),
-            watch: Watch::new(problem.hard.groups.len()),
+            violations: Violations::new(problem.hard.groups.len()),
             gathering: Gathering::new(problem),
-            latitude: Latitude::default(),
+            relaxations: Relaxations::default(),
             usage: task.usage.clone(),
             score: Score {
                 unplaced: 0,
-                overdue: machines.iter().map(|site| site.overdue).sum(),
-                cost: machines.iter().filter(|s| !s.is_deleting()).map(|site| site.cost).sum(),
+                overdue: machines.iter().map(|host| host.overdue).sum(),
+                cost: machines.iter().filter(|s| !s.is_deleting()).map(|host| host.cost).sum(),
                 restarts: 0,
             },
             concentration: 0.0,
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
             work: 0,
-            total_value: task.supply.iter().zip(&values.goods).map(|(pods, value)| pods * value).sum::<f64>() + 1e-12,
+            total_value: task.supply.iter().zip(&values.profiles).map(|(pods, value)| pods * value).sum::<f64>()
+                + 1e-12,
             scratch: Vec::new(),
             closed: Vec::new(),
             journal: Vec::new(),
@@ -111,9 +113,9 @@ impl<'t> State<'t> {
         for (class, &count) in task.homeless.iter().enumerate() {
             (0..count).for_each(|_| state.count_waiting(class, 1));
         }
-        for (class, (site, _)) in problem.homeless.iter().filter_map(|mover| Some((mover.class, mover.from?))) {
+        for (class, (host, _)) in problem.homeless.iter().filter_map(|movable| Some((movable.class, movable.from?))) {
             if task.homeless[class] > 0 {
-                state.score.cost += state.gathering.count(class, Spot { site, bin: site }, -1);
+                state.score.cost += state.gathering.count(class, Location { host, bin: host }, -1);
             }
         }
         state
@@ -123,16 +125,16 @@ impl<'t> State<'t> {
     pub fn restore(&mut self, solution: &Solution) {
         let mut order: Vec<&Bin> = solution.bins.iter().collect();
         order.sort_by_key(|bin| bin.since);
-        order.iter().filter(|bin| bin.status == Status::Drained).for_each(|bin| self.drain(bin.site));
+        order.iter().filter(|bin| bin.status == Status::Drained).for_each(|bin| self.drain(bin.host));
         for planned in order.into_iter().filter(|bin| !bin.pods.is_empty()) {
-            let bin = if planned.status == Status::Launched { self.launch(planned.site) } else { planned.site };
+            let bin = if planned.status == Status::Launched { self.launch(planned.host) } else { planned.host };
             planned.pods.iter().for_each(|&class| self.place(bin, class));
         }
         self.commit();
     }
 
-    pub fn spot(&self, bin: usize) -> Spot {
-        Spot { site: self.bins[bin].site, bin }
+    pub fn location(&self, bin: usize) -> Location {
+        Location { host: self.bins[bin].host, bin }
     }
 
     pub fn is_open(&self, bin: usize) -> bool {
@@ -141,8 +143,8 @@ impl<'t> State<'t> {
 
     /// Dollars per hour that having the bin would cost if nothing were prepaid: the measure of its size.
     pub fn cost_of(&self, bin: usize) -> f64 {
-        let site = &self.problem.sites[self.bins[bin].site];
-        Money(site.cost.0 + site.paid.0).dollars()
+        let host = &self.problem.hosts[self.bins[bin].host];
+        Money(host.cost.0 + host.paid.0).dollars()
     }
 
     /// The price of the resources that the bin has left.
@@ -174,15 +176,15 @@ impl<'t> State<'t> {
 
     /// Keeps a drained machine after all, and returns the bins that its pods were taken back from.
     pub fn undrain(&mut self, bin: usize) -> Vec<usize> {
-        let mut classes: Vec<ClassId> = self.problem.sites[bin].movers.iter().map(|mover| mover.class).collect();
+        let mut classes: Vec<ClassId> = self.problem.hosts[bin].movables.iter().map(|movable| movable.class).collect();
         classes.sort_unstable();
         let mut vacated = Vec::new();
         for same in classes.chunk_by(|a, b| a == b) {
             let class = same[0];
             while (self.waiting.of_class(class) as usize) < same.len() {
-                let Some(&host) = self.hosts[class].last() else { break };
-                self.lift(host, class);
-                vacated.push(host);
+                let Some(&holder) = self.bins_of[class].last() else { break };
+                self.lift(holder, class);
+                vacated.push(holder);
             }
         }
         self.record(Edit::Drain { bin, sign: -1 });
@@ -192,9 +194,9 @@ impl<'t> State<'t> {
     }
 
     /// Adds an empty node.
-    pub fn launch(&mut self, offer: SiteId) -> usize {
+    pub fn launch(&mut self, offer: HostId) -> usize {
         let bin = self.closed.last().copied().unwrap_or_else(|| {
-            self.bins.push(Bin { site: offer, status: Status::Closed, pods: Vec::new(), since: 0 });
+            self.bins.push(Bin { host: offer, status: Status::Closed, pods: Vec::new(), since: 0 });
             self.free.push(Vec::new());
             self.carried.push(0.0);
             self.closed.push(self.bins.len() - 1);
@@ -207,12 +209,12 @@ impl<'t> State<'t> {
     /// Takes a launch back. Its pods wait.
     pub fn dissolve(&mut self, bin: usize) {
         self.lift_all(bin);
-        self.record(Edit::Launch { bin, offer: self.bins[bin].site, sign: -1 });
+        self.record(Edit::Launch { bin, offer: self.bins[bin].host, sign: -1 });
     }
 
     /// Changes a launch to an offer with the same footprint that holds its pods.
-    pub fn resize(&mut self, bin: usize, offer: SiteId) {
-        self.journal.push(Edit::Resize { bin, from: self.bins[bin].site });
+    pub fn resize(&mut self, bin: usize, offer: HostId) {
+        self.journal.push(Edit::Resize { bin, from: self.bins[bin].host });
         self.change_offer(bin, offer);
     }
 
@@ -273,18 +275,18 @@ impl<'t> State<'t> {
         self.work += 12;
         self.count_waiting(class, -sign);
         self.count_pod(class, bin, sign, true);
-        self.score.cost += self.gathering.count(class, self.spot(bin), sign);
+        self.score.cost += self.gathering.count(class, self.location(bin), sign);
         let request = self.problem.request_of(class);
         self.free[bin].iter_mut().zip(request).for_each(|(free, size)| *free -= i64::from(sign) * size);
         if self.problem.has_burst {
-            let site = &self.problem.sites[self.bins[bin].site];
-            let load = site.room[0] - self.free[bin][0];
-            self.score.cost += site.surcharge(load) - site.surcharge(load - i64::from(sign) * request[0]);
+            let host = &self.problem.hosts[self.bins[bin].host];
+            let load = host.room[0] - self.free[bin][0];
+            self.score.cost += host.surcharge(load) - host.surcharge(load - i64::from(sign) * request[0]);
         }
         self.concentration -= self.concentration_of(bin);
-        self.carried[bin] += f64::from(sign) * self.values.goods[self.problem.classes[class].good];
+        self.carried[bin] += f64::from(sign) * self.values.profiles[self.problem.classes[class].profile];
         self.concentration += self.concentration_of(bin);
-        for (list, entry) in [(&mut self.bins[bin].pods, class), (&mut self.hosts[class], bin)] {
+        for (list, entry) in [(&mut self.bins[bin].pods, class), (&mut self.bins_of[class], bin)] {
             if sign > 0 {
                 list.push(entry);
             } else if let Some(at) = list.iter().rposition(|&known| known == entry) {
@@ -294,61 +296,63 @@ impl<'t> State<'t> {
     }
 
     fn count_drain(&mut self, bin: usize, sign: i32) {
-        let site = &self.problem.sites[bin];
-        self.work += 8 * site.residents.len() as u64;
+        let host = &self.problem.hosts[bin];
+        self.work += 8 * host.residents.len() as u64;
         self.bins[bin].status = if sign > 0 { Status::Drained } else { Status::Kept };
-        site.residents.iter().for_each(|&class| self.count_pod(class, bin, -sign, false));
-        for mover in &site.movers {
-            self.count_waiting(mover.class, sign);
-            self.score.cost += self.gathering.count(mover.class, Spot { site: bin, bin }, -sign);
+        host.residents.iter().for_each(|&class| self.count_pod(class, bin, -sign, false));
+        for movable in &host.movables {
+            self.count_waiting(movable.class, sign);
+            self.score.cost += self.gathering.count(movable.class, Location { host: bin, bin }, -sign);
         }
-        self.score.restarts += i64::from(sign) * site.movers.len() as i64;
-        self.score.cost += Money(i64::from(sign) * (site.hurdle - site.cost).0);
-        self.score.overdue -= i64::from(sign) * site.overdue;
+        self.score.restarts += i64::from(sign) * host.movables.len() as i64;
+        self.score.cost += Money(i64::from(sign) * (host.hurdle - host.cost).0);
+        self.score.overdue -= i64::from(sign) * host.overdue;
         self.concentration -= f64::from(sign) * self.concentration_of(bin);
         if self.task.frees_limits {
             self.problem.charge(&mut self.usage, bin, i64::from(-sign));
         }
     }
 
-    fn count_launch(&mut self, bin: usize, offer: SiteId, sign: i32) {
-        let (problem, site) = (self.problem, &self.problem.sites[offer]);
+    fn count_launch(&mut self, bin: usize, offer: HostId, sign: i32) {
+        let (problem, host) = (self.problem, &self.problem.hosts[offer]);
         self.work += 10;
         if sign > 0 {
             self.closed.retain(|&other| other != bin);
-            self.free[bin].clone_from(&site.room);
+            self.free[bin].clone_from(&host.room);
             self.carried[bin] = 0.0;
         } else {
             self.closed.push(bin);
         }
-        (self.bins[bin].site, self.bins[bin].status) =
+        (self.bins[bin].host, self.bins[bin].status) =
             (offer, if sign > 0 { Status::Launched } else { Status::Closed });
-        self.tally.count_node(Spot { site: offer, bin }, sign, |scope| self.watch.suspect_scope(&problem.hard, scope));
-        site.residents.iter().for_each(|&class| self.count_pod(class, bin, sign, false));
-        self.score.cost += Money(i64::from(sign) * site.cost.0);
+        self.tally.count_node(Location { host: offer, bin }, sign, |scope| {
+            self.violations.suspect_scope(&problem.hard, scope)
+        });
+        host.residents.iter().for_each(|&class| self.count_pod(class, bin, sign, false));
+        self.score.cost += Money(i64::from(sign) * host.cost.0);
         problem.charge(&mut self.usage, offer, i64::from(sign));
     }
 
-    fn change_offer(&mut self, bin: usize, offer: SiteId) {
+    fn change_offer(&mut self, bin: usize, offer: HostId) {
         self.count_surcharge(bin, -1);
-        let changes_zone = self.problem.zones[offer] != self.problem.zones[self.bins[bin].site];
-        for (site, sign) in [(self.bins[bin].site, -1), (offer, 1)] {
-            self.bins[bin].site = site;
+        let changes_zone = self.problem.zones[offer] != self.problem.zones[self.bins[bin].host];
+        for (host, sign) in [(self.bins[bin].host, -1), (offer, 1)] {
+            self.bins[bin].host = host;
             for &class in self.bins[bin].pods.iter().filter(|_| changes_zone) {
-                self.score.cost += self.gathering.count(class, Spot { site, bin }, sign as i32);
+                self.score.cost += self.gathering.count(class, Location { host, bin }, sign as i32);
             }
-            self.free[bin].iter_mut().zip(&self.problem.sites[site].room).for_each(|(free, room)| *free += sign * room);
-            self.score.cost += Money(sign * self.problem.sites[site].cost.0);
+            self.free[bin].iter_mut().zip(&self.problem.hosts[host].room).for_each(|(free, room)| *free += sign * room);
+            self.score.cost += Money(sign * self.problem.hosts[host].cost.0);
             self.concentration += sign as f64 * self.concentration_of(bin);
-            self.problem.charge(&mut self.usage, site, sign);
+            self.problem.charge(&mut self.usage, host, sign);
         }
         self.count_surcharge(bin, 1);
     }
 
     fn count_surcharge(&mut self, bin: usize, sign: i64) {
         if self.problem.has_burst {
-            let site = &self.problem.sites[self.bins[bin].site];
-            self.score.cost += Money(sign * site.surcharge(site.room[0] - self.free[bin][0]).0);
+            let host = &self.problem.hosts[self.bins[bin].host];
+            self.score.cost += Money(sign * host.surcharge(host.room[0] - self.free[bin][0]).0);
         }
     }
 
@@ -359,15 +363,15 @@ impl<'t> State<'t> {
 
     fn count_waiting(&mut self, class: ClassId, sign: i32) {
         self.waiting.count(self.problem, self.values, class, sign);
-        self.watch.count_waiting(&self.problem.hard, class, sign);
+        self.violations.count_waiting(&self.problem.hard, class, sign);
         self.score.cost += self.gathering.count_waiting(class, sign);
         self.score.unplaced += i64::from(sign) * self.task.urgency[class];
     }
 
     fn count_pod(&mut self, class: ClassId, bin: usize, sign: i32, is_new: bool) {
-        let (spot, task, watch) = (self.spot(bin), self.task, &mut self.watch);
-        self.tally.count_pod(class, spot, sign, is_new, |group, domain, before, after| {
-            watch.note(task, group, domain, before, after);
+        let (location, task, violations) = (self.location(bin), self.task, &mut self.violations);
+        self.tally.count_pod(class, location, sign, is_new, |group, domain, before, after| {
+            violations.note(task, group, domain, before, after);
         });
     }
 

@@ -6,8 +6,8 @@ use rustc_hash::FxHashSet;
 
 use super::company::{self, Domains};
 use crate::problem::topology::{GroupId, Rule};
-use crate::problem::{ClassId, Problem, SiteId, fits};
-use crate::tally::{Spot, Tally};
+use crate::problem::{ClassId, HostId, Problem, fits};
+use crate::tally::{Location, Tally};
 
 /// A search's goal.
 pub struct Task<'p> {
@@ -24,17 +24,17 @@ pub struct Task<'p> {
     pub frees_limits: bool,
 
     /// Whether pods that must share a zone may be taken to another.
-    pub may_roam: bool,
+    pub may_change_zone: bool,
     /// How bad it is to leave a pod of each class pending. It rises steeply with priority.
     pub urgency: Vec<i64>,
-    /// Each good's requests as floats, one after another.
+    /// Each profile's requests as floats, one after another.
     pub sizes: Vec<f64>,
-    /// Pods of each good that the search might place.
+    /// Pods of each profile that the search might place.
     pub supply: Vec<f64>,
-    /// The useful offers that suit each good: heaviest pool first, then cheapest.
-    pub offers: Vec<Vec<SiteId>>,
+    /// The useful offers that suit each profile: heaviest pool first, then cheapest.
+    pub offers: Vec<Vec<HostId>>,
     /// The machines that each class may be drained from.
-    pub sources: Vec<Vec<SiteId>>,
+    pub sources: Vec<Vec<HostId>>,
     /// The classes in each group.
     pub members: Vec<Vec<ClassId>>,
     /// For the spread groups of pending pods, the domains that count even without a node, since one could be launched.
@@ -47,7 +47,7 @@ pub struct Task<'p> {
     pub has_home: Vec<bool>,
     pub domains: Domains,
     /// For the groups that prefer evenness, their homeless pods that it does not place.
-    pub forsaken: Vec<i32>,
+    pub unplaced_owners: Vec<i32>,
     /// The counters and pool usage of the cluster as it is, without the pods that leave deleting nodes.
     pub tally: Tally<'p>,
     pub usage: Vec<Vec<i64>>,
@@ -56,20 +56,20 @@ pub struct Task<'p> {
 impl<'p> Task<'p> {
     /// Finds room for as many homeless pods as can be, and drains nothing.
     pub fn provisioning(problem: &'p Problem<'p>) -> Self {
-        let mut has_room = vec![None; problem.goods.len()];
+        let mut has_room = vec![None; problem.profiles.len()];
         let mut homeless = vec![0; problem.classes.len()];
-        for mover in &problem.homeless {
-            let good = problem.classes[mover.class].good;
-            let sites = || problem.useful_offers.iter().copied().chain(0..problem.machines);
-            let is_hopeful = *has_room[good].get_or_insert_with(|| sites().any(|site| problem.suits(good, site)));
-            homeless[mover.class] += u32::from(is_hopeful);
+        for movable in &problem.homeless {
+            let profile = problem.classes[movable.class].profile;
+            let hosts = || problem.useful_offers.iter().copied().chain(0..problem.machines);
+            let is_hopeful = *has_room[profile].get_or_insert_with(|| hosts().any(|host| problem.suits(profile, host)));
+            homeless[movable.class] += u32::from(is_hopeful);
         }
         Self::new(problem, homeless, true, vec![false; problem.machines])
     }
 
     /// Places exactly `homeless`, and drains what pays.
     pub fn consolidation(problem: &'p Problem<'p>, homeless: Vec<u32>) -> Self {
-        let may_drain = problem.sites[..problem.machines].iter().map(|site| site.hold.is_none()).collect();
+        let may_drain = problem.hosts[..problem.machines].iter().map(|host| host.hold.is_none()).collect();
         Self::new(problem, homeless, false, may_drain)
     }
 
@@ -81,13 +81,13 @@ impl<'p> Task<'p> {
             frees_limits: homeless.iter().all(|&count| count == 0),
             homeless,
             may_fail,
-            may_roam: true,
+            may_change_zone: true,
             may_drain,
             is_closed: vec![false; problem.machines],
             urgency: urgency(problem),
-            sizes: problem.goods.iter().flat_map(|good| &good.request).map(|&size| size as f64).collect(),
-            supply: vec![0.0; problem.goods.len()],
-            offers: vec![Vec::new(); problem.goods.len()],
+            sizes: problem.profiles.iter().flat_map(|profile| &profile.request).map(|&size| size as f64).collect(),
+            supply: vec![0.0; problem.profiles.len()],
+            offers: vec![Vec::new(); problem.profiles.len()],
             sources: vec![Vec::new(); problem.classes.len()],
             members: vec![Vec::new(); groups],
             wanted_domains: vec![Vec::new(); groups],
@@ -95,27 +95,29 @@ impl<'p> Task<'p> {
             settled: vec![false; groups],
             has_home: vec![false; groups],
             domains: Domains::default(),
-            forsaken: vec![0; groups],
+            unplaced_owners: vec![0; groups],
             tally: problem.tally_today(&problem.hard),
             usage: problem.usage_today(),
         };
         task.index_pods();
         task.find_anchors();
-        for (class, (site, resident)) in problem.homeless.iter().filter_map(|mover| Some((mover.class, mover.from?))) {
+        for (class, (host, resident)) in
+            problem.homeless.iter().filter_map(|movable| Some((movable.class, movable.from?)))
+        {
             if task.homeless[class] > 0 {
-                task.tally.count_resident(resident, Spot { site, bin: site }, -1);
+                task.tally.count_resident(resident, Location { host, bin: host }, -1);
             }
         }
         task.find_wanted_domains();
         task.domains = company::domains(&task);
         task.release_groups();
         let mut placed = task.homeless.clone();
-        for mover in &problem.homeless {
-            match placed[mover.class].checked_sub(1) {
-                Some(left) => placed[mover.class] = left,
-                None => {
-                    problem.hard.links[mover.class].iter().for_each(|it| task.forsaken[it.group] += i32::from(it.owns))
-                }
+        for movable in &problem.homeless {
+            match placed[movable.class].checked_sub(1) {
+                Some(left) => placed[movable.class] = left,
+                None => problem.hard.links[movable.class]
+                    .iter()
+                    .for_each(|it| task.unplaced_owners[it.group] += i32::from(it.owns)),
             }
         }
         task
@@ -124,34 +126,36 @@ impl<'p> Task<'p> {
     fn index_pods(&mut self) {
         let problem = self.problem;
         for (class, &count) in self.homeless.iter().enumerate() {
-            self.supply[problem.classes[class].good] += f64::from(count);
+            self.supply[problem.classes[class].profile] += f64::from(count);
             problem.hard.links[class].iter().for_each(|link| self.members[link.group].push(class));
         }
-        for site in (0..problem.machines).filter(|&site| self.may_drain[site]) {
-            for mover in &problem.sites[site].movers {
-                self.supply[problem.classes[mover.class].good] += 1.0;
-                if self.sources[mover.class].last() != Some(&site) {
-                    self.sources[mover.class].push(site);
+        for host in (0..problem.machines).filter(|&host| self.may_drain[host]) {
+            for movable in &problem.hosts[host].movables {
+                self.supply[problem.classes[movable.class].profile] += 1.0;
+                if self.sources[movable.class].last() != Some(&host) {
+                    self.sources[movable.class].push(host);
                 }
             }
         }
         let mut ranked = problem.useful_offers.clone();
         ranked.sort_by_key(|&offer| std::cmp::Reverse(problem.weight_of(offer)));
-        let pinned = problem.sites[..problem.machines].iter().filter(|site| site.is_pinned);
-        let tried = pinned.flat_map(|site| &site.movers).map(|mover| mover.class);
+        let pinned = problem.hosts[..problem.machines].iter().filter(|host| host.is_pinned);
+        let tried = pinned.flat_map(|host| &host.movables).map(|movable| movable.class);
         let indifferent = problem.classes.iter().filter_map(|class| class.indifferent);
-        let tried: BTreeSet<_> = tried.chain(indifferent).map(|class| problem.classes[class].good).collect();
-        for good in (0..problem.goods.len()).filter(|good| self.supply[*good] > 0.0 || tried.contains(good)) {
-            self.offers[good] = ranked.iter().copied().filter(|&offer| problem.suits(good, offer)).collect();
+        let tried: BTreeSet<_> = tried.chain(indifferent).map(|class| problem.classes[class].profile).collect();
+        for profile in
+            (0..problem.profiles.len()).filter(|profile| self.supply[*profile] > 0.0 || tried.contains(profile))
+        {
+            self.offers[profile] = ranked.iter().copied().filter(|&offer| problem.suits(profile, offer)).collect();
         }
     }
 
     fn find_anchors(&mut self) {
         let problem = self.problem;
-        for (site, machine) in problem.sites[..problem.machines].iter().enumerate() {
+        for (host, machine) in problem.hosts[..problem.machines].iter().enumerate() {
             let owned = machine.residents.iter().flat_map(|&class| &problem.hard.links[class]).filter(|link| link.owns);
             for link in owned.filter(|link| matches!(problem.hard.groups[link.group].rule, Rule::Together { .. })) {
-                let Some(domain) = self.tally.domain(link.group, Spot { site, bin: site }) else { continue };
+                let Some(domain) = self.tally.domain(link.group, Location { host, bin: host }) else { continue };
                 if self.tally.at(link.group, domain).matches > 0 {
                     self.anchors.insert((link.group, domain));
                     let is_required = !problem.hard.groups[link.group].rule.is_preference();
@@ -166,17 +170,17 @@ impl<'p> Task<'p> {
     fn release_groups(&mut self) {
         let (problem, topology) = (self.problem, &self.problem.hard);
         let anchors: FxHashSet<(GroupId, usize)> = self.anchors.clone();
-        for (site, machine) in problem.sites[..problem.machines].iter().enumerate() {
+        for (host, machine) in problem.hosts[..problem.machines].iter().enumerate() {
             let must_go = machine.overdue > 0 || machine.is_deleting();
-            for (mover, link) in
-                machine.movers.iter().flat_map(|it| topology.affinities(it.class).map(move |l| (it, l)))
+            for (movable, link) in
+                machine.movables.iter().flat_map(|it| topology.affinities(it.class).map(move |l| (it, l)))
             {
-                let Some(domain) = self.tally.domain(link.group, Spot { site, bin: site }) else { continue };
-                let reach = self.domains.get(&(mover.class, topology.groups[link.group].scope));
+                let Some(domain) = self.tally.domain(link.group, Location { host, bin: host }) else { continue };
+                let reach = self.domains.get(&(movable.class, topology.groups[link.group].scope));
                 let is_expelled = must_go && reach.is_none_or(|reach| !reach.contains(domain));
                 self.has_home[link.group] &= !is_expelled && anchors.contains(&(link.group, domain));
                 // They leave together, so the first of them may be the first anywhere.
-                self.settled[link.group] &= !(is_expelled && problem.holds_whole_group(site, link.group));
+                self.settled[link.group] &= !(is_expelled && problem.holds_whole_group(host, link.group));
             }
         }
         for link in problem.homeless.iter().filter(|it| it.from.is_none()).flat_map(|it| topology.affinities(it.class))
@@ -196,28 +200,29 @@ impl<'p> Task<'p> {
                 }
                 let wanted = &mut self.wanted_domains[link.group];
                 wanted.resize(scope.domains, false);
-                let offers = self.offers[problem.classes[class].good].iter();
+                let offers = self.offers[problem.classes[class].profile].iter();
                 let affordable = offers.filter(|&&offer| problem.is_within_limits(&self.usage, offer, None));
-                affordable.filter_map(|&offer| scope.domain_of_site(offer)).for_each(|domain| wanted[domain] = true);
+                affordable.filter_map(|&offer| scope.domain_of_host(offer)).for_each(|domain| wanted[domain] = true);
             }
         }
     }
 
     /// Whether each pod of the machine suits some offer or other machine, other pods aside.
-    pub fn could_empty(&self, site: SiteId) -> bool {
+    pub fn could_empty(&self, host: HostId) -> bool {
         let problem = self.problem;
-        problem.sites[site].movers.iter().all(|mover| {
-            let good = problem.classes[mover.class].good;
+        problem.hosts[host].movables.iter().all(|movable| {
+            let profile = problem.classes[movable.class].profile;
             let has_room =
-                |other: SiteId| other != site && fits(&problem.goods[good].request, &problem.sites[other].room);
-            let machines = problem.reaches[problem.goods[good].reach].ones().take_while(|&at| at < problem.machines);
-            !self.offers[good].is_empty() || machines.into_iter().any(has_room)
+                |other: HostId| other != host && fits(&problem.profiles[profile].request, &problem.hosts[other].room);
+            let machines =
+                problem.reaches[problem.profiles[profile].reach].ones().take_while(|&at| at < problem.machines);
+            !self.offers[profile].is_empty() || machines.into_iter().any(has_room)
         })
     }
 }
 
 fn urgency(problem: &Problem) -> Vec<i64> {
-    let priorities: BTreeSet<i32> = problem.homeless.iter().map(|mover| mover.pod.shape.priority).collect();
+    let priorities: BTreeSet<i32> = problem.homeless.iter().map(|movable| movable.pod.shape.priority).collect();
     let rank = |priority: i32| priorities.range(..priority).take(5).count();
     problem.classes.iter().map(|class| 1 << (8 * rank(class.pod.shape.priority))).collect()
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use tenon_model::Money;
 
 use super::Status;
-use super::constraints::Latitude;
+use super::constraints::Relaxations;
 use super::fill::Style;
 use super::state::State;
-use crate::problem::{ClassId, SiteId};
+use crate::problem::{ClassId, HostId};
 
 /// How many of the nodes with most slack a first try may use.
 const ROOMIEST: usize = 12;
@@ -19,58 +19,60 @@ pub enum Verdict {
     /// A pod of this class found no place.
     Stranded(ClassId),
     /// Its pods found places only by breaking a rule between pods.
-    Entangled,
+    BreaksTopology,
     /// Its pods found places, which would save this much an hour, or cost if negative.
     Saves(Money),
     /// It would save this much, and be worth it, but for a workload that it gathers.
     Gathers(Money),
     /// It would save this much, and be worth it, but for the preferences of a pod of this class.
-    Disappoints(ClassId, Money),
+    BreaksPreference(ClassId, Money),
 }
 
 impl State<'_> {
     /// The verdict on each drainable or pinned machine that stays and takes no pod. One that may be drained, and turns
     /// out worth it, is.
-    pub fn judge_machines(&mut self) -> Vec<(SiteId, Verdict)> {
-        let is_tried = |&site: &SiteId| self.task.may_drain[site] || self.problem.sites[site].is_pinned;
+    pub fn judge_machines(&mut self) -> Vec<(HostId, Verdict)> {
+        let is_tried = |&host: &HostId| self.task.may_drain[host] || self.problem.hosts[host].is_pinned;
         self.judge(&Vec::from_iter((0..self.problem.machines).filter(is_tried)))
     }
 
     /// The same for these machines, in this order.
-    pub fn judge(&mut self, sites: &[SiteId]) -> Vec<(SiteId, Verdict)> {
+    pub fn judge(&mut self, hosts: &[HostId]) -> Vec<(HostId, Verdict)> {
         let open = self.by_slack();
         let mut verdicts = Vec::new();
-        for &site in sites {
-            if self.bins[site].status == Status::Kept && self.bins[site].pods.is_empty() {
-                verdicts.extend(self.verdict(site, &open).map(|verdict| (site, verdict)));
+        for &host in hosts {
+            if self.bins[host].status == Status::Kept && self.bins[host].pods.is_empty() {
+                verdicts.extend(self.verdict(host, &open).map(|verdict| (host, verdict)));
             }
         }
         verdicts
     }
 
     /// Whether a machine would be worth draining although it has taken pods.
-    pub fn is_worth_removing(&mut self, site: SiteId, open: &[usize]) -> bool {
+    pub fn is_worth_removing(&mut self, host: HostId, open: &[usize]) -> bool {
         let before = self.score;
-        let is_worth_it = self.try_drain(site, open, false).is_ok() && self.score.cost < before.cost;
+        let is_worth_it = self.try_drain(host, open, false).is_ok() && self.score.cost < before.cost;
         self.undo_to(0);
         is_worth_it
     }
 
     /// `None` if the machine is drained.
-    fn verdict(&mut self, site: SiteId, open: &[usize]) -> Option<Verdict> {
-        let (problem, before, gathered) = (self.problem, self.score, self.gathering_cost(site));
-        let (own, may_drain) = (&problem.sites[site], self.task.may_drain[site]);
-        let classes = || own.movers.iter().map(|mover| mover.class);
+    fn verdict(&mut self, host: HostId, open: &[usize]) -> Option<Verdict> {
+        let (problem, before, gathered) = (self.problem, self.score, self.gathering_cost(host));
+        let (own, may_drain) = (&problem.hosts[host], self.task.may_drain[host]);
+        let classes = || own.movables.iter().map(|movable| movable.class);
         let has_ties = |class: ClassId| {
             problem.classes[class].workload.is_some() || problem.hard.affinities(class).next().is_some()
         };
         let saving = |state: &Self| before.cost - state.score.cost + own.hurdle;
-        let mut verdict = Verdict::Entangled;
-        for latitude in [Latitude::default()].into_iter().chain(classes().any(has_ties).then_some(Latitude::FULL)) {
-            self.latitude = latitude;
-            let outcome = self.try_drain(site, open, false);
-            self.latitude = Latitude::default();
-            let price = self.gathering_cost(site) - gathered;
+        let mut verdict = Verdict::BreaksTopology;
+        for relaxations in
+            [Relaxations::default()].into_iter().chain(classes().any(has_ties).then_some(Relaxations::FULL))
+        {
+            self.relaxations = relaxations;
+            let outcome = self.try_drain(host, open, false);
+            self.relaxations = Relaxations::default();
+            let price = self.gathering_cost(host) - gathered;
             verdict = match (outcome, verdict) {
                 (Ok(()), _) if self.score < before && may_drain => {
                     self.commit();
@@ -89,29 +91,29 @@ impl State<'_> {
             };
             self.undo_to(0);
         }
-        let choosy = classes().find(|&class| problem.classes[class].indifferent.is_some());
-        if let Some(class) = choosy.filter(|_| may_drain && !matches!(verdict, Verdict::Gathers(_))) {
-            self.latitude = Latitude::FULL;
-            verdict = match (self.try_drain(site, open, true), verdict) {
+        let with_preferences = classes().find(|&class| problem.classes[class].indifferent.is_some());
+        if let Some(class) = with_preferences.filter(|_| may_drain && !matches!(verdict, Verdict::Gathers(_))) {
+            self.relaxations = Relaxations::FULL;
+            verdict = match (self.try_drain(host, open, true), verdict) {
                 (Ok(()), _) if self.score.cost < before.cost || own.overdue > 0 => {
-                    Verdict::Disappoints(class, saving(self))
+                    Verdict::BreaksPreference(class, saving(self))
                 }
                 (_, Verdict::Saves(_)) => verdict,
                 (Ok(()), _) => Verdict::Saves(saving(self)),
                 (Err(failure), _) => failure,
             };
-            self.latitude = Latitude::default();
+            self.relaxations = Relaxations::default();
             self.undo_to(0);
         }
         Some(verdict)
     }
 
     /// Drains the machine and places its pods, which may be `indifferent` to their preferences.
-    fn try_drain(&mut self, site: SiteId, open: &[usize], indifferent: bool) -> Result<(), Verdict> {
+    fn try_drain(&mut self, host: HostId, open: &[usize], indifferent: bool) -> Result<(), Verdict> {
         let (problem, style) = (self.problem, Style { retries: 0, backlog: 0.0, ..Style::STEADY });
-        self.drain(site);
-        for mover in problem.sites[site].movers.iter().filter(|_| indifferent) {
-            problem.classes[mover.class].indifferent.iter().for_each(|&class| self.recast(mover.class, class));
+        self.drain(host);
+        for movable in problem.hosts[host].movables.iter().filter(|_| indifferent) {
+            problem.classes[movable.class].indifferent.iter().for_each(|&class| self.recast(movable.class, class));
         }
         let drained = self.mark();
         self.recreate(&open[..open.len().min(ROOMIEST)], style, Money(i64::MAX));
@@ -120,7 +122,7 @@ impl State<'_> {
         }
         // Limits may leave room for one launch only, which must then suit the pod that was left over.
         let left_over = self.waiting.classes().next();
-        if let Some(class) = left_over.filter(|_| problem.sites[site].overdue > 0) {
+        if let Some(class) = left_over.filter(|_| problem.hosts[host].overdue > 0) {
             self.undo_to(drained);
             self.launch_for(class, Style { thrifty: false, ..style });
             self.recreate(open, style, Money(i64::MAX));
@@ -129,13 +131,14 @@ impl State<'_> {
             return Err(Verdict::Stranded(class));
         }
         let counts = |&group: &usize| !(indifferent && problem.hard.groups[group].rule.is_preference());
-        if self.broken_groups().iter().any(counts) { Err(Verdict::Entangled) } else { Ok(()) }
+        if self.broken_groups().iter().any(counts) { Err(Verdict::BreaksTopology) } else { Ok(()) }
     }
 
     /// What the gathering of the machine's workloads costs.
-    fn gathering_cost(&self, site: SiteId) -> Money {
-        let movers = self.problem.sites[site].movers.iter();
-        let workloads: BTreeSet<_> = movers.filter_map(|mover| self.problem.classes[mover.class].workload).collect();
+    fn gathering_cost(&self, host: HostId) -> Money {
+        let movables = self.problem.hosts[host].movables.iter();
+        let workloads: BTreeSet<_> =
+            movables.filter_map(|movable| self.problem.classes[movable.class].workload).collect();
         workloads.into_iter().map(|workload| self.gathering.cost_of(workload)).sum()
     }
 

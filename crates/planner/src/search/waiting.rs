@@ -1,17 +1,17 @@
 //! The pods that have no place yet.
 
 use crate::bound::Values;
-use crate::problem::{ClassId, GoodId, Problem};
+use crate::problem::{ClassId, Problem, ProfileId};
 
-/// Waiting pods, counted by class and by good.
+/// Waiting pods, counted by class and by profile.
 pub struct Waiting {
     by_class: Vec<u32>,
-    by_good: Vec<u32>,
-    /// The waiting classes of each good, and each one's position there.
+    by_profile: Vec<u32>,
+    /// The waiting classes of each profile, and each one's position there.
     classes: Vec<Vec<ClassId>>,
     position: Vec<usize>,
-    /// The goods that wait, in the order of their numbers.
-    goods: Vec<GoodId>,
+    /// The profiles that wait, in the order of their numbers.
+    profiles: Vec<ProfileId>,
     /// Summed requests.
     pub demand: Vec<f64>,
     pub value: f64,
@@ -21,10 +21,10 @@ impl Waiting {
     pub fn new(problem: &Problem) -> Self {
         Self {
             by_class: vec![0; problem.classes.len()],
-            by_good: vec![0; problem.goods.len()],
-            classes: vec![Vec::new(); problem.goods.len()],
+            by_profile: vec![0; problem.profiles.len()],
+            classes: vec![Vec::new(); problem.profiles.len()],
             position: vec![0; problem.classes.len()],
-            goods: Vec::new(),
+            profiles: Vec::new(),
             demand: vec![0.0; problem.dimensions.count()],
             value: 0.0,
         }
@@ -32,10 +32,10 @@ impl Waiting {
 
     /// Adds (`sign` 1) or takes (-1) one pod.
     pub fn count(&mut self, problem: &Problem, values: &Values, class: ClassId, sign: i32) {
-        let good = problem.classes[class].good;
+        let profile = problem.classes[class].profile;
         self.by_class[class] = self.by_class[class].wrapping_add_signed(sign);
-        self.by_good[good] = self.by_good[good].wrapping_add_signed(sign);
-        let classes = &mut self.classes[good];
+        self.by_profile[profile] = self.by_profile[profile].wrapping_add_signed(sign);
+        let classes = &mut self.classes[profile];
         if self.by_class[class] == 0 {
             let at = self.position[class];
             classes.swap_remove(at);
@@ -44,38 +44,41 @@ impl Waiting {
             self.position[class] = classes.len();
             classes.push(class);
         }
-        if self.by_good[good] == u32::from(sign > 0) {
-            match self.goods.binary_search(&good) {
-                Ok(at) => drop(self.goods.remove(at)),
-                Err(at) => self.goods.insert(at, good),
+        if self.by_profile[profile] == u32::from(sign > 0) {
+            match self.profiles.binary_search(&profile) {
+                Ok(at) => drop(self.profiles.remove(at)),
+                Err(at) => self.profiles.insert(at, profile),
             }
         }
         let sign = f64::from(sign);
-        self.demand.iter_mut().zip(&problem.goods[good].request).for_each(|(sum, &size)| *sum += sign * size as f64);
-        self.value = if self.goods.is_empty() { 0.0 } else { self.value + sign * values.goods[good] };
+        self.demand
+            .iter_mut()
+            .zip(&problem.profiles[profile].request)
+            .for_each(|(sum, &size)| *sum += sign * size as f64);
+        self.value = if self.profiles.is_empty() { 0.0 } else { self.value + sign * values.profiles[profile] };
     }
 
     pub fn is_empty(&self) -> bool {
-        self.goods.is_empty()
+        self.profiles.is_empty()
     }
 
-    pub fn goods(&self) -> &[GoodId] {
-        &self.goods
+    pub fn profiles(&self) -> &[ProfileId] {
+        &self.profiles
     }
 
-    pub fn classes_of(&self, good: GoodId) -> &[ClassId] {
-        &self.classes[good]
+    pub fn classes_of(&self, profile: ProfileId) -> &[ClassId] {
+        &self.classes[profile]
     }
 
     pub fn classes(&self) -> impl Iterator<Item = ClassId> {
-        self.goods.iter().flat_map(|&good| &self.classes[good]).copied()
+        self.profiles.iter().flat_map(|&profile| &self.classes[profile]).copied()
     }
 
     pub fn of_class(&self, class: ClassId) -> u32 {
         self.by_class[class]
     }
 
-    pub fn of_good(&self, good: GoodId) -> u32 {
-        self.by_good[good]
+    pub fn of_profile(&self, profile: ProfileId) -> u32 {
+        self.by_profile[profile]
     }
 }

@@ -3,10 +3,10 @@
 use tenon_model::{Change, Money};
 
 use super::Stage;
-use super::changes::{CONSOLIDATION_LEEWAY, Outline};
+use super::draft::{CONSOLIDATION_LEEWAY, Draft};
 use super::replay::Obstacle;
 use crate::buffers::is_virtual;
-use crate::problem::{ClassId, SiteId};
+use crate::problem::{ClassId, HostId};
 
 /// The sums of one change.
 #[derive(Clone, Default)]
@@ -25,10 +25,10 @@ impl Account {
     }
 }
 
-impl Outline<'_> {
+impl Draft<'_> {
     /// The drains that only save money, in the changes that do not pay. One that provisions and retires nothing is for
     /// the caller to judge.
-    pub fn unprofitable(&self) -> Vec<(SiteId, Obstacle)> {
+    pub fn unprofitable(&self) -> Vec<(HostId, Obstacle)> {
         let (changes, accounts) = self.accounts();
         let pays = |account: &Account| (account.provisions && !account.retires) || account.gain > Money::ZERO;
         let mut faults: Vec<_> =
@@ -38,44 +38,44 @@ impl Outline<'_> {
             // The choice that `minValues` asks for must lie among offerings that cost less than what is replaced.
             let options = stage.launches.iter().flat_map(|&bin| self.options(bin, stage, None));
             let dear =
-                options.skip(1).find(|&offer| self.problem.sites[offer].billed() >= accounts[change].change.removed);
-            faults[change] = faults[change].or(dear.map(Obstacle::DearChoice));
+                options.skip(1).find(|&offer| self.problem.hosts[offer].billed() >= accounts[change].change.removed);
+            faults[change] = faults[change].or(dear.map(Obstacle::DearOption));
         }
         voluntary().filter_map(|(stage, change)| stage.source.zip(faults[change])).collect()
     }
 
     /// The drains of stand-ins whose pods go to launches in a pool that is no heavier, which earns no bonus.
-    pub fn needless_returns(&self) -> Vec<(SiteId, Obstacle)> {
+    pub fn needless_returns(&self) -> Vec<(HostId, Obstacle)> {
         let problem = self.problem;
-        let is_needless = |stage: &Stage, site: SiteId| {
+        let is_needless = |stage: &Stage, host: HostId| {
             let mut launches =
-                stage.moves.iter().map(|&(_, bin)| self.bins[bin].site).filter(|&to| to >= problem.machines);
-            problem.sites[site].is_recalled && launches.any(|to| problem.weight_of(to) <= problem.weight_of(site))
+                stage.moves.iter().map(|&(_, bin)| self.bins[bin].host).filter(|&to| to >= problem.machines);
+            problem.hosts[host].is_recalled && launches.any(|to| problem.weight_of(to) <= problem.weight_of(host))
         };
-        let drains = self.stages.iter().filter_map(|stage| stage.source.filter(|&site| is_needless(stage, site)));
-        drains.map(|site| (site, Obstacle::NotWorthIt)).collect()
+        let drains = self.stages.iter().filter_map(|stage| stage.source.filter(|&host| is_needless(stage, host)));
+        drains.map(|host| (host, Obstacle::NotWorthIt)).collect()
     }
 
     /// Whether the stage drains a machine that must be replaced.
     pub(super) fn retires(&self, stage: &Stage) -> bool {
-        stage.source.is_some_and(|site| self.problem.sites[site].overdue > 0)
+        stage.source.is_some_and(|host| self.problem.hosts[host].overdue > 0)
     }
 
     /// What the pods that the stages bring add to the bill for the bin. Those of buffers burn nothing.
     pub fn billed_surcharge(&self, bin: usize) -> Money {
-        let (problem, site) = (self.problem, &self.problem.sites[self.bins[bin].site]);
-        let pods = self.bins[bin].pods.iter().filter(|_| site.burst.is_some()).map(|&class| problem.classes[class].pod);
-        site.surcharge(pods.filter(|pod| !is_virtual(pod)).map(|pod| pod.shape.requests.cpu).sum())
+        let (problem, host) = (self.problem, &self.problem.hosts[self.bins[bin].host]);
+        let pods = self.bins[bin].pods.iter().filter(|_| host.burst.is_some()).map(|&class| problem.classes[class].pod);
+        host.surcharge(pods.filter(|pod| !is_virtual(pod)).map(|pod| pod.shape.requests.cpu).sum())
     }
 
     /// Makes the last launches pay their price that counted on the commitment of a machine which stays after all.
     pub(super) fn settle_quotas(&mut self) {
         let (problem, mut left) = (self.problem, self.problem.quotas_without(self.drained()));
         for &bin in self.stages.iter().flat_map(|stage| &stage.launches) {
-            let offer = self.bins[bin].site;
-            match problem.sites[offer].draw {
+            let offer = self.bins[bin].host;
+            match problem.hosts[offer].draw {
                 Some(draw) if draw.uses <= left[draw.quota] => left[draw.quota] -= draw.uses,
-                Some(_) => self.bins[bin].site = problem.at_full_price(offer).unwrap_or(offer),
+                Some(_) => self.bins[bin].host = problem.at_full_price(offer).unwrap_or(offer),
                 None => {}
             }
         }
@@ -86,18 +86,18 @@ impl Outline<'_> {
         let (problem, mut loads) = (self.problem, vec![0; self.bins.len()]);
         for stage in self.stages.iter_mut().filter(|_| problem.has_burst) {
             stage.surcharge = Money::ZERO;
-            for &(mover, bin) in &stage.moves {
-                let (site, before) = (&problem.sites[self.bins[bin].site], loads[bin]);
-                loads[bin] += problem.request_of(mover.class)[0];
-                stage.surcharge += site.surcharge(loads[bin]) - site.surcharge(before);
+            for &(movable, bin) in &stage.moves {
+                let (host, before) = (&problem.hosts[self.bins[bin].host], loads[bin]);
+                loads[bin] += problem.request_of(movable.class)[0];
+                stage.surcharge += host.surcharge(loads[bin]) - host.surcharge(before);
             }
         }
     }
 
     pub(super) fn gain_of(&self, stage: &Stage) -> Money {
-        let sites = &self.problem.sites;
-        let saved = stage.source.map_or(Money::ZERO, |site| sites[site].cost - sites[site].hurdle);
-        saved - stage.surcharge - stage.launches.iter().map(|&bin| sites[self.bins[bin].site].cost).sum()
+        let hosts = &self.problem.hosts;
+        let saved = stage.source.map_or(Money::ZERO, |host| hosts[host].cost - hosts[host].hurdle);
+        saved - stage.surcharge - stage.launches.iter().map(|&bin| hosts[self.bins[bin].host].cost).sum()
     }
 
     /// The change of each stage, and each change's sums. Stages that use the same launch belong together.
@@ -128,31 +128,31 @@ impl Outline<'_> {
             account.provisions |= stage.source.is_none();
             account.retires |= self.retires(stage);
             for &bin in &stage.launches {
-                let site = &self.problem.sites[self.bins[bin].site];
-                account.change.launched += site.billed() + self.billed_surcharge(bin);
-                account.change.one_off += site.one_off;
+                let host = &self.problem.hosts[self.bins[bin].host];
+                account.change.launched += host.billed() + self.billed_surcharge(bin);
+                account.change.one_off += host.one_off;
             }
-            if let Some(site) = stage.source.map(|site| &self.problem.sites[site]) {
-                account.change.removed += site.billed();
-                account.change.one_off += site.one_off;
+            if let Some(host) = stage.source.map(|host| &self.problem.hosts[host]) {
+                account.change.removed += host.billed();
+                account.change.one_off += host.one_off;
                 account.change.evictions += stage.moves.len();
             }
         }
         if accounts.iter().any(|account| account.retires) {
-            self.single_out_riders(&changes, &mut accounts);
+            self.judge_voluntary_drains(&changes, &mut accounts);
         }
         (changes, accounts)
     }
 
     /// Leaves the changes that retire a machine with the gain of their other drains. Those pay for what the launches
     /// cost beyond the cheapest that would hold the pods that have to move.
-    fn single_out_riders(&self, changes: &[usize], accounts: &mut [Account]) {
-        let sites = &self.problem.sites;
+    fn judge_voluntary_drains(&self, changes: &[usize], accounts: &mut [Account]) {
+        let hosts = &self.problem.hosts;
         let mut forced: Vec<Vec<ClassId>> = vec![Vec::new(); self.bins.len()];
         for (stage, &change) in self.stages.iter().zip(changes) {
             if accounts[change].retires && (stage.source.is_none() || self.retires(stage)) {
-                accounts[change].gain += stage.surcharge - stage.source.map_or(Money::ZERO, |site| sites[site].cost);
-                stage.moves.iter().for_each(|&(mover, bin)| forced[bin].push(mover.class));
+                accounts[change].gain += stage.surcharge - stage.source.map_or(Money::ZERO, |host| hosts[host].cost);
+                stage.moves.iter().for_each(|&(movable, bin)| forced[bin].push(movable.class));
             }
         }
         for (stage, &change) in self.stages.iter().zip(changes) {
@@ -164,11 +164,11 @@ impl Outline<'_> {
 
     /// The least that a launch could cost with only these of its pods, beyond what they are surcharged on it now.
     fn least_cost(&self, bin: usize, pods: &[ClassId]) -> Money {
-        let (problem, choice) = (self.problem, self.bins[bin].site);
-        let (own, stands_in) = (&problem.sites[choice], problem.stand_in_test(choice, pods));
+        let (problem, choice) = (self.problem, self.bins[bin].host);
+        let (own, stands_in) = (&problem.hosts[choice], problem.stand_in_test(choice, pods));
         let offers = own.pool.iter().flat_map(|&pool| &problem.pools[pool].offers).copied();
-        let cheaper = offers.take_while(|&offer| problem.sites[offer].cost < own.cost);
-        let fitting = cheaper.filter(|&offer| problem.sites[offer].draws_within(own) && stands_in(offer));
+        let cheaper = offers.take_while(|&offer| problem.hosts[offer].cost < own.cost);
+        let fitting = cheaper.filter(|&offer| problem.hosts[offer].draws_within(own) && stands_in(offer));
         let surcharge = problem.surcharge(choice, pods);
         fitting.map(|offer| problem.cost_with(offer, pods) - surcharge).fold(own.cost, Money::min)
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Stage;
-use super::changes::Outline;
+use super::draft::Draft;
 use crate::problem::topology::{GroupId, Rule};
-use crate::tally::{Count, Spot, Tally};
+use crate::tally::{Count, Location, Tally};
 
 /// How some steps change one group.
 #[derive(Default)]
@@ -28,7 +28,7 @@ struct Run {
     domains: Vec<(Count, bool)>,
 }
 
-impl Outline<'_> {
+impl Draft<'_> {
     /// For each stage, the earlier ones that must be finished first.
     pub(super) fn dependencies(&self) -> Vec<Vec<usize>> {
         let mut tally = self.problem.tally_today(&self.problem.hard);
@@ -51,19 +51,19 @@ impl Outline<'_> {
         after.into_iter().map(Vec::from_iter).collect()
     }
 
-    fn spot(&self, bin: usize) -> Spot {
-        Spot { site: self.bins[bin].site, bin }
+    fn location(&self, bin: usize) -> Location {
+        Location { host: self.bins[bin].host, bin }
     }
 
     fn count_stage(&self, tally: &mut Tally, stage: &Stage) {
-        stage.launches.iter().for_each(|&bin| tally.count_whole(self.problem, self.spot(bin), 1));
-        for &(mover, bin) in &stage.moves {
-            tally.count_resident(mover.class, self.spot(bin), 1);
-            if let Some((site, class)) = mover.from.filter(|_| stage.source.is_none()) {
-                tally.count_resident(class, self.spot(site), -1);
+        stage.launches.iter().for_each(|&bin| tally.count_whole(self.problem, self.location(bin), 1));
+        for &(movable, bin) in &stage.moves {
+            tally.count_resident(movable.class, self.location(bin), 1);
+            if let Some((host, class)) = movable.from.filter(|_| stage.source.is_none()) {
+                tally.count_resident(class, self.location(host), -1);
             }
         }
-        stage.source.iter().for_each(|&site| tally.count_whole(self.problem, self.spot(site), -1));
+        stage.source.iter().for_each(|&host| tally.count_whole(self.problem, self.location(host), -1));
     }
 
     /// By stage. Groups that no pod's move touches are left out.
@@ -74,11 +74,11 @@ impl Outline<'_> {
         let mut nodes = tally.clone();
         for (stage, traffic) in self.stages.iter().zip(&mut traffic) {
             let mut irregular: Vec<GroupId> = Vec::new();
-            for (bin, sign) in stage.launches.iter().map(|&bin| (bin, 1)).chain(stage.source.map(|site| (site, -1))) {
-                let site = &problem.sites[self.bins[bin].site];
-                nodes.count_node(self.spot(bin), sign, |scope| irregular.extend(&topology.scopes[scope].spreads));
-                let moves = |class: &usize| site.movers.iter().any(|mover| mover.class == *class);
-                let linked = site.residents.iter().filter(|&&class| !topology.links[class].is_empty());
+            for (bin, sign) in stage.launches.iter().map(|&bin| (bin, 1)).chain(stage.source.map(|host| (host, -1))) {
+                let host = &problem.hosts[self.bins[bin].host];
+                nodes.count_node(self.location(bin), sign, |scope| irregular.extend(&topology.scopes[scope].spreads));
+                let moves = |class: &usize| host.movables.iter().any(|movable| movable.class == *class);
+                let linked = host.residents.iter().filter(|&&class| !topology.links[class].is_empty());
                 irregular.extend(
                     linked.filter(|class| !moves(class)).flat_map(|&c| &topology.links[c]).map(|link| link.group),
                 );
@@ -98,12 +98,12 @@ impl Outline<'_> {
             rule => !tally.is_per_node(group) || matches!(rule, Rule::Together { .. }),
         };
         let mut traffic: BTreeMap<GroupId, Traffic> = BTreeMap::new();
-        for &(mover, bin) in &stage.moves {
-            for link in topology.links[mover.class].iter().filter(|link| matters(link.group)) {
+        for &(movable, bin) in &stage.moves {
+            for link in topology.links[movable.class].iter().filter(|link| matters(link.group)) {
                 let own = traffic.entry(link.group).or_default();
-                let from = mover.from.filter(|(_, class)| *class == mover.class);
-                let from = from.and_then(|(site, _)| tally.domain(link.group, self.spot(site)));
-                match (from, tally.domain(link.group, self.spot(bin))) {
+                let from = movable.from.filter(|(_, class)| *class == movable.class);
+                let from = from.and_then(|(host, _)| tally.domain(link.group, self.location(host)));
+                match (from, tally.domain(link.group, self.location(bin))) {
                     (Some(from), Some(to)) => {
                         own.destinations.insert(to);
                         let crosses = i32::from(from != to && link.matches);
@@ -126,28 +126,28 @@ impl Outline<'_> {
         // By pool: the stages that its launches wait for by now, and those that have changed it since.
         let mut finished = vec![BTreeSet::new(); problem.pools.len()];
         let mut earlier = vec![BTreeSet::new(); problem.pools.len()];
-        let mut choosy = Vec::new();
+        let mut with_min_values = Vec::new();
         for (at, stage) in self.stages.iter().enumerate() {
-            for offer in stage.launches.iter().map(|&bin| self.bins[bin].site) {
-                let Some(pool) = problem.sites[offer].pool else { continue };
-                let wants_room = problem.pools[pool].wants_choice && !usage[pool].is_empty();
+            for offer in stage.launches.iter().map(|&bin| self.bins[bin].host) {
+                let Some(pool) = problem.hosts[offer].pool else { continue };
+                let wants_room = problem.pools[pool].has_min_values && !usage[pool].is_empty();
                 earlier[pool].remove(&at);
                 if !earlier[pool].is_empty() && (wants_room || !problem.is_within_limits(&usage, offer, None)) {
                     finished[pool] = std::mem::take(&mut earlier[pool]);
                     let gone = finished[pool].iter().filter_map(|&other: &usize| self.stages[other].source);
-                    gone.filter(|&site| problem.sites[site].pool == Some(pool))
-                        .for_each(|site| problem.charge(&mut usage, site, -1));
+                    gone.filter(|&host| problem.hosts[host].pool == Some(pool))
+                        .for_each(|host| problem.charge(&mut usage, host, -1));
                 }
                 after[at].extend(&finished[pool]);
                 // An earlier launch may need the same reservation among its options, to meet `minValues`.
-                if problem.sites[offer].template().is_some_and(|template| template.offering.needs_quota()) {
-                    after[at].extend(choosy.iter().filter(|&&other| other != at));
+                if problem.hosts[offer].template().is_some_and(|template| template.offering.needs_quota()) {
+                    after[at].extend(with_min_values.iter().filter(|&&other| other != at));
                 }
-                choosy.extend(problem.pools[pool].wants_choice.then_some(at));
+                with_min_values.extend(problem.pools[pool].has_min_values.then_some(at));
                 earlier[pool].insert(at);
                 problem.charge(&mut usage, offer, 1);
             }
-            if let Some(pool) = stage.source.and_then(|site| problem.sites[site].pool) {
+            if let Some(pool) = stage.source.and_then(|host| problem.hosts[host].pool) {
                 earlier[pool].insert(at);
             }
         }

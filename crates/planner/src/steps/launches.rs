@@ -5,27 +5,27 @@ use std::collections::BTreeSet;
 use tenon_model::{Launch, LaunchOption, Money, Name, Resources};
 
 use super::Stage;
-use super::changes::Outline;
-use crate::problem::{SiteId, fits};
+use super::draft::Draft;
+use crate::problem::{HostId, fits};
 
 /// A launch lists no more types than this. More would hardly raise its chance of finding capacity.
 pub const MOST_TYPES: usize = 60;
 
-impl Outline<'_> {
+impl Draft<'_> {
     /// The offers that could stand in for a bin's own, its own first: all that cost at most `leeway` more, and as many
     /// beyond as the pool's `minValues` need.
-    pub(super) fn options(&self, bin: usize, stage: &Stage, leeway: Option<f64>) -> Vec<SiteId> {
-        let (problem, choice) = (self.problem, self.bins[bin].site);
-        let (own, mut options) = (&problem.sites[choice], vec![choice]);
+    pub(super) fn options(&self, bin: usize, stage: &Stage, leeway: Option<f64>) -> Vec<HostId> {
+        let (problem, choice) = (self.problem, self.bins[bin].host);
+        let (own, mut options) = (&problem.hosts[choice], vec![choice]);
         let Some(pool) = own.pool else { return options };
         let stands_in = problem.stand_in_test(choice, &self.bins[bin].pods);
-        let cost = |offer: SiteId| problem.cost_with(offer, &self.bins[bin].pods);
+        let cost = |offer: HostId| problem.cost_with(offer, &self.bins[bin].pods);
         let ceiling = leeway.map_or(Money::ZERO, |leeway| cost(choice) + own.price.hourly.times(leeway));
         let mut types = BTreeSet::new();
         let mut has_choice = problem.leave_choice(pool, options.iter().copied());
         let usage = if has_choice { Vec::new() } else { stage.usage_at(problem, &self.bins, bin) };
         for &offer in problem.pools[pool].offers.iter().filter(|&&offer| offer != choice) {
-            let other = &problem.sites[offer];
+            let other = &problem.hosts[offer];
             if has_choice && (other.cost > ceiling || types.len() == MOST_TYPES) {
                 break;
             }
@@ -46,26 +46,26 @@ impl Outline<'_> {
     }
 
     /// An offering under a commitment is two offers, of which a list needs one: the choice, or else the one at full price.
-    fn is_repeated(&self, offer: SiteId, choice: SiteId) -> bool {
-        let [other, own] = [offer, choice].map(|site| self.problem.sites[site].template().map(|it| it.offering));
+    fn is_repeated(&self, offer: HostId, choice: HostId) -> bool {
+        let [other, own] = [offer, choice].map(|host| self.problem.hosts[host].template().map(|it| it.offering));
         other.zip(own).is_some_and(|(other, own)| {
-            std::ptr::eq(other, own) || (self.problem.sites[offer].draw.is_some() && !other.needs_quota())
+            std::ptr::eq(other, own) || (self.problem.hosts[offer].draw.is_some() && !other.needs_quota())
         })
     }
 
     /// Launches that each took a larger type, or one in a new domain, could upset what the others rely on.
-    pub(super) fn is_harmless_instead(&self, offer: SiteId, choice: SiteId) -> bool {
-        let (problem, other, own) = (self.problem, &self.problem.sites[offer], &self.problem.sites[choice]);
+    pub(super) fn is_harmless_instead(&self, offer: HostId, choice: HostId) -> bool {
+        let (problem, other, own) = (self.problem, &self.problem.hosts[offer], &self.problem.hosts[choice]);
         other.cost >= own.cost
             && fits(&other.usage, &own.usage)
             && other.draws_within(own)
             && problem.footprints[offer] == problem.footprints[choice]
     }
 
-    pub(super) fn launch(&self, bin: usize, name: Name, options: &[SiteId]) -> Option<Launch> {
+    pub(super) fn launch(&self, bin: usize, name: Name, options: &[HostId]) -> Option<Launch> {
         let problem = self.problem;
-        let option = |offer: SiteId| {
-            problem.sites[offer].template().map(|template| LaunchOption {
+        let option = |offer: HostId| {
+            problem.hosts[offer].template().map(|template| LaunchOption {
                 instance_type: template.instance_type.name.clone(),
                 zone: template.offering.zone.clone(),
                 capacity_type: template.offering.capacity_type.clone(),
@@ -73,15 +73,15 @@ impl Outline<'_> {
                 prepaid: problem.quota_of(offer),
             })
         };
-        let site = &problem.sites[self.bins[bin].site];
-        let mut requests: Resources = site.residents.iter().map(|&it| &problem.classes[it].pod.shape.requests).sum();
+        let host = &problem.hosts[self.bins[bin].host];
+        let mut requests: Resources = host.residents.iter().map(|&it| &problem.classes[it].pod.shape.requests).sum();
         for alike in self.bins[bin].pods.chunk_by(|a, b| a == b) {
             let pod = problem.classes[alike[0]].pod;
             let each =
                 if pod.node.is_some() { problem.cluster.replacement_requests(pod) } else { pod.shape.requests.clone() };
             alike.iter().for_each(|_| requests += &each);
         }
-        let pool = problem.pools[site.pool?].spec;
+        let pool = problem.pools[host.pool?].spec;
         let choice = option(*options.first()?)?;
         let mut alternatives: Vec<LaunchOption> =
             options[1..].iter().filter_map(|&offer| option(offer)).filter(|other| *other != choice).collect();
@@ -89,12 +89,12 @@ impl Outline<'_> {
         Some(Launch {
             name,
             pool: pool.name.clone(),
-            labels: site.chosen_labels()?.clone(),
+            labels: host.chosen_labels()?.clone(),
             choice,
             alternatives,
-            price_ceiling: options.iter().map(|&offer| problem.sites[offer].price.hourly).max()?,
+            price_ceiling: options.iter().map(|&offer| problem.hosts[offer].price.hourly).max()?,
             requests,
-            relaxed_min_values: pool.min_values_missed(options.iter().map(|&offer| problem.sites[offer].labels())),
+            relaxed_min_values: pool.min_values_missed(options.iter().map(|&offer| problem.hosts[offer].labels())),
         })
     }
 }

@@ -2,8 +2,8 @@
 
 mod accounts;
 mod assign;
-mod changes;
 mod dependencies;
+mod draft;
 mod launches;
 mod replay;
 mod spot;
@@ -15,14 +15,14 @@ use std::collections::BTreeMap;
 
 use tenon_model::Money;
 
-pub use self::changes::{Outline, PROVISIONING_LEEWAY};
+pub use self::draft::{Draft, PROVISIONING_LEEWAY};
 pub use self::launches::MOST_TYPES;
 pub use self::replay::Obstacle;
-use self::replay::{Deed, Replay};
+use self::replay::{Action, Replay};
 pub use self::spot::SpotRule;
 use self::unsteered::Scheduler;
 use self::waves::Waves;
-use crate::problem::{Mover, Problem, Site, SiteId};
+use crate::problem::{Host, HostId, Movable, Problem};
 use crate::search::{Bin, Solution, Status};
 
 /// How often a step is tried. Other steps may clear its way in between.
@@ -32,10 +32,10 @@ const LOOKAHEAD_WORK: usize = 20_000;
 
 /// A step, in the planner's numbers.
 pub struct Stage<'p> {
-    pub source: Option<SiteId>,
+    pub source: Option<HostId>,
     pub wave: u32,
     pub launches: Vec<usize>,
-    pub moves: Vec<(Mover<'p>, usize)>,
+    pub moves: Vec<(Movable<'p>, usize)>,
     /// The pools' usage with the launches up and the source gone.
     pub usage: Vec<Vec<i64>>,
     /// What its moves add to the cost of burstable nodes.
@@ -47,7 +47,7 @@ impl Stage<'_> {
     fn usage_at(&self, problem: &Problem, bins: &[Bin], launch: usize) -> Vec<Vec<i64>> {
         let mut usage = self.usage.clone();
         let later = self.launches.iter().rev().take_while(|&&bin| bin != launch);
-        later.for_each(|&bin| problem.charge(&mut usage, bins[bin].site, -1));
+        later.for_each(|&bin| problem.charge(&mut usage, bins[bin].host, -1));
         usage
     }
 }
@@ -65,25 +65,25 @@ pub enum Order {
 pub fn sequence<'p>(
     problem: &'p Problem<'p>,
     solution: &Solution,
-    skipped: &BTreeMap<SiteId, Obstacle>,
+    skipped: &BTreeMap<HostId, Obstacle>,
     order: Order,
-) -> Outline<'p> {
+) -> Draft<'p> {
     let tally = problem.tally_today(&problem.hard);
-    let trips = assign::assign(problem, solution, &tally, order);
-    let mut by_source: BTreeMap<Option<SiteId>, Vec<usize>> = BTreeMap::new();
-    for (at, trip) in trips.iter().enumerate() {
-        let source = trip.mover.from.map(|(site, _)| site).filter(|&site| !problem.sites[site].is_deleting());
+    let assignments = assign::assign(problem, solution, &tally, order);
+    let mut by_source: BTreeMap<Option<HostId>, Vec<usize>> = BTreeMap::new();
+    for (at, assignment) in assignments.iter().enumerate() {
+        let source = assignment.movable.from.map(|(host, _)| host).filter(|&host| !problem.hosts[host].is_deleting());
         by_source.entry(source).or_default().push(at);
     }
     // The largest and most constrained go first, while the cluster has the most room for them.
-    let difficulty = |trip: usize| {
-        let class = trips[trip].mover.class;
+    let difficulty = |assignment: usize| {
+        let class = assignments[assignment].movable.class;
         Reverse((problem.request_of(class)[0], problem.request_of(class)[1], problem.hard.links[class].len()))
     };
-    by_source.values_mut().for_each(|own| own.sort_by_key(|&trip| difficulty(trip)));
+    by_source.values_mut().for_each(|own| own.sort_by_key(|&assignment| difficulty(assignment)));
 
     let mut sequencer = Sequencer {
-        replay: Replay::new(problem, solution.bins.clone(), tally, trips),
+        replay: Replay::new(problem, solution.bins.clone(), tally, assignments),
         waves: Waves::new(problem),
         stages: Vec::new(),
         obstacles: BTreeMap::new(),
@@ -91,25 +91,25 @@ pub fn sequence<'p>(
     sequencer.replay.provision(&by_source.remove(&None).unwrap_or_default());
     sequencer.close_stage(None);
     let drained = (0..problem.machines)
-        .filter(|site| solution.bins[*site].status == Status::Drained && !skipped.contains_key(site));
+        .filter(|host| solution.bins[*host].status == Status::Drained && !skipped.contains_key(host));
     // Replacements go before what only saves money, but an empty node need not wait for those that have no deadline.
     let has_overdue = problem.overdue().next().is_some();
-    let rank = |site: &Site| Reverse(site.overdue.max(i64::from(has_overdue && site.movers.is_empty())));
-    let source = |site: SiteId| {
-        let trips = by_source.remove(&Some(site)).unwrap_or_default();
-        Source { site, rank: rank(&problem.sites[site]), trips, tries: 0 }
+    let rank = |host: &Host| Reverse(host.overdue.max(i64::from(has_overdue && host.movables.is_empty())));
+    let source = |host: HostId| {
+        let assignments = by_source.remove(&Some(host)).unwrap_or_default();
+        Source { host, rank: rank(&problem.hosts[host]), assignments, tries: 0 }
     };
     let mut sources: Vec<Source> = drained.map(source).collect();
-    sources.sort_by_key(|source| (source.rank, solution.bins[source.site].since));
+    sources.sort_by_key(|source| (source.rank, solution.bins[source.host].since));
     sequencer.drain_all(sources, order);
-    Outline::new(problem, sequencer.replay.bins, sequencer.stages, sequencer.obstacles)
+    Draft::new(problem, sequencer.replay.bins, sequencer.stages, sequencer.obstacles)
 }
 
 /// A machine that is yet to be drained.
 struct Source {
-    site: SiteId,
+    host: HostId,
     rank: Reverse<i64>,
-    trips: Vec<usize>,
+    assignments: Vec<usize>,
     tries: u8,
 }
 
@@ -117,7 +117,7 @@ struct Sequencer<'p> {
     replay: Replay<'p>,
     waves: Waves<'p>,
     stages: Vec<Stage<'p>>,
-    obstacles: BTreeMap<SiteId, Obstacle>,
+    obstacles: BTreeMap<HostId, Obstacle>,
 }
 
 impl<'p> Sequencer<'p> {
@@ -125,24 +125,24 @@ impl<'p> Sequencer<'p> {
         let problem = self.replay.problem;
         let mut scheduler = (!problem.request.steering).then(|| Scheduler::new(&self.replay, &self.stages, &sources));
         while let Some(at) = self.next_source(&sources, scheduler.is_none() && order == Order::Free) {
-            let Source { site, trips, tries, .. } = &mut sources[at];
-            self.replay.tally.set_tainted(problem, *site, true);
+            let Source { host, assignments, tries, .. } = &mut sources[at];
+            self.replay.tally.set_tainted(problem, *host, true);
             let outcome = match &mut scheduler {
-                _ if !self.waves.admits(*site) => Err(Obstacle::Budget),
-                Some(scheduler) => scheduler.drain(&mut self.replay, *site, trips),
-                None => self.replay.drain(*site, trips),
+                _ if !self.waves.admits(*host) => Err(Obstacle::Budget),
+                Some(scheduler) => scheduler.drain(&mut self.replay, *host, assignments),
+                None => self.replay.drain(*host, assignments),
             };
             match outcome {
                 Ok(()) => {
-                    self.replay.remove(*site);
-                    self.waves.count_drain(*site);
-                    self.close_stage(Some(*site));
-                    self.obstacles.remove(site);
+                    self.replay.remove(*host);
+                    self.waves.count_drain(*host);
+                    self.close_stage(Some(*host));
+                    self.obstacles.remove(host);
                     sources.remove(at);
                 }
                 Err(obstacle) => {
-                    self.replay.tally.set_tainted(problem, *site, false);
-                    self.obstacles.insert(*site, obstacle);
+                    self.replay.tally.set_tainted(problem, *host, false);
+                    self.obstacles.insert(*host, obstacle);
                     *tries += 1;
                     if *tries == TRIES || scheduler.is_some() {
                         sources.remove(at);
@@ -156,18 +156,19 @@ impl<'p> Sequencer<'p> {
     fn next_source(&mut self, sources: &[Source], by_saving: bool) -> Option<usize> {
         let (replay, fewest) = (&self.replay, sources.iter().map(|source| source.tries).min()?);
         let net_cost = |source: &Source| {
-            let mut launches: Vec<usize> = source.trips.iter().map(|&trip| replay.trips[trip].bin).collect();
+            let mut launches: Vec<usize> =
+                source.assignments.iter().map(|&assignment| replay.assignments[assignment].bin).collect();
             launches.retain(|&bin| !replay.is_up[bin]);
             launches.sort_unstable();
             launches.dedup();
-            let cost = |bin: usize| replay.problem.sites[replay.bins[bin].site].cost;
-            launches.into_iter().map(cost).sum::<Money>() - cost(source.site)
+            let cost = |bin: usize| replay.problem.hosts[replay.bins[bin].host].cost;
+            launches.into_iter().map(cost).sum::<Money>() - cost(source.host)
         };
         // Unsteered steps are cut off where the saving peaks, so none that merely saves may come before a replacement.
         let may_pass = |source: &Source| by_saving || source.rank.0 > 0 || sources[0].rank.0 == 0;
         let due = || sources.iter().enumerate().filter(|(_, source)| source.tries == fewest && may_pass(source));
         // Neighbours in the search's order share launches, so the best next step is among the first few.
-        let admitted = due().filter(|(_, source)| self.waves.admits(source.site)).take(if by_saving {
+        let admitted = due().filter(|(_, source)| self.waves.admits(source.host)).take(if by_saving {
             (LOOKAHEAD_WORK / sources.len()).max(8)
         } else {
             1
@@ -175,24 +176,24 @@ impl<'p> Sequencer<'p> {
         if let Some((at, _)) = admitted.min_by_key(|(_, source)| (source.rank, net_cost(source))) {
             return Some(at);
         }
-        if due().any(|(_, source)| self.waves.is_busy(source.site)) {
+        if due().any(|(_, source)| self.waves.is_busy(source.host)) {
             self.waves.advance();
             return self.next_source(sources, by_saving);
         }
         due().next().map(|(at, _)| at)
     }
 
-    fn close_stage(&mut self, source: Option<SiteId>) {
+    fn close_stage(&mut self, source: Option<HostId>) {
         let wave = if source.is_some() { self.waves.current } else { 0 };
         let (usage, surcharge) = (self.replay.usage.clone(), Money::ZERO);
         let mut stage = Stage { source, wave, launches: Vec::new(), moves: Vec::new(), usage, surcharge };
-        for deed in self.replay.deeds.drain(..) {
-            match deed {
-                Deed::Launch(bin) => stage.launches.push(bin),
-                Deed::Move(mover, bin) => stage.moves.push((mover, bin)),
+        for action in self.replay.actions.drain(..) {
+            match action {
+                Action::Launch(bin) => stage.launches.push(bin),
+                Action::Move(movable, bin) => stage.moves.push((movable, bin)),
             }
         }
-        stage.launches.iter().for_each(|&bin| self.waves.count_launch(self.replay.bins[bin].site));
+        stage.launches.iter().for_each(|&bin| self.waves.count_launch(self.replay.bins[bin].host));
         if source.is_some() || !stage.moves.is_empty() || !stage.launches.is_empty() {
             self.stages.push(stage);
         }

@@ -6,10 +6,10 @@ use tenon_model::{Money, Resources};
 
 use super::Stage;
 use super::accounts::Account;
-use super::changes::Outline;
+use super::draft::Draft;
 use super::replay::Obstacle;
 use crate::problem::spot::{SWAP_MARGIN, SpotShares};
-use crate::problem::{Site, SiteId};
+use crate::problem::{Host, HostId};
 
 /// A swap leaves the provider this many offerings to choose from,
 const SWAP_OPTIONS: usize = 3;
@@ -38,9 +38,9 @@ impl SpotRule {
     }
 }
 
-impl<'p> Outline<'p> {
+impl<'p> Draft<'p> {
     /// Spreads the spot launches over offerings, and returns the drains that must not be made. None is a retirement.
-    pub fn apply_spot_rules(&mut self) -> BTreeMap<SiteId, Obstacle> {
+    pub fn apply_spot_rules(&mut self) -> BTreeMap<HostId, Obstacle> {
         let mut forbidden = if self.problem.request.spot_rules { self.diversify() } else { BTreeMap::new() };
         self.charge_surcharges();
         let (changes, accounts) = self.accounts();
@@ -52,17 +52,17 @@ impl<'p> Outline<'p> {
                 forbidden.extend(stages.iter().filter_map(|stage| Some((stage.source?, Obstacle::Spot(rule)))));
             }
         }
-        forbidden.retain(|&site, _| self.problem.sites[site].overdue == 0);
+        forbidden.retain(|&host, _| self.problem.hosts[host].overdue == 0);
         forbidden
     }
 
     fn broken_rule(&self, stages: &[&Stage], account: &Account) -> Option<SpotRule> {
-        let sites = &self.problem.sites;
-        let removed: Vec<&Site> = stages.iter().filter_map(|stage| stage.source).map(|site| &sites[site]).collect();
+        let hosts = &self.problem.hosts;
+        let removed: Vec<&Host> = stages.iter().filter_map(|stage| stage.source).map(|host| &hosts[host]).collect();
         let launches = || stages.iter().flat_map(|stage| stage.launches.iter().map(move |&bin| (bin, *stage)));
-        let launched: Vec<&Site> = launches().map(|(bin, _)| &sites[self.bins[bin].site]).collect();
-        let is_spot_to_spot = removed.iter().all(|site| site.is_spot() && !site.is_recalled)
-            && launched.iter().any(|site| site.is_spot());
+        let launched: Vec<&Host> = launches().map(|(bin, _)| &hosts[self.bins[bin].host]).collect();
+        let is_spot_to_spot = removed.iter().all(|host| host.is_spot() && !host.is_recalled)
+            && launched.iter().any(|host| host.is_spot());
         if !is_spot_to_spot {
             return None;
         }
@@ -72,10 +72,10 @@ impl<'p> Outline<'p> {
         if !self.problem.request.spot_rules {
             return None;
         }
-        let size = |sites: &[&Site]| sites.iter().map(|site| site.allocatable()).sum::<Resources>();
+        let size = |hosts: &[&Host]| hosts.iter().map(|host| host.allocatable()).sum::<Resources>();
         let (before, after) = (size(&removed), size(&launched));
         let shrinks = |name| (after.get(name) as f64) < before.get(name) as f64 * (1.0 - SAME_SIZE);
-        let cost = |sites: &[&Site]| sites.iter().map(|site| site.cost).sum::<Money>().dollars();
+        let cost = |hosts: &[&Host]| hosts.iter().map(|host| host.cost).sum::<Money>().dollars();
         let saving = 1.0 - cost(&launched) / cost(&removed).max(1e-9);
         if shrinks("cpu") || shrinks("memory") || saving >= LARGE_SAVING {
             return None;
@@ -88,37 +88,37 @@ impl<'p> Outline<'p> {
     }
 
     /// Gives each voluntary launch that would crowd its offering the cheapest one that it would not.
-    fn diversify(&mut self) -> BTreeMap<SiteId, Obstacle> {
-        let (problem, sites) = (self.problem, &self.problem.sites);
-        let drained: BTreeSet<SiteId> = self.drained().collect();
-        let kept = (0..problem.machines).filter(|site| !drained.contains(site) && !sites[*site].is_deleting());
-        let launched = self.stages.iter().flat_map(|stage| &stage.launches).map(|&bin| self.bins[bin].site);
+    fn diversify(&mut self) -> BTreeMap<HostId, Obstacle> {
+        let (problem, hosts) = (self.problem, &self.problem.hosts);
+        let drained: BTreeSet<HostId> = self.drained().collect();
+        let kept = (0..problem.machines).filter(|host| !drained.contains(host) && !hosts[*host].is_deleting());
+        let launched = self.stages.iter().flat_map(|stage| &stage.launches).map(|&bin| self.bins[bin].host);
         let mut shares =
-            SpotShares::new(kept.chain(launched).map(|site| &sites[site]), sites[problem.machines..].iter());
+            SpotShares::new(kept.chain(launched).map(|host| &hosts[host]), hosts[problem.machines..].iter());
         let mut forbidden = BTreeMap::new();
         let voluntary = self.stages.iter().rev().filter_map(|stage| Some((stage.source?, &stage.launches)));
         for (source, bin) in voluntary.flat_map(|(source, bins)| bins.iter().map(move |&bin| (source, bin))) {
-            let choice = self.bins[bin].site;
-            shares.count(&sites[choice], -1);
-            if let Some(pool) = sites[choice].pool.filter(|_| shares.is_crowded(&sites[choice])) {
+            let choice = self.bins[bin].host;
+            shares.count(&hosts[choice], -1);
+            if let Some(pool) = hosts[choice].pool.filter(|_| shares.is_crowded(&hosts[choice])) {
                 let stands_in = problem.stand_in_test(choice, &self.bins[bin].pods);
-                let suits = |&offer: &SiteId| {
+                let suits = |&offer: &HostId| {
                     self.is_harmless_instead(offer, choice)
                         && problem.has_same_labels(choice, offer)
                         && stands_in(offer)
-                        && sites[offer].is_spot()
-                        && !shares.is_crowded(&sites[offer])
+                        && hosts[offer].is_spot()
+                        && !shares.is_crowded(&hosts[offer])
                 };
                 match problem.pools[pool].offers.iter().copied().find(suits) {
-                    Some(offer) => self.bins[bin].site = offer,
-                    None if sites[source].overdue > 0 => {}
+                    Some(offer) => self.bins[bin].host = offer,
+                    None if hosts[source].overdue > 0 => {}
                     None => {
                         forbidden.insert(source, Obstacle::Spot(SpotRule::Diversity));
                         continue;
                     }
                 }
             }
-            shares.count(&sites[self.bins[bin].site], 1);
+            shares.count(&hosts[self.bins[bin].host], 1);
         }
         forbidden
     }

@@ -5,12 +5,12 @@ use rand::{RngExt, SeedableRng};
 use rustc_hash::FxHashMap;
 use tenon_model::score::{self, Candidate};
 
-use super::replay::{Deed, Obstacle, Replay};
+use super::replay::{Action, Obstacle, Replay};
 use super::{Source, Stage};
 use crate::problem::topology::Rule;
-use crate::problem::{ClassId, Mover, Problem, SiteId, fits};
+use crate::problem::{ClassId, HostId, Movable, Problem, fits};
 use crate::search::{Bin, Status};
-use crate::tally::{Spot, Tally};
+use crate::tally::{Location, Tally};
 
 /// A step must succeed under this many tie-breaks.
 const TIE_BREAKS: usize = 3;
@@ -28,7 +28,7 @@ pub struct Scheduler<'p> {
     soft: Tally<'p>,
     replicas: FxHashMap<(ClassId, usize), i32>,
     /// For each launch in a pool with `minValues`: the pools' usage once it is up, and the pods that it has got.
-    choosy: FxHashMap<usize, (Vec<Vec<i64>>, Vec<ClassId>)>,
+    with_min_values: FxHashMap<usize, (Vec<Vec<i64>>, Vec<ClassId>)>,
     /// Requests of the pods that are yet to move.
     demand: Vec<f64>,
     random: Xoshiro256PlusPlus,
@@ -41,42 +41,44 @@ impl<'p> Scheduler<'p> {
         let problem = replay.problem;
         let mut scheduler = Self {
             problem,
-            free: replay.bins.iter().map(|bin| problem.sites[bin.site].room.clone()).collect(),
+            free: replay.bins.iter().map(|bin| problem.hosts[bin.host].room.clone()).collect(),
             is_source: vec![false; replay.bins.len()],
             soft: problem.tally_today(&problem.soft),
             replicas: FxHashMap::default(),
-            choosy: FxHashMap::default(),
+            with_min_values: FxHashMap::default(),
             demand: vec![0.0; problem.dimensions.count()],
             random: Xoshiro256PlusPlus::seed_from_u64(0),
             cursor: 0,
         };
-        for (bin, site) in problem.sites[..problem.machines].iter().enumerate() {
-            site.residents.iter().for_each(|&class| *scheduler.replicas.entry((class, bin)).or_default() += 1);
+        for (bin, host) in problem.hosts[..problem.machines].iter().enumerate() {
+            host.residents.iter().for_each(|&class| *scheduler.replicas.entry((class, bin)).or_default() += 1);
         }
         for (stage, &bin) in done.iter().flat_map(|stage| stage.launches.iter().map(move |bin| (stage, bin))) {
-            if problem.sites[replay.bins[bin].site].pool.is_some_and(|pool| problem.pools[pool].wants_choice) {
-                scheduler.choosy.insert(bin, (stage.usage_at(problem, &replay.bins, bin), Vec::new()));
+            if problem.hosts[replay.bins[bin].host].pool.is_some_and(|pool| problem.pools[pool].has_min_values) {
+                scheduler.with_min_values.insert(bin, (stage.usage_at(problem, &replay.bins, bin), Vec::new()));
             }
         }
         done.iter()
             .flat_map(|stage| &stage.moves)
-            .for_each(|&(mover, bin)| scheduler.count(mover, replay.spot(bin), 1));
+            .for_each(|&(movable, bin)| scheduler.count(movable, replay.location(bin), 1));
         for source in sources {
-            scheduler.is_source[source.site] = true;
-            scheduler.count_demand(source.site, 1.0);
+            scheduler.is_source[source.host] = true;
+            scheduler.count_demand(source.host, 1.0);
         }
         scheduler
     }
 
     /// Moves all of a source's pods, or none.
-    pub fn drain(&mut self, replay: &mut Replay<'p>, source: SiteId, trips: &[usize]) -> Result<(), Obstacle> {
-        let movers: Vec<Mover> = trips.iter().map(|&trip| replay.trips[trip].mover).collect();
+    pub fn drain(&mut self, replay: &mut Replay<'p>, source: HostId, assignments: &[usize]) -> Result<(), Obstacle> {
+        let movables: Vec<Movable> =
+            assignments.iter().map(|&assignment| replay.assignments[assignment].movable).collect();
         let (mut launches, mut passed) = (Vec::new(), 0);
         let outcome = loop {
             let up = launches.iter().try_for_each(|&bin| replay.bring_up(bin, Some(source)));
-            let stuck = movers.iter().copied().find(|&mover| up.is_err() || !self.schedule(replay, mover));
-            let disappointed = replay.disappointed(source).filter(|_| stuck.is_none());
-            let stuck = stuck.or_else(|| movers.iter().copied().find(|mover| Some(mover.class) == disappointed));
+            let stuck = movables.iter().copied().find(|&movable| up.is_err() || !self.schedule(replay, movable));
+            let broken_preference = replay.broken_preference(source).filter(|_| stuck.is_none());
+            let stuck =
+                stuck.or_else(|| movables.iter().copied().find(|movable| Some(movable.class) == broken_preference));
             passed = if stuck.is_none() { passed + 1 } else { 0 };
             if passed == TIE_BREAKS {
                 break Ok(());
@@ -85,8 +87,8 @@ impl<'p> Scheduler<'p> {
                 stuck.filter(|_| launches.len() < MOST_LAUNCHES).and_then(|pod| self.launch_for(replay, pod, source));
             self.take_back(replay);
             match (stuck, launch) {
-                (Some(mover), None) if disappointed.is_some() => break Err(Obstacle::Preference(mover.class)),
-                (Some(mover), None) => break Err(Obstacle::Unsteered(mover.class)),
+                (Some(movable), None) if broken_preference.is_some() => break Err(Obstacle::Preference(movable.class)),
+                (Some(movable), None) => break Err(Obstacle::Unsteered(movable.class)),
                 _ => launches.extend(launch),
             }
         };
@@ -95,55 +97,58 @@ impl<'p> Scheduler<'p> {
         outcome
     }
 
-    fn schedule(&mut self, replay: &mut Replay<'p>, mover: Mover<'p>) -> bool {
+    fn schedule(&mut self, replay: &mut Replay<'p>, movable: Movable<'p>) -> bool {
         let (problem, bins) = (self.problem, replay.bins.len());
-        let good = problem.classes[mover.class].good;
+        let profile = problem.classes[movable.class].profile;
         let sample = score::sample_size(replay.is_up.iter().filter(|is_up| **is_up).count());
         let mut feasible = Vec::new();
-        replay.count_departure(mover, 1);
+        replay.count_departure(movable, 1);
         for _ in 0..bins {
             self.cursor = (self.cursor + 1) % bins;
-            let (bin, spot) = (self.cursor, replay.spot(self.cursor));
+            let (bin, location) = (self.cursor, replay.location(self.cursor));
             if replay.is_up[bin]
                 && !self.is_source[bin]
-                && fits(&problem.goods[good].request, &self.free[bin])
-                && problem.allows(good, spot.site)
-                && replay.tally.objection(mover.class, spot).is_none()
-                && self.keeps_choice(spot, mover.class)
+                && fits(&problem.profiles[profile].request, &self.free[bin])
+                && problem.allows(profile, location.host)
+                && replay.tally.objection(movable.class, location).is_none()
+                && self.keeps_choice(location, movable.class)
             {
-                feasible.push(spot);
+                feasible.push(location);
                 if feasible.len() == sample {
                     break;
                 }
             }
         }
-        replay.count_departure(mover, -1);
+        replay.count_departure(movable, -1);
         let candidates: Vec<Candidate> =
-            feasible.iter().map(|&spot| self.candidate(mover.class, spot, feasible.len())).collect();
+            feasible.iter().map(|&location| self.candidate(movable.class, location, feasible.len())).collect();
         let ranked = score::totals(&candidates).into_iter().zip(feasible);
-        let best = ranked.max_by_key(|&(total, _)| (total, self.random.random::<u32>())).map(|(_, spot)| spot);
-        best.filter(|spot| replay.try_move(mover, spot.bin)).map(|spot| self.count(mover, spot, 1)).is_some()
+        let best = ranked.max_by_key(|&(total, _)| (total, self.random.random::<u32>())).map(|(_, location)| location);
+        best.filter(|location| replay.try_move(movable, location.bin))
+            .map(|location| self.count(movable, location, 1))
+            .is_some()
     }
 
-    fn keeps_choice(&self, spot: Spot, class: ClassId) -> bool {
-        let choosy = self.choosy.get(&spot.bin);
-        choosy.is_none_or(|(usage, pods)| self.problem.has_choice(usage, spot.site, &[pods, &[class][..]].concat()))
+    fn keeps_choice(&self, location: Location, class: ClassId) -> bool {
+        let with_min_values = self.with_min_values.get(&location.bin);
+        with_min_values
+            .is_none_or(|(usage, pods)| self.problem.has_choice(usage, location.host, &[pods, &[class][..]].concat()))
     }
 
-    fn candidate(&self, class: ClassId, spot: Spot, feasible: usize) -> Candidate {
-        let (problem, site) = (self.problem, &self.problem.sites[spot.site]);
+    fn candidate(&self, class: ClassId, location: Location, feasible: usize) -> Candidate {
+        let (problem, host) = (self.problem, &self.problem.hosts[location.host]);
         let (shape, request) = (&problem.classes[class].pod.shape, problem.request_of(class));
-        let allocatable = [site.allocatable().cpu, site.allocatable().memory];
+        let allocatable = [host.allocatable().cpu, host.allocatable().memory];
         let mut candidate = Candidate {
             allocatable,
-            requested: [0, 1].map(|at| allocatable[at] - self.free[spot.bin][at] + request[at]),
-            untolerated: site.avoided_taints(shape),
-            node_preference: site.preference(shape),
+            requested: [0, 1].map(|at| allocatable[at] - self.free[location.bin][at] + request[at]),
+            untolerated: host.avoided_taints(shape),
+            node_preference: host.preference(shape),
             pod_preference: 0,
             spread: Some(0.0),
         };
         if shape.spreads.is_empty() && shape.preferences.spreads.is_empty() {
-            let siblings = self.replicas.get(&(class, spot.bin)).map_or(0, |&count| count.max(0) as u32);
+            let siblings = self.replicas.get(&(class, location.bin)).map_or(0, |&count| count.max(0) as u32);
             let [by_node, by_zone] = DEFAULT_SKEWS;
             candidate.spread =
                 Some(score::spread_term(siblings, feasible, by_node) + score::spread_term(0, 1, by_zone));
@@ -151,7 +156,7 @@ impl<'p> Scheduler<'p> {
         for link in problem.soft.links[class].iter().filter(|link| link.owns) {
             let group = &problem.soft.groups[link.group];
             let count =
-                self.soft.domain(link.group, spot).map(|domain| self.soft.at(link.group, domain).matches.max(0));
+                self.soft.domain(link.group, location).map(|domain| self.soft.at(link.group, domain).matches.max(0));
             match group.rule {
                 Rule::Spread { max_skew, .. } | Rule::Even { max_skew } => {
                     let scope = &problem.soft.scopes[group.scope];
@@ -168,30 +173,32 @@ impl<'p> Scheduler<'p> {
 
     /// A new bin for a pod that found no node. kube-scheduler will send it an even mix of the pods to come, so it is
     /// the offer that holds that mix for least.
-    fn launch_for(&mut self, replay: &mut Replay<'p>, mover: Mover, source: SiteId) -> Option<usize> {
-        let (problem, good) = (self.problem, self.problem.classes[mover.class].good);
-        let rate = |offer: SiteId| {
-            let site = &problem.sites[offer];
-            let shares = site.room.iter().zip(&self.demand).filter(|(room, demand)| **room > 0 && **demand > 0.0);
+    fn launch_for(&mut self, replay: &mut Replay<'p>, movable: Movable, source: HostId) -> Option<usize> {
+        let (problem, profile) = (self.problem, self.problem.classes[movable.class].profile);
+        let rate = |offer: HostId| {
+            let host = &problem.hosts[offer];
+            let shares = host.room.iter().zip(&self.demand).filter(|(room, demand)| **room > 0 && **demand > 0.0);
             let share = shares.map(|(&room, demand)| room as f64 / demand).fold(1.0, f64::min);
-            (site.cost + site.surcharge((share * self.demand[0]) as i64)).dollars() / share
+            (host.cost + host.surcharge((share * self.demand[0]) as i64)).dollars() / share
         };
         // Any pod may land there, so a launch that keeps a choice of types open is made only if it must be.
-        let is_plain = |offer: SiteId| problem.sites[offer].pool.is_some_and(|pool| !problem.pools[pool].wants_choice);
+        let is_plain =
+            |offer: HostId| problem.hosts[offer].pool.is_some_and(|pool| !problem.pools[pool].has_min_values);
         let usage = replay.usage_without(Some(source));
-        let usage_with = |offer: SiteId| {
+        let usage_with = |offer: HostId| {
             let mut usage = usage.clone();
             problem.charge(&mut usage, offer, 1);
             usage
         };
-        let is_needed =
-            |offer| problem.sites[source].overdue > 0 && problem.has_choice(&usage_with(offer), offer, &[mover.class]);
-        let mut offers: Vec<SiteId> = problem
+        let is_needed = |offer| {
+            problem.hosts[source].overdue > 0 && problem.has_choice(&usage_with(offer), offer, &[movable.class])
+        };
+        let mut offers: Vec<HostId> = problem
             .useful_offers
             .iter()
             .copied()
             .filter(|&offer| {
-                problem.suits(good, offer)
+                problem.suits(profile, offer)
                     && (is_plain(offer) || is_needed(offer))
                     && problem.is_within_limits(&replay.usage, offer, Some(source))
             })
@@ -199,49 +206,50 @@ impl<'p> Scheduler<'p> {
         offers.sort_by(|&a, &b| problem.weight_of(b).cmp(&problem.weight_of(a)).then(rate(a).total_cmp(&rate(b))));
 
         let bin = replay.bins.len();
-        replay.bins.push(Bin { site: *offers.first()?, status: Status::Launched, pods: Vec::new(), since: 0 });
+        replay.bins.push(Bin { host: *offers.first()?, status: Status::Launched, pods: Vec::new(), since: 0 });
         replay.is_up.push(false);
         self.is_source.push(false);
         let offer = offers.into_iter().find(|&offer| {
-            replay.bins[bin].site = offer;
+            replay.bins[bin].host = offer;
             replay.count_launch(bin, 1);
-            let is_legal = replay.is_legal(mover, bin);
+            let is_legal = replay.is_legal(movable, bin);
             replay.count_launch(bin, -1);
             is_legal
         });
-        self.free.push(problem.sites[replay.bins[bin].site].room.clone());
-        self.choosy.extend(offer.filter(|&offer| !is_plain(offer)).map(|offer| (bin, (usage_with(offer), Vec::new()))));
+        self.free.push(problem.hosts[replay.bins[bin].host].room.clone());
+        self.with_min_values
+            .extend(offer.filter(|&offer| !is_plain(offer)).map(|offer| (bin, (usage_with(offer), Vec::new()))));
         offer.map(|_| bin)
     }
 
     fn take_back(&mut self, replay: &mut Replay<'p>) {
-        for deed in &replay.deeds {
-            if let Deed::Move(mover, bin) = *deed {
-                self.count(mover, replay.spot(bin), -1);
+        for action in &replay.actions {
+            if let Action::Move(movable, bin) = *action {
+                self.count(movable, replay.location(bin), -1);
             }
         }
         replay.take_back();
     }
 
-    fn count(&mut self, mover: Mover, to: Spot, sign: i32) {
-        let request = self.problem.request_of(mover.class);
+    fn count(&mut self, movable: Movable, to: Location, sign: i32) {
+        let request = self.problem.request_of(movable.class);
         self.free[to.bin].iter_mut().zip(request).for_each(|(free, size)| *free -= i64::from(sign) * size);
-        self.soft.count_resident(mover.class, to, sign);
-        *self.replicas.entry((mover.class, to.bin)).or_default() += sign;
-        if let Some((_, pods)) = self.choosy.get_mut(&to.bin) {
+        self.soft.count_resident(movable.class, to, sign);
+        *self.replicas.entry((movable.class, to.bin)).or_default() += sign;
+        if let Some((_, pods)) = self.with_min_values.get_mut(&to.bin) {
             // Moves are taken back all together, and are the latest on their node.
-            if sign > 0 { pods.push(mover.class) } else { pods.truncate(pods.len() - 1) }
+            if sign > 0 { pods.push(movable.class) } else { pods.truncate(pods.len() - 1) }
         }
-        if let Some((site, class)) = mover.from {
-            self.soft.count_resident(class, Spot { site, bin: site }, -sign);
+        if let Some((host, class)) = movable.from {
+            self.soft.count_resident(class, Location { host, bin: host }, -sign);
         }
     }
 
-    fn count_demand(&mut self, source: SiteId, sign: f64) {
-        for mover in &self.problem.sites[source].movers {
+    fn count_demand(&mut self, source: HostId, sign: f64) {
+        for movable in &self.problem.hosts[source].movables {
             self.demand
                 .iter_mut()
-                .zip(self.problem.request_of(mover.class))
+                .zip(self.problem.request_of(movable.class))
                 .for_each(|(sum, &size)| *sum += sign * size as f64);
         }
     }

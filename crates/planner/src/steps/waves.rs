@@ -2,7 +2,7 @@
 
 use tenon_model::BudgetUse;
 
-use crate::problem::{Problem, SiteId};
+use crate::problem::{HostId, Problem};
 
 /// The wave being filled.
 pub struct Waves<'p> {
@@ -25,13 +25,14 @@ struct PoolWave {
 impl<'p> Waves<'p> {
     pub fn new(problem: &'p Problem<'p>) -> Self {
         let mut pools = vec![PoolWave { allowed: u32::MAX, ..PoolWave::default() }; problem.pools.len()];
-        for site in &problem.sites[..problem.machines] {
-            let (Some(pool), Some(machine)) = (site.pool, site.machine()) else { continue };
+        for host in &problem.hosts[..problem.machines] {
+            let (Some(pool), Some(machine)) = (host.pool, host.machine()) else { continue };
             let pool = &mut pools[pool];
             pool.at_start.count(machine);
             pool.nodes_today = pool.at_start.total;
             // A deleting node is gone by the second wave, unless something holds it.
-            if !machine.is_deleting() || site.movers.len() < machine.pods.iter().filter(|pod| pod.needs_home()).count()
+            if !machine.is_deleting()
+                || host.movables.len() < machine.pods.iter().filter(|pod| pod.needs_home()).count()
             {
                 pool.at_end.count(machine);
             }
@@ -40,28 +41,28 @@ impl<'p> Waves<'p> {
     }
 
     /// Whether the wave has room for draining the machine.
-    pub fn admits(&self, site: SiteId) -> bool {
-        self.problem.sites[site].pool.is_some_and(|pool| self.pools[pool].drains < self.allowance(site, pool))
+    pub fn admits(&self, host: HostId) -> bool {
+        self.problem.hosts[host].pool.is_some_and(|pool| self.pools[pool].drains < self.allowance(host, pool))
     }
 
     /// Whether the machine's pool has had a drain in this wave, so that the next wave would be different.
-    pub fn is_busy(&self, site: SiteId) -> bool {
-        self.problem.sites[site].pool.is_some_and(|pool| self.pools[pool].drains > 0)
+    pub fn is_busy(&self, host: HostId) -> bool {
+        self.problem.hosts[host].pool.is_some_and(|pool| self.pools[pool].drains > 0)
     }
 
-    pub fn count_drain(&mut self, site: SiteId) {
-        let (Some(pool), Some(machine)) = (self.problem.sites[site].pool, self.problem.sites[site].machine()) else {
+    pub fn count_drain(&mut self, host: HostId) {
+        let (Some(pool), Some(machine)) = (self.problem.hosts[host].pool, self.problem.hosts[host].machine()) else {
             return;
         };
-        let (allowed, mut own) = (self.allowance(site, pool), BudgetUse::default());
+        let (allowed, mut own) = (self.allowance(host, pool), BudgetUse::default());
         own.count(machine);
         let pool = &mut self.pools[pool];
         (pool.allowed, pool.drains) = (allowed, pool.drains + 1);
         pool.at_end = BudgetUse { total: pool.at_end.total - own.total, used: pool.at_end.used - own.used };
     }
 
-    pub fn count_launch(&mut self, offer: SiteId) {
-        self.problem.sites[offer].pool.iter().for_each(|&pool| self.pools[pool].at_end.total += 1);
+    pub fn count_launch(&mut self, offer: HostId) {
+        self.problem.hosts[offer].pool.iter().for_each(|&pool| self.pools[pool].at_end.total += 1);
     }
 
     pub fn advance(&mut self) {
@@ -72,8 +73,8 @@ impl<'p> Waves<'p> {
         }
     }
 
-    fn allowance(&self, site: SiteId, pool: usize) -> u32 {
-        let (reason, wave) = (self.problem.sites[site].reason(), &self.pools[pool]);
+    fn allowance(&self, host: HostId, pool: usize) -> u32 {
+        let (reason, wave) = (self.problem.hosts[host].reason(), &self.pools[pool]);
         self.problem.pools[pool]
             .spec
             .allowed_disruptions(reason, wave.at_start, self.problem.request.now)

@@ -41,8 +41,10 @@ pub fn cheapest(case: &Case, plan: &Plan) -> Option<Money> {
             start.loads.extend(catalog.burst_of(machine).map(|burst| (machine.name.clone(), (burst, 0))));
             start.burn(machine.name, machine.busy_millicores());
         }
-        for bequest in part(1).filter(|it| rules.retirement(it).is_some()).filter_map(|it| catalog.bequest_of(it)) {
-            *start.quotas.entry(bequest.quota).or_default() += bequest.uses;
+        for freed in
+            part(1).filter(|it| rules.retirement(it).is_some()).filter_map(|it| catalog.commitment_freed_by(it))
+        {
+            *start.quotas.entry(freed.quota).or_default() += freed.uses;
         }
         let replay = Replay::new(&case.cluster);
         let mut search = Search { templates: &templates, daemons: &daemons, kept, replay, best, seen: BTreeSet::new() };

@@ -9,7 +9,7 @@ use tenon_model::{
 };
 
 use super::{Group, GroupId, Link, Rule, Scope, Topology};
-use crate::problem::Site;
+use crate::problem::Host;
 use crate::problem::concession::Neighbours;
 
 /// Which pods a group counts.
@@ -22,7 +22,7 @@ enum Members<'a> {
     Clashing(&'a PodShape),
 }
 
-/// Which sites make a scope's domains.
+/// Which hosts make a scope's domains.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Division<'a> {
     /// `None` takes in every node, whatever its labels.
@@ -112,20 +112,20 @@ impl<'a> TopologyBuilder<'a> {
     }
 
     /// The topology, given the links of each class.
-    pub fn finish(self, sites: &[Site], links: Vec<Vec<Link>>) -> Topology {
+    pub fn finish(self, hosts: &[Host], links: Vec<Vec<Link>>) -> Topology {
         let scopes = self.divisions.iter().zip(&self.samples).map(|(division, sample)| {
             let per_node = division.key.is_none_or(|key| key == keys::HOSTNAME);
             let mut values: IndexSet<&Name, FxBuildHasher> = IndexSet::default();
             let shuns_drained = sample.is_some_and(|(spread, _, placement)| {
                 spread.honors_taints && !placement.tolerates(&Taint::disrupted())
             });
-            let domain = sites.iter().map(|site| {
+            let domain = hosts.iter().map(|host| {
                 let Some(key) = division.key else { return 0 };
                 let covered = sample.is_none_or(|(spread, siblings, placement)| {
-                    spread.covers(placement, siblings, site.name(), site.labels(), site.taints())
+                    spread.covers(placement, siblings, host.name(), host.labels(), host.taints())
                 });
                 // A deleting node is tainted as soon as its termination starts.
-                let value = site.label(key).filter(|_| covered && !(shuns_drained && site.is_deleting()));
+                let value = host.label(key).filter(|_| covered && !(shuns_drained && host.is_deleting()));
                 value.map_or(u32::MAX, |value| if per_node { 0 } else { values.insert_full(value).0 as u32 })
             });
             let domain: Vec<u32> = domain.collect();

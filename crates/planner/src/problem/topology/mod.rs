@@ -3,7 +3,7 @@
 mod builder;
 
 pub use self::builder::TopologyBuilder;
-use super::{ClassId, SiteId};
+use super::{ClassId, HostId};
 
 /// Position in [`Topology::groups`].
 pub type GroupId = usize;
@@ -17,13 +17,13 @@ pub struct Topology {
     pub links: Vec<Vec<Link>>,
 }
 
-/// A division of sites into domains.
+/// A division of hosts into domains.
 pub struct Scope {
     /// Whether each node is its own domain.
     pub per_node: bool,
     /// How many domains there are, unless `per_node`.
     pub domains: usize,
-    /// By site; `u32::MAX` for one that is in no domain.
+    /// By host; `u32::MAX` for one that is in no domain.
     domain: Vec<u32>,
     is_total: bool,
     /// Whether a node drops out once it is tainted for a drain.
@@ -106,18 +106,18 @@ impl Topology {
 }
 
 impl Scope {
-    /// The domain of a site; 0 for every site that takes part in a per-node scope.
-    pub fn domain_of_site(&self, site: SiteId) -> Option<usize> {
-        Some(self.domain[site]).filter(|domain| *domain != u32::MAX).map(|domain| domain as usize)
+    /// The domain of a host; 0 for every host that takes part in a per-node scope.
+    pub fn domain_of_host(&self, host: HostId) -> Option<usize> {
+        Some(self.domain[host]).filter(|domain| *domain != u32::MAX).map(|domain| domain as usize)
     }
 
-    /// Whether every site is in some domain.
+    /// Whether every host is in some domain.
     pub fn is_total(&self) -> bool {
         self.is_total
     }
 
-    /// The domain of the node `bin`, which is a `site`.
-    pub fn domain_of(&self, site: SiteId, bin: usize) -> Option<usize> {
-        self.domain_of_site(site).map(|domain| if self.per_node { bin } else { domain })
+    /// The domain of the node `bin`, which is a `host`.
+    pub fn domain_of(&self, host: HostId, bin: usize) -> Option<usize> {
+        self.domain_of_host(host).map(|domain| if self.per_node { bin } else { domain })
     }
 }

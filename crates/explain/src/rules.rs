@@ -51,9 +51,9 @@ struct Lifted {
 impl Study {
     /// `first` is the plan's own reason.
     pub(crate) fn rules_holding(&self, node: &Name, first: &Hold) -> Vec<Rule> {
-        let fellows = self.plan.kept.iter().filter(|kept| kept.hold.reason == first.reason && is_shared(first.reason));
-        let scope: BTreeSet<Name> = fellows.map(|kept| &kept.node).chain([node]).cloned().collect();
-        let (mut case, mut next) = (self.draft(&scope), Some(first.clone()));
+        let alike = self.plan.kept.iter().filter(|kept| kept.hold.reason == first.reason && is_shared(first.reason));
+        let scope: BTreeSet<Name> = alike.map(|kept| &kept.node).chain([node]).cloned().collect();
+        let (mut case, mut next) = (self.variant(&scope), Some(first.clone()));
         let (mut rules, mut replans) = (Vec::new(), MOST_REPLANS);
         while let Some(hold) = next.take().filter(|hold| hold.reason.is_blocker()) {
             let mut rule = rule(&case, node, &hold);

@@ -7,7 +7,7 @@ use tenon_model::{Change, Drain, Key, Money, Move, Name, Step, keys};
 
 use super::Stage;
 use super::replay::Obstacle;
-use crate::problem::{Mover, Problem, SiteId};
+use crate::problem::{HostId, Movable, Problem};
 use crate::search::{Bin, Status};
 
 /// How much dearer than planned a launch may turn out: when pods are waiting for it, and at most otherwise.
@@ -15,42 +15,42 @@ pub const PROVISIONING_LEEWAY: f64 = 1.0;
 pub(super) const CONSOLIDATION_LEEWAY: f64 = 0.25;
 
 /// Steps that have been replayed.
-pub struct Outline<'p> {
+pub struct Draft<'p> {
     pub problem: &'p Problem<'p>,
     /// With the pods that the stages really bring them.
     pub bins: Vec<Bin>,
     pub stages: Vec<Stage<'p>>,
     /// The drains that could not be made.
-    pub obstacles: BTreeMap<SiteId, Obstacle>,
+    pub obstacles: BTreeMap<HostId, Obstacle>,
 }
 
-impl<'p> Outline<'p> {
+impl<'p> Draft<'p> {
     pub(super) fn new(
         problem: &'p Problem<'p>,
         bins: Vec<Bin>,
         stages: Vec<Stage<'p>>,
-        obstacles: BTreeMap<SiteId, Obstacle>,
+        obstacles: BTreeMap<HostId, Obstacle>,
     ) -> Self {
-        let mut outline = Self { problem, bins, stages, obstacles };
-        outline.settle_quotas();
-        outline.charge_surcharges();
+        let mut draft = Self { problem, bins, stages, obstacles };
+        draft.settle_quotas();
+        draft.charge_surcharges();
         if !problem.request.steering {
-            outline.stop_at_best();
+            draft.stop_at_best();
         }
-        outline.bins.iter_mut().for_each(|bin| bin.pods.clear());
-        for &(mover, bin) in outline.stages.iter().flat_map(|stage| &stage.moves) {
-            outline.bins[bin].pods.push(mover.class);
+        draft.bins.iter_mut().for_each(|bin| bin.pods.clear());
+        for &(movable, bin) in draft.stages.iter().flat_map(|stage| &stage.moves) {
+            draft.bins[bin].pods.push(movable.class);
         }
-        outline
+        draft
     }
 
     /// How pressing the replacements are that its steps make, and what they take off the objective.
     pub fn gain(&self) -> (i64, Money) {
-        let retired = self.drained().map(|site| self.problem.sites[site].overdue).sum();
+        let retired = self.drained().map(|host| self.problem.hosts[host].overdue).sum();
         (retired, self.stages.iter().map(|stage| self.gain_of(stage)).sum())
     }
 
-    pub fn drained(&self) -> impl Iterator<Item = SiteId> {
+    pub fn drained(&self) -> impl Iterator<Item = HostId> {
         self.stages.iter().filter_map(|stage| stage.source)
     }
 
@@ -58,7 +58,7 @@ impl<'p> Outline<'p> {
     pub fn end_state(&self) -> Vec<Bin> {
         let mut bins = self.bins.clone();
         bins.iter_mut().filter(|bin| bin.status == Status::Drained).for_each(|bin| bin.status = Status::Kept);
-        self.drained().for_each(|site| bins[site].status = Status::Drained);
+        self.drained().for_each(|host| bins[host].status = Status::Drained);
         bins
     }
 
@@ -68,11 +68,11 @@ impl<'p> Outline<'p> {
     }
 
     /// The homeless pods that get none.
-    pub fn unhoused(&self) -> impl Iterator<Item = &'p Mover<'p>> {
+    pub fn unhoused(&self) -> impl Iterator<Item = &'p Movable<'p>> {
         let provisioning = self.stages.iter().filter(|stage| stage.source.is_none());
         let housed: FxHashSet<&Key> =
-            provisioning.flat_map(|stage| &stage.moves).map(|(mover, _)| &mover.pod.key).collect();
-        self.problem.homeless.iter().filter(move |mover| !housed.contains(&mover.pod.key))
+            provisioning.flat_map(|stage| &stage.moves).map(|(movable, _)| &movable.pod.key).collect();
+        self.problem.homeless.iter().filter(move |movable| !housed.contains(&movable.pod.key))
     }
 
     /// The steps and changes of the plan.
@@ -86,9 +86,9 @@ impl<'p> Outline<'p> {
                 Some(_) => accounts[change].leeway(),
             };
             let launch = |&bin: &usize| self.launch(bin, names[bin].clone(), &self.options(bin, stage, Some(leeway)));
-            let moves = stage.moves.iter().map(|&(mover, bin)| Move {
-                pod: mover.pod.key.clone(),
-                from: mover.pod.node.clone(),
+            let moves = stage.moves.iter().map(|&(movable, bin)| Move {
+                pod: movable.pod.key.clone(),
+                from: movable.pod.node.clone(),
                 to: names[bin].clone(),
             });
             Step {
@@ -96,8 +96,8 @@ impl<'p> Outline<'p> {
                 wave: stage.wave,
                 after,
                 launches: stage.launches.iter().filter_map(launch).collect(),
-                drain: stage.source.and_then(|site| self.drain(site)),
-                retirement: stage.source.and_then(|site| self.problem.sites[site].retirement.clone()),
+                drain: stage.source.and_then(|host| self.drain(host)),
+                retirement: stage.source.and_then(|host| self.problem.hosts[host].retirement.clone()),
                 moves: moves.collect(),
                 reserves: Vec::new(),
             }
@@ -116,13 +116,13 @@ impl<'p> Outline<'p> {
             }
         }
         let dropped = self.stages.drain(best.1..).filter_map(|stage| stage.source);
-        self.obstacles.extend(dropped.map(|site| (site, Obstacle::NotWorthIt)));
+        self.obstacles.extend(dropped.map(|host| (host, Obstacle::NotWorthIt)));
     }
 
     /// By bin. Launches are numbered in step order.
     fn names(&self) -> Vec<Name> {
         let (problem, cluster) = (self.problem, self.problem.cluster);
-        let own = |bin: &Bin| problem.sites[bin.site].machine().map(|machine| machine.name.clone()).unwrap_or_default();
+        let own = |bin: &Bin| problem.hosts[bin.host].machine().map(|machine| machine.name.clone()).unwrap_or_default();
         let mut names: Vec<Name> = self.bins.iter().map(own).collect();
         let fresh = (1..).map(|number| Name::from(format!("new-{number}")));
         let fresh = fresh.filter(|name| !cluster.nodes().contains_key(name) && !cluster.claims().contains_key(name));
@@ -130,14 +130,14 @@ impl<'p> Outline<'p> {
         names
     }
 
-    fn drain(&self, site: SiteId) -> Option<Drain> {
-        let (site, machine) = (&self.problem.sites[site], self.problem.sites[site].machine()?);
+    fn drain(&self, host: HostId) -> Option<Drain> {
+        let (host, machine) = (&self.problem.hosts[host], self.problem.hosts[host].machine()?);
         Some(Drain {
             node: machine.name.clone(),
             pool: machine.pool?.name.clone(),
-            instance_type: site.labels().well_known(keys::INSTANCE_TYPE).cloned(),
-            reason: site.reason(),
-            price: site.price,
+            instance_type: host.labels().well_known(keys::INSTANCE_TYPE).cloned(),
+            reason: host.reason(),
+            price: host.price,
         })
     }
 }

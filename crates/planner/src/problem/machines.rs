@@ -5,7 +5,7 @@ use tenon_model::{
     NodePool, Resources, keys,
 };
 
-use super::{Origin, Pool, Problem, Site, spot};
+use super::{Host, Origin, Pool, Problem, spot};
 use crate::buffers::is_virtual;
 
 /// A drained node and its replacement are both paid for during boot and drain.
@@ -41,17 +41,17 @@ impl<'a> Problem<'a> {
             let usage = self.usage(pool, &machine.capacity);
             let (paid, retirement) = (catalog.paid_part(&machine, price.hourly), rules.retirement(&machine));
             let burst = catalog.burst_of(&machine).map(|burst| (burst, real_millicores(&machine)));
-            let mut site = Site { paid, burst, retirement, ..Site::new(Origin::Machine(machine), pool, price, usage) };
-            site.cost = site.billed();
-            self.sites.push(site);
+            let mut host = Host { paid, burst, retirement, ..Host::new(Origin::Machine(machine), pool, price, usage) };
+            host.cost = host.billed();
+            self.hosts.push(host);
         }
-        self.machines = self.sites.len();
+        self.machines = self.hosts.len();
 
         for at in 0..self.machines {
-            let site = &self.sites[at];
-            let Some(machine) = site.machine() else { continue };
-            let Some(pool) = site.pool else {
-                self.sites[at].hold = rules.hold(machine, &Default::default());
+            let host = &self.hosts[at];
+            let Some(machine) = host.machine() else { continue };
+            let Some(pool) = host.pool else {
+                self.hosts[at].hold = rules.hold(machine, &Default::default());
                 continue;
             };
             let (spec, settings, total) = (self.pools[pool].spec, &self.pools[pool].settings, &totals[pool]);
@@ -59,7 +59,7 @@ impl<'a> Problem<'a> {
                 let busy = || Hold::new(KeptReason::Busy, "work in progress depends on it");
                 (self.request.busy.contains(machine.name).then(busy))
                     .or_else(|| self.volume_hold(machine))
-                    .or_else(|| self.budget_hold(site.reason(), spec, total.budget))
+                    .or_else(|| self.budget_hold(host.reason(), spec, total.budget))
             };
             let hold = match self.request.consolidate || machine.is_deleting() {
                 true => rules.hold(machine, settings).or_else(other_hold),
@@ -71,12 +71,12 @@ impl<'a> Problem<'a> {
                 && other_hold().is_none();
             // Without drains, what they cost matters only to the risk of spot nodes.
             if !self.request.consolidate && self.request.outlooks.is_empty() {
-                (self.sites[at].hold, self.sites[at].cost) = (hold, site.cost + settings.node_cost);
+                (self.hosts[at].hold, self.hosts[at].cost) = (hold, host.cost + settings.node_cost);
                 continue;
             }
             let restarts =
                 machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| rules.eviction_cost(pod, settings));
-            let overlap = if machine.is_empty() { Money::ZERO } else { site.billed().times(OVERLAP_HOURS) };
+            let overlap = if machine.is_empty() { Money::ZERO } else { host.billed().times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
             // Each node clears the highest bar on its own, so any set of them clears every bar together.
             let haste = self.haste(spec);
@@ -85,16 +85,16 @@ impl<'a> Problem<'a> {
             let least_share = settings.min_saving.max(hasty_share).max(margin);
             // With the same bar, removing an empty node would tie with moving another's pods onto it.
             let least_share = if machine.pods.iter().any(|pod| pod.needs_home()) { least_share } else { 0.0 };
-            let mut hurdle = settings.hourly(one_off).times(haste).max(site.billed().times(least_share));
+            let mut hurdle = settings.hourly(one_off).times(haste).max(host.billed().times(least_share));
             if self.request.consolidate && spec.consolidation == ConsolidationPolicy::Balanced && !machine.is_empty() {
                 hurdle = hurdle.max(total.price.times(BALANCED_RATIO * disruption(machine) / total.disruption));
             }
             // A saving that just reaches the bar clears it.
-            let hurdle = if site.retirement.is_some() { Money::ZERO } else { (hurdle - Money(1)).max(Money::ZERO) };
-            let cost = site.cost + settings.node_cost;
-            let site = &mut self.sites[at];
-            (site.hold, site.one_off, site.hurdle, site.cost) = (hold, one_off, hurdle, cost);
-            site.is_pinned = is_pinned;
+            let hurdle = if host.retirement.is_some() { Money::ZERO } else { (hurdle - Money(1)).max(Money::ZERO) };
+            let cost = host.cost + settings.node_cost;
+            let host = &mut self.hosts[at];
+            (host.hold, host.one_off, host.hurdle, host.cost) = (hold, one_off, hurdle, cost);
+            host.is_pinned = is_pinned;
         }
         self.hold_nominated();
     }
@@ -109,18 +109,18 @@ impl<'a> Problem<'a> {
         let usage = self.usage_today();
         for at in 0..self.machines {
             let claim =
-                self.sites[at].machine().filter(|_| self.sites[at].retirement.is_none()).and_then(|it| it.claim);
+                self.hosts[at].machine().filter(|_| self.hosts[at].retirement.is_none()).and_then(|it| it.claim);
             let Some(wanted) = claim.and_then(|claim| claim.annotations.get(keys::STAND_IN_FOR)) else { continue };
             let takes_all = |pool: &Pool| {
                 let offers = || pool.offers.iter().filter(|&&offer| self.is_within_limits(&usage, offer, None));
-                let mut goods = self.sites[at].movers.iter().map(|mover| self.classes[mover.class].good);
-                goods.all(|good| offers().any(|&offer| self.suits(good, offer)))
+                let mut profiles = self.hosts[at].movables.iter().map(|movable| self.classes[movable.class].profile);
+                profiles.all(|profile| offers().any(|&offer| self.suits(profile, offer)))
             };
             let mut heavier = self.pools.iter().filter(|pool| pool.spec.weight > self.weight_of(at));
             if heavier.any(|pool| pool.spec.name == *wanted && takes_all(pool)) {
-                let site = &mut self.sites[at];
-                site.is_recalled = true;
-                site.hurdle -= site.price.hourly.times(RETURN_PREMIUM);
+                let host = &mut self.hosts[at];
+                host.is_recalled = true;
+                host.hurdle -= host.price.hourly.times(RETURN_PREMIUM);
             }
         }
     }
@@ -155,36 +155,36 @@ impl<'a> Problem<'a> {
 
     fn hold_nominated(&mut self) {
         for pod in self.cluster.unbound_pods().filter(|pod| pod.is_pending()) {
-            if let Some(site) = self.nominated_site(pod) {
+            if let Some(host) = self.nominated_host(pod) {
                 let message = format!("{} is nominated to it", pod.key);
-                self.sites[site].hold.get_or_insert(Hold::new(KeptReason::Busy, message));
+                self.hosts[host].hold.get_or_insert(Hold::new(KeptReason::Busy, message));
             }
         }
     }
 
     /// The node on which kube-scheduler holds room for a pending pod.
-    pub(super) fn nominated_site(&self, pod: &tenon_model::Pod) -> Option<usize> {
+    pub(super) fn nominated_host(&self, pod: &tenon_model::Pod) -> Option<usize> {
         let name = pod.nominee()?;
         // Nodes come first, in name order.
-        self.sites[..self.cluster.nodes().len()].binary_search_by(|site| site.name().cmp(name)).ok()
+        self.hosts[..self.cluster.nodes().len()].binary_search_by(|host| host.name().cmp(name)).ok()
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> Host<'a> {
     pub(super) fn new(origin: Origin<'a>, pool: Option<usize>, price: tenon_model::Price, usage: Vec<i64>) -> Self {
-        Site {
+        Host {
             origin,
             pool,
             price,
             paid: Money::ZERO,
             draw: None,
-            bequest: None,
+            freed_commitment: None,
             burst: None,
             cost: price.hourly,
             room: Vec::new(),
             usage,
             residents: Vec::new(),
-            movers: Vec::new(),
+            movables: Vec::new(),
             hold: None,
             is_pinned: false,
             one_off: Money::ZERO,
