@@ -99,10 +99,10 @@ impl<'a> Checker<'a> {
         self.machines.values().filter(|machine| machine.pool.is_some_and(|own| own.name == pool.name))
     }
 
-    /// The reason under which the drain counts against budgets. A machine that only holds room for a buffer is not empty.
+    /// The reason under which the drain counts against budgets. A machine that only holds reserved room is not empty.
     pub fn reason(&self, machine: &Machine, drain: &Drain) -> DisruptionReason {
         match self.rules.reason(machine) {
-            DisruptionReason::Empty if self.cluster.buffers.values().any(|buffer| buffer.count > 0) => drain.reason,
+            DisruptionReason::Empty if !self.request.reserved_room(self.cluster).is_empty() => drain.reason,
             reason => reason,
         }
     }

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 pub use self::scheduling::{DefaultSpread, SchedulingPolicy};
 use crate::{
-    Catalog, Cluster, Crowding, DisruptionReason, Hold, Key, Labels, Money, Name, NodeTemplate, Offering, Outlooks,
-    Price, Resources, Retirement, SettingsPatch,
+    Catalog, Cluster, Crowding, DisruptionReason, Hold, Key, Kind, Labels, Money, Name, NodeTemplate, Offering,
+    Outlooks, Price, ReservedRoom, Resources, Retirement, SettingsPatch,
 };
 
 /// What to plan, besides the cluster and the catalog.
@@ -28,6 +28,8 @@ pub struct Request {
     pub steering: bool,
     /// Nodes that must stay. They may still take pods.
     pub busy: BTreeSet<Name>,
+    /// Room to keep besides that of the cluster's CapacityBuffers.
+    pub reserved: Vec<ReservedRoom>,
     /// Whether spot nodes may be replaced with spot nodes.
     pub spot_to_spot: bool,
     /// Whether a swap of spot nodes needs its margin, its choice of offerings, and diversity.
@@ -57,6 +59,7 @@ impl Request {
             consolidate: true,
             steering: true,
             busy: BTreeSet::new(),
+            reserved: Vec::new(),
             spot_to_spot: true,
             spot_rules: true,
             scheduling: SchedulingPolicy::default(),
@@ -69,9 +72,14 @@ impl Request {
         }
     }
 
-    /// The cluster that is planned: with the default spreads, and without the surplus of static pools.
+    /// The cluster that is planned: with the default spreads, and without the surplus of static pools. If room is reserved,
+    /// it is also without the pods that are stopping for good, since that room stands for them.
     pub fn subject<'c>(&self, cluster: &'c Cluster) -> Cow<'c, Cluster> {
-        let applied = self.scheduling.applied_to(cluster);
+        let mut applied = self.scheduling.applied_to(cluster);
+        let stopping = cluster.pods().take_while(|_| !self.reserved.is_empty()).filter(|pod| pod.deleted_at.is_some());
+        for pod in stopping.filter(|pod| !pod.needs_home() && !pod.is_node_bound()) {
+            applied.to_mut().remove(Kind::Pod, &pod.key);
+        }
         match self.resizes_static_pools.then(|| applied.without_static_surplus(self.now)) {
             Some(Cow::Owned(shrunk)) => Cow::Owned(shrunk),
             _ => applied,
@@ -139,7 +147,7 @@ pub struct Step {
     pub retirement: Option<Retirement>,
     /// In eviction order. Pods of one owner and shape may swap destinations, spread permitting.
     pub moves: Vec<Move>,
-    /// The machines and launches that take on room for CapacityBuffers. The step waits for them as for those of its moves.
+    /// The machines and launches that take on reserved room. The step waits for them as for those of its moves.
     pub reserves: Vec<Name>,
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Catalog, Cluster, Key, Name, NodePool, Plan, Request, Resources};
+use tenon_model::{Catalog, Cluster, Name, NodePool, Plan, Request, Resources};
 
-use crate::problem::{HostId, Movable, Problem, Terms};
+use crate::problem::{HostId, Movable, Problem, Reserved, Terms};
 use crate::search::{self, Solution, Task, Verdict};
 use crate::steps::{self, Draft, Obstacle, Order};
 use crate::{bound, consolidation, summary, with_problem};
@@ -31,7 +31,7 @@ enum TrialWithoutPreferences {
 }
 
 /// The plan for the cluster's pods. A pool's limits count only if the plan without them would reach them.
-pub fn plan_pods(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
+pub fn plan_pods(cluster: &Cluster, catalog: &Catalog, request: &Request, reserved: &Reserved) -> Plan {
     let with_limits = |limited| Attempt { terms: Terms { limited, ..Terms::default() }, ..Attempt::default() };
     let limited = || cluster.pools.values().filter(|pool| !pool.limits.is_empty());
     let usage = if limited().next().is_some() { usage_today(cluster) } else { BTreeMap::new() };
@@ -42,13 +42,15 @@ pub fn plan_pods(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Pla
     let mut attempt = with_limits(limited().filter(|pool| is_full(pool)).map(|pool| pool.name.clone()).collect());
     let mut is_first = true;
     loop {
-        let plan = match with_problem(cluster, catalog, request, &attempt.terms, |problem| solve(problem, &attempt)) {
-            Ok(plan) => plan,
-            Err(next) => {
-                attempt = *next;
-                continue;
-            }
-        };
+        let plan =
+            match with_problem(cluster, catalog, request, reserved, &attempt.terms, |problem| solve(problem, &attempt))
+            {
+                Ok(plan) => plan,
+                Err(next) => {
+                    attempt = *next;
+                    continue;
+                }
+            };
         let unheeded = limited().filter(|pool| !attempt.terms.limited.contains(&pool.name));
         let reached = unheeded.filter(|pool| reaches_limits(&plan, pool, usage.get(&pool.name), cluster, catalog));
         let mut pools: BTreeSet<Name> = reached.map(|pool| pool.name.clone()).collect();
@@ -150,7 +152,7 @@ impl Attempt {
             let left = provisioning.unhoused();
             let left =
                 left.filter(|movable| *known.entry(movable.class).or_insert_with(|| problem.fits_retiring(movable)));
-            next.terms.last_resort = left.map(|movable| movable.pod.key.clone()).collect::<BTreeSet<Key>>();
+            next.terms.last_resort = left.map(|movable| std::ptr::from_ref(movable.pod)).collect();
             if !next.terms.last_resort.is_empty() {
                 return Some(next);
             }
@@ -184,7 +186,7 @@ impl Attempt {
         let further = pods.filter_map(|movable| {
             let next = problem.classes[movable.class].next_concession?;
             let is_late = self.concessions >= MOST_CONCESSIONS;
-            Some((movable.pod.key.clone(), if is_late { crate::problem::Concession::EVERYTHING } else { next }))
+            Some((std::ptr::from_ref(movable.pod), if is_late { crate::problem::Concession::EVERYTHING } else { next }))
         });
         let further: Vec<_> = further.collect();
         if further.is_empty() {

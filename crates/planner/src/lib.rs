@@ -7,11 +7,11 @@
 mod attempts;
 mod blocked;
 mod bound;
-mod buffers;
 mod consolidation;
 mod crowding;
 mod problem;
 mod reasons;
+mod reservations;
 mod search;
 mod statics;
 mod steps;
@@ -21,7 +21,7 @@ mod tally;
 use tenon_model::{Catalog, Cluster, Name, Plan, Pod, Request};
 
 use crate::attempts::plan_pods;
-use crate::problem::{Problem, Terms};
+use crate::problem::{Problem, Reserved, Terms};
 
 /// Finds room for pending pods and CapacityBuffers, replaces the nodes that must go, and finds the cheapest fleet that
 /// is worth its evictions.
@@ -30,10 +30,7 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
     let replicas = if request.resizes_static_pools { statics::missing(cluster, catalog) } else { Vec::new() };
     let filled = (!replicas.is_empty()).then(|| statics::with_nodes(cluster, catalog, &replicas));
     let subject = filled.as_ref().unwrap_or(cluster);
-    let mut plan = match subject.buffers.values().any(|buffer| buffer.count > 0) {
-        true => buffers::plan(subject, catalog, request),
-        false => plan_pods(subject, catalog, request),
-    };
+    let mut plan = reservations::plan(subject, catalog, request);
     if filled.is_some() {
         statics::launch_first(&mut plan, replicas, cluster, catalog);
     }
@@ -47,10 +44,11 @@ fn with_problem<T>(
     cluster: &Cluster,
     catalog: &Catalog,
     request: &Request,
+    reserved: &Reserved,
     terms: &Terms,
     work: impl FnOnce(&Problem) -> T,
 ) -> T {
     let sets = cluster.daemons();
     let daemons: Vec<Pod> = sets.iter().map(|set| set.pod(&Name::default())).collect();
-    work(&Problem::new(cluster, catalog, request, &sets, &daemons, terms))
+    work(&Problem::new(cluster, catalog, request, reserved, &sets, &daemons, terms))
 }

@@ -2,7 +2,6 @@
 
 use tenon_model::{Hold, KeptReason, Money, Pod, Requirement, Resources};
 
-use crate::buffers::is_virtual;
 use crate::problem::{ClassId, HostId, Pool, Problem};
 use crate::search::Verdict;
 use crate::steps::{Obstacle, SpotRule};
@@ -18,20 +17,21 @@ impl Problem<'_> {
     ) -> Hold {
         let pod = |class: ClassId| {
             let own = self.hosts[host].movables.iter().find(|movable| movable.class == class);
-            own.map_or(self.classes[class].pod, |movable| movable.pod)
+            let key = || own.map_or(self.classes[class].pod, |movable| movable.pod).key.to_string();
+            self.classes[class].purpose.map_or_else(key, |purpose| format!("the room for {purpose}"))
         };
         let no_room = |message: String| Hold::new(KeptReason::NoRoom, message);
         let by_preference = |class: ClassId| {
-            let message = format!("no cheaper place keeps what {} prefers of nodes and other pods", pod(class).key);
+            let message = format!("no cheaper place keeps what {} prefers of nodes and other pods", pod(class));
             Hold::new(KeptReason::Preference, message)
         };
         match (obstacle, verdict) {
             (Some(Obstacle::Topology(class)), _) => no_room(format!(
                 "no order of evictions keeps the topology spread or pod affinity of {} while it moves",
-                pod(class).key
+                pod(class)
             )),
             (Some(Obstacle::Unsteered(class)), _) => {
-                no_room(format!("without steering, kube-scheduler might find no node for {}", pod(class).key))
+                no_room(format!("without steering, kube-scheduler might find no node for {}", pod(class)))
             }
             (Some(Obstacle::Preference(class)), _) => by_preference(class),
             (Some(Obstacle::Launch(offer)), _) => {
@@ -50,10 +50,8 @@ impl Problem<'_> {
             }
             (Some(Obstacle::Spot(rule)), _) => Hold::new(KeptReason::SpotRules, rule.message()),
             _ if !gains.is_empty() => {
-                let taken = match gains.iter().filter(|&&class| !is_virtual(self.classes[class].pod)).count() {
-                    0 => "on the room of a CapacityBuffer".to_owned(),
-                    count => pods(count),
-                };
+                let real = gains.iter().filter(|&&class| self.is_real(class)).count();
+                let taken = if real == 0 { format!("on {}", pod(gains[0])) } else { pods(real) };
                 Hold::new(KeptReason::Destination, format!("it takes {taken}"))
             }
             (Some(Obstacle::Later), _) => Hold::new(KeptReason::Busy, "other nodes must be replaced first"),
@@ -70,7 +68,7 @@ impl Problem<'_> {
                 Hold::new(KeptReason::Spread, message)
             }
             (_, Some(Verdict::Stranded(class))) => {
-                no_room(format!("{} has nowhere else to go: {}", pod(class).key, self.why_homeless(class)))
+                no_room(format!("{} has nowhere else to go: {}", pod(class), self.why_homeless(class)))
             }
             (_, Some(Verdict::BreaksTopology)) => {
                 no_room("moving its pods would break a topology spread or pod affinity".to_owned())
@@ -78,8 +76,7 @@ impl Problem<'_> {
             _ if self.hosts[host].overdue > 0 => no_room("no way was found to move its pods".to_owned()),
             (_, Some(Verdict::Saves(saving))) if saving > Money::ZERO => {
                 let (saving, hurdle) = (saving.dollars(), self.hosts[host].hurdle.dollars());
-                let restarts =
-                    pods(self.hosts[host].movables.iter().filter(|movable| !is_virtual(movable.pod)).count());
+                let restarts = pods(self.hosts[host].restarts());
                 let message =
                     format!("draining it would save ${saving:.4}/h, and restarting {restarts} needs ${hurdle:.4}/h");
                 Hold::new(KeptReason::NotWorthIt, message)

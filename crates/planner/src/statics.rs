@@ -31,7 +31,7 @@ pub fn missing(cluster: &Cluster, catalog: &Catalog) -> Vec<Launch> {
 }
 
 /// The cluster with the launches' nodes and daemons.
-pub fn with_nodes(cluster: &Cluster, catalog: &Catalog, launches: &[Launch]) -> Cluster {
+pub fn with_nodes<'l>(cluster: &Cluster, catalog: &Catalog, launches: impl IntoIterator<Item = &'l Launch>) -> Cluster {
     let (mut filled, daemons) = (cluster.clone(), cluster.daemons());
     for launch in launches {
         let Some(template) = launch.template(&launch.choice, cluster, catalog) else { continue };

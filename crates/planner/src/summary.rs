@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenon_model::{Cost, Kept, Leaving, Money, Plan, Unschedulable};
+use tenon_model::{BufferRoom, Cost, Kept, Key, Leaving, Money, Name, Plan, RoomPurpose, Unschedulable};
 
 use crate::blocked::SavingEstimator;
 use crate::problem::HostId;
@@ -17,14 +17,18 @@ pub fn summarize(draft: &Draft, verdicts: &BTreeMap<HostId, Verdict>, lower_boun
     let mut plan = Plan { steps, changes, notes: problem.notes.clone(), ..Plan::default() };
     plan.pods = problem.cluster.pods().filter(|pod| pod.needs_home()).count();
 
+    let (mut buffers, seats) = reserved_room(draft);
     let mut messages = FxHashMap::default();
-    for movable in draft.unhoused() {
-        let message = messages.entry(movable.class).or_insert_with(|| problem.why_homeless(movable.class)).clone();
-        plan.unschedulable.push(Unschedulable { pod: movable.pod.key.clone(), message });
+    let unhoused = draft.unhoused().map(|movable| {
+        (movable.pod, messages.entry(movable.class).or_insert_with(|| problem.why_homeless(movable.class)).clone())
+    });
+    for (pod, message) in unhoused.chain(problem.refused.iter().cloned()) {
+        match problem.reserved.purpose_of(pod) {
+            Some(RoomPurpose::Buffer(key)) => drop(buffers.entry(key).and_modify(|room| room.message = Some(message))),
+            _ => plan.unschedulable.push(Unschedulable { pod: pod.key.clone(), message }),
+        }
     }
-    let refused =
-        problem.refused.iter().map(|(pod, message)| Unschedulable { pod: pod.key.clone(), message: message.clone() });
-    plan.unschedulable.extend(refused);
+    plan.buffers = buffers.into_values().collect();
     plan.unschedulable.sort_by(|a, b| a.pod.cmp(&b.pod));
 
     let (drained, estimator) = (draft.drained().collect::<FxHashSet<HostId>>(), SavingEstimator::new(problem));
@@ -42,6 +46,9 @@ pub fn summarize(draft: &Draft, verdicts: &BTreeMap<HostId, Verdict>, lower_boun
         if let Some(retirement) = &retirement {
             hold.message += &format!("; it should go, since {}", retirement.message);
         }
+        if let Some(purpose) = seats.get(&node).filter(|_| !machine.pods.iter().any(|pod| pod.needs_home())) {
+            hold.message += &format!("; it holds room for {purpose}");
+        }
         let would_go = matches!(verdict, Some(Verdict::Saves(saving)) if saving > host.hurdle || retirement.is_some());
         let worth_removing = host.is_pinned && would_go && gains.is_empty();
         let blocked_saving = estimator.blocked(at, hold.reason, verdict, gains);
@@ -50,6 +57,28 @@ pub fn summarize(draft: &Draft, verdicts: &BTreeMap<HostId, Verdict>, lower_boun
     }
     add_up(draft, &fleet, lower_bound, &mut plan);
     plan
+}
+
+/// Where the last step leaves the room of each buffer, and what each node then holds room for.
+fn reserved_room<'p>(draft: &Draft<'p>) -> (BTreeMap<&'p Key, BufferRoom>, BTreeMap<Name, &'p RoomPurpose>) {
+    let (problem, names) = (draft.problem, draft.names());
+    let moves = draft.stages.iter().flat_map(|stage| &stage.moves);
+    let moved: FxHashMap<usize, usize> =
+        moves.filter_map(|&(movable, bin)| Some((problem.reserved.position_of(movable.pod)?, bin))).collect();
+    let (mut buffers, mut seats) = (BTreeMap::new(), BTreeMap::new());
+    for (at, (pod, purpose)) in problem.reserved.iter().enumerate() {
+        let bin = moved.get(&at).copied();
+        let seat = bin.map(|bin| &names[bin]).or(pod.node.as_ref());
+        seats.extend(seat.map(|node| (node.clone(), purpose)));
+        let RoomPurpose::Buffer(key) = purpose else { continue };
+        let room = buffers.entry(key).or_insert_with(|| BufferRoom { buffer: key.clone(), ..BufferRoom::default() });
+        room.missing += u32::from(pod.node.is_none() && bin.is_none_or(|bin| bin >= problem.machines));
+        match seat {
+            Some(node) => *room.hosts.entry(node.clone()).or_default() += 1,
+            None => room.homeless += 1,
+        }
+    }
+    (buffers, seats)
 }
 
 /// `fleet` is the bins that run after the last step.

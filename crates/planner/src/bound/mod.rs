@@ -97,11 +97,10 @@ pub fn price(problem: &Problem, homeless: &[u32], drains: bool) -> Pricing {
     pricing
 }
 
-/// The most that the pods of buffers are surcharged in the bound, as they never are on the bill.
+/// The most that reserved room is surcharged in the bound, as it never is on the bill.
 fn unburnt_credits(problem: &Problem) -> f64 {
     let per_core = problem.hosts.iter().filter_map(|host| host.burst).map(|(burst, _)| burst.per_core).max();
-    let buffers = problem.cluster.buffers.values();
-    let millicores: f64 = buffers.map(|buffer| f64::from(buffer.count) * buffer.shape.requests.cpu as f64).sum();
+    let millicores: f64 = problem.reserved.pods.iter().map(|pod| pod.shape.requests.cpu as f64).sum();
     per_core.unwrap_or_default().dollars() * millicores / 1e3
 }
 

@@ -9,7 +9,6 @@ use super::classifier::{Classifier, PreferenceGoal, Role};
 use super::concession::Concession;
 use super::topology::TopologyBuilder;
 use super::{Movable, Problem, Terms};
-use crate::buffers::is_virtual;
 
 impl<'a> Problem<'a> {
     pub(super) fn add_pods(&mut self, sets: &[DaemonSet], daemons: &'a [Pod], terms: &Terms) {
@@ -18,22 +17,24 @@ impl<'a> Problem<'a> {
         let workloads = self.add_workloads();
         let keeps_preferences = !self.request.scheduling.ignores_preferences;
         let pods = cluster.pods().map(|pod| &**pod).filter(|pod| pod.phase != Phase::Finished);
-        let builders = TopologyBuilder::of(cluster, pods.chain(daemons), keeps_preferences);
-        let mut classifier = Classifier::new(cluster, &self.dimensions, &self.hosts, workloads, builders);
-        let homeless_role = |pod: &Pod| match terms.seats_buffers || terms.last_resort.contains(&pod.key) {
-            true => Role::LastResort,
-            false => Role::Homeless,
-        };
+        let builders = TopologyBuilder::of(cluster, pods.chain(daemons), self.reserved, keeps_preferences);
+        let mut classifier =
+            Classifier::new(cluster, self.reserved, &self.dimensions, &self.hosts, workloads, builders);
+        let homeless_role =
+            |pod: &Pod| match terms.only_seats_room || terms.last_resort.contains(&std::ptr::from_ref(pod)) {
+                true => Role::LastResort,
+                false => Role::Homeless,
+            };
         let best_for = |pod: &Pod| match keeps_preferences && !terms.concedes_everything {
-            true => PreferenceGoal::Best(terms.concessions.get(&pod.key).copied().unwrap_or_default()),
+            true => PreferenceGoal::Best(terms.concessions.get(&std::ptr::from_ref(pod)).copied().unwrap_or_default()),
             false => PreferenceGoal::Best(Concession::EVERYTHING),
         };
 
         let (mut homeless, mut refused, mut claimed) = (Vec::new(), Vec::new(), self.claims_in_use());
-        for pod in cluster.unbound_pods().filter(|pod| pod.is_pending()) {
+        for pod in self.unbound_pods().filter(|pod| pod.is_pending()) {
             let nominated = self.nominated_host(pod).map(|host| self.hosts[host].name());
             match refusal(cluster, pod, nominated, &mut claimed) {
-                Some(reason) => refused.push((&**pod, reason)),
+                Some(reason) => refused.push((pod, reason)),
                 None => homeless.push(Movable {
                     pod,
                     class: classifier.class(pod, homeless_role(pod), best_for(pod)),
@@ -72,8 +73,8 @@ impl<'a> Problem<'a> {
             }
             seated.push((residents, movables));
         }
-        if terms.seats_buffers {
-            homeless.retain(|movable| is_virtual(movable.pod));
+        if terms.only_seats_room {
+            homeless.retain(|movable| self.reserved.position_of(movable.pod).is_some());
         }
 
         let Classifier { hard, soft, classes, profiles, reaches, links, .. } = classifier;

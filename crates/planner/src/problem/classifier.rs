@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tenon_model::{Cluster, Labels, Liking, Name, Owner, Pod, PodShape};
+use tenon_model::{Cluster, Labels, Liking, Name, Owner, Pod, PodShape, RoomPurpose};
 
 use super::concession::{Concession, Neighbours};
 use super::dimensions::Dimensions;
 use super::reach::{Floor, Reaches};
 use super::topology::{Link, TopologyBuilder};
 use super::workloads::{WorkloadIds, workload_of};
-use super::{Class, ClassId, Host, Profile};
+use super::{Class, ClassId, Host, Profile, Reserved};
 
 /// How a pod is met.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,13 +36,14 @@ pub enum PreferenceGoal {
 }
 
 type AddressKey<'a> = (*const PodShape, *const Labels, &'a Name, Option<&'a Owner>, (Role, PreferenceGoal, bool));
-type Identity<'a> = (&'a Name, Option<&'a Owner>, &'a PodShape, (Vec<Link>, Vec<Link>), Traits);
+type Identity<'a> = (&'a Name, Option<&'a Owner>, &'a PodShape, (Vec<Link>, Vec<Link>), Traits<'a>);
 /// The fields of a class but its pod.
-type Traits = (usize, Option<usize>, Option<Concession>, Option<ClassId>);
+type Traits<'a> = (usize, Option<usize>, Option<&'a RoomPurpose>, Option<Concession>, Option<ClassId>);
 
 /// Interns classes, profiles and reaches.
 pub struct Classifier<'p, 'a> {
     cluster: &'a Cluster,
+    reserved: &'a Reserved,
     dimensions: &'p Dimensions,
     workloads: WorkloadIds<'a>,
     /// Replicas share their shape and labels, so most pods are recognised by address.
@@ -59,6 +60,7 @@ pub struct Classifier<'p, 'a> {
 impl<'p, 'a> Classifier<'p, 'a> {
     pub fn new(
         cluster: &'a Cluster,
+        reserved: &'a Reserved,
         dimensions: &'p Dimensions,
         hosts: &'p [Host<'a>],
         workloads: WorkloadIds<'a>,
@@ -66,6 +68,7 @@ impl<'p, 'a> Classifier<'p, 'a> {
     ) -> Self {
         Self {
             cluster,
+            reserved,
             dimensions,
             workloads,
             by_address: FxHashMap::default(),
@@ -135,10 +138,11 @@ impl<'p, 'a> Classifier<'p, 'a> {
             .then(|| self.class(pod, role, PreferenceGoal::Best(Concession::EVERYTHING)));
         let workload = workload_of(pod).filter(|_| !is_fixed).and_then(|it| self.workloads.get(&it).copied());
         let links = (hard, self.soft.links(cluster, pod, terminating));
-        let traits = (profile, workload, next_concession, indifferent);
+        let purpose = self.reserved.purpose_of(pod);
+        let traits = (profile, workload, purpose, next_concession, indifferent);
         *self.identities.entry((&pod.key.namespace, pod.owner.as_ref(), shape, links.clone(), traits)).or_insert_with(
             || {
-                self.classes.push(Class { pod, profile, workload, next_concession, indifferent });
+                self.classes.push(Class { pod, profile, workload, purpose, next_concession, indifferent });
                 self.links.push(links);
                 self.classes.len() - 1
             },

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use tenon_model::{AttachLimits, Cluster, Name, Resources};
 
+use super::Reserved;
+
 /// Room in a dimension that has no limit.
 pub const UNLIMITED: i64 = 1 << 40;
 
@@ -15,11 +17,12 @@ pub struct Dimensions {
 }
 
 impl Dimensions {
-    pub fn of(cluster: &Cluster, limits: &AttachLimits) -> Self {
+    pub fn of(cluster: &Cluster, reserved: &Reserved, limits: &AttachLimits) -> Self {
         let common = ["cpu", "memory", "pods"];
         let templates = cluster.deployments.values().map(|it| &it.template);
         let templates = templates.chain(cluster.stateful_sets.values().map(|it| &it.template)).flatten();
-        let pods = cluster.pods().filter(|pod| pod.needs_home()).chain(templates);
+        let pods =
+            cluster.pods().filter(|pod| pod.needs_home()).chain(templates).map(|pod| &**pod).chain(&reserved.pods);
         let requested = pods.flat_map(|pod| pod.shape.requests.iter());
         let others: BTreeSet<&str> = requested.map(|(name, _)| name).filter(|name| !common.contains(name)).collect();
         Self {

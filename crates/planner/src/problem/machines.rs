@@ -1,12 +1,12 @@
 //! The machines that exist: what holds them, and what draining them costs.
 
+use rustc_hash::FxHashMap;
 use tenon_model::{
     BudgetUse, Catalog, ConsolidationPolicy, DisruptionReason, DisruptionRules, Hold, KeptReason, Machine, Money,
     NodePool, Resources, keys,
 };
 
 use super::{Host, Origin, Pool, Problem, spot};
-use crate::buffers::is_virtual;
 
 /// A drained node and its replacement are both paid for during boot and drain.
 const OVERLAP_HOURS: f64 = 3.0 / 60.0;
@@ -30,7 +30,10 @@ impl<'a> Problem<'a> {
     pub(super) fn add_machines(&mut self, catalog: &Catalog) {
         let mut totals = vec![Totals::default(); self.pools.len()];
         let rules = DisruptionRules::new(self.cluster, self.request.now);
+        let mut seated: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        self.reserved.pods.iter().for_each(|pod| seated.entry(pod.node.as_ref()).or_default().push(pod));
         for machine in self.cluster.machines() {
+            let reserved = seated.remove(&Some(machine.name)).unwrap_or_default();
             let pool = machine.pool.and_then(|own| self.pools.iter().position(|pool| pool.spec.name == own.name));
             let price = catalog.price_of(&machine.labels, &machine.capacity);
             if let Some(total) = pool.filter(|_| self.request.consolidate).map(|pool| &mut totals[pool]) {
@@ -40,8 +43,9 @@ impl<'a> Problem<'a> {
             }
             let usage = self.usage(pool, &machine.capacity);
             let (paid, retirement) = (catalog.paid_part(&machine, price.hourly), rules.retirement(&machine));
-            let burst = catalog.burst_of(&machine).map(|burst| (burst, real_millicores(&machine)));
-            let mut host = Host { paid, burst, retirement, ..Host::new(Origin::Machine(machine), pool, price, usage) };
+            let burst = catalog.burst_of(&machine).map(|burst| (burst, machine.busy_millicores()));
+            let mut host =
+                Host { paid, burst, retirement, reserved, ..Host::new(Origin::Machine(machine), pool, price, usage) };
             host.cost = host.billed();
             self.hosts.push(host);
         }
@@ -57,7 +61,12 @@ impl<'a> Problem<'a> {
             let (spec, settings, total) = (self.pools[pool].spec, &self.pools[pool].settings, &totals[pool]);
             let other_hold = || {
                 let busy = || Hold::new(KeptReason::Busy, "work in progress depends on it");
-                (self.request.busy.contains(machine.name).then(busy))
+                let when_empty = || format!("NodePool {} consolidates only empty nodes (WhenEmpty)", spec.name);
+                let is_kept_for_room = spec.consolidation == ConsolidationPolicy::WhenEmpty
+                    && !host.reserved.is_empty()
+                    && host.retirement.is_none();
+                (is_kept_for_room.then(|| Hold::new(KeptReason::ConsolidationPolicy, when_empty())))
+                    .or_else(|| self.request.busy.contains(machine.name).then(busy))
                     .or_else(|| self.volume_hold(machine))
                     .or_else(|| self.budget_hold(host.reason(), spec, total.budget))
             };
@@ -76,17 +85,17 @@ impl<'a> Problem<'a> {
             }
             let restarts =
                 machine.pods.iter().filter(|pod| pod.needs_home()).map(|pod| rules.eviction_cost(pod, settings));
-            let overlap = if machine.is_empty() { Money::ZERO } else { host.billed().times(OVERLAP_HOURS) };
+            let overlap = if host.is_empty() { Money::ZERO } else { host.billed().times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
             // Each node clears the highest bar on its own, so any set of them clears every bar together.
             let haste = self.haste(spec);
             let hasty_share = (settings.min_saving * (1.0 + HASTY_SAVING.0 * (haste - 1.0))).min(HASTY_SAVING.1);
-            let margin = if self.request.spot_rules { spot::swap_margin(machine, settings) } else { 0.0 };
+            let margin = if self.request.spot_rules { spot::swap_margin(host, settings) } else { 0.0 };
             let least_share = settings.min_saving.max(hasty_share).max(margin);
             // With the same bar, removing an empty node would tie with moving another's pods onto it.
-            let least_share = if machine.pods.iter().any(|pod| pod.needs_home()) { least_share } else { 0.0 };
+            let least_share = if host.pods().any(|pod| pod.needs_home()) { least_share } else { 0.0 };
             let mut hurdle = settings.hourly(one_off).times(haste).max(host.billed().times(least_share));
-            if self.request.consolidate && spec.consolidation == ConsolidationPolicy::Balanced && !machine.is_empty() {
+            if self.request.consolidate && spec.consolidation == ConsolidationPolicy::Balanced && !host.is_empty() {
                 hurdle = hurdle.max(total.price.times(BALANCED_RATIO * disruption(machine) / total.disruption));
             }
             // A saving that just reaches the bar clears it.
@@ -185,6 +194,7 @@ impl<'a> Host<'a> {
             usage,
             residents: Vec::new(),
             movables: Vec::new(),
+            reserved: Vec::new(),
             hold: None,
             is_pinned: false,
             one_off: Money::ZERO,
@@ -198,11 +208,6 @@ impl<'a> Host<'a> {
 
 /// Karpenter's measure of how much draining a node disturbs.
 fn disruption(machine: &Machine) -> f64 {
-    let evicted = machine.pods.iter().filter(|pod| pod.needs_home() && !is_virtual(pod));
+    let evicted = machine.pods.iter().filter(|pod| pod.needs_home());
     1.0 + evicted.map(|pod| pod.disruption_weight()).sum::<f64>()
-}
-
-fn real_millicores(machine: &Machine) -> i64 {
-    let reserved = machine.pods.iter().filter(|pod| is_virtual(pod)).map(|pod| pod.shape.requests.cpu);
-    machine.busy_millicores() - reserved.sum::<i64>()
 }

@@ -11,6 +11,7 @@ mod machines;
 mod offers;
 mod prepaid;
 mod reach;
+mod reserved;
 mod retirement;
 mod rooms;
 mod shortlist;
@@ -22,8 +23,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{
-    AttachLimits, Burst, Catalog, Cluster, Hold, Key, Labels, Liking, Machine, Money, Name, NodePool, NodeTemplate,
-    Pod, PodShape, Price, Request, Retirement, Settings, Taint,
+    AttachLimits, Burst, Catalog, Cluster, Hold, Labels, Liking, Machine, Money, Name, NodePool, NodeTemplate, Pod,
+    PodShape, Price, Request, Retirement, RoomPurpose, Settings, Taint,
 };
 
 pub use self::concession::Concession;
@@ -31,6 +32,7 @@ use self::dimensions::Dimensions;
 pub use self::dimensions::fits;
 pub use self::prepaid::Draw;
 use self::reach::ReachId;
+pub use self::reserved::Reserved;
 use self::topology::Topology;
 pub use self::workloads::{Distribution, WorkloadId};
 
@@ -45,6 +47,7 @@ pub type HostId = usize;
 pub struct Problem<'a> {
     pub cluster: &'a Cluster,
     pub request: &'a Request,
+    pub reserved: &'a Reserved,
     pub dimensions: Dimensions,
     attach_limits: AttachLimits<'a>,
     pub pools: Vec<Pool<'a>>,
@@ -81,16 +84,16 @@ pub struct Problem<'a> {
     pub notes: Vec<String>,
 }
 
-/// On what terms to find room for pods.
+/// On what terms to find room for pods. Pods are known by address, since those of reserved room have no name.
 #[derive(Clone, Default)]
 pub struct Terms {
-    /// Whether to place only the pods of CapacityBuffers, on any machine and no launch.
-    pub seats_buffers: bool,
+    /// Whether to place only reserved room, on any machine and no launch.
+    pub only_seats_room: bool,
     /// The homeless pods that may go to a machine that must be replaced.
-    pub last_resort: BTreeSet<Key>,
-    /// What the pods that must get a node give up of their preferences,
-    pub concessions: BTreeMap<Key, Concession>,
-    /// unless they all give up everything.
+    pub last_resort: BTreeSet<*const Pod>,
+    /// What the pods that must get a node give up of their preferences.
+    pub concessions: BTreeMap<*const Pod, Concession>,
+    /// Whether they all give up everything instead.
     pub concedes_everything: bool,
     /// The pools whose limits count.
     pub limited: BTreeSet<Name>,
@@ -131,6 +134,8 @@ pub struct Host<'a> {
     pub residents: Vec<ClassId>,
     /// The residents that move if it is drained.
     pub movables: Vec<Movable<'a>>,
+    /// The reserved room that is seated on it.
+    pub reserved: Vec<&'a Pod>,
     /// Why a machine must stay.
     pub hold: Option<Hold>,
     /// Whether only protected pods or PodDisruptionBudgets hold it, so that it is worth asking what it would save.
@@ -170,6 +175,8 @@ pub struct Class<'a> {
     pub pod: &'a Pod,
     pub profile: ProfileId,
     pub workload: Option<WorkloadId>,
+    /// What it is kept for, if it is reserved room.
+    pub purpose: Option<&'a RoomPurpose>,
     /// What its pods would give up next to get a node.
     pub next_concession: Option<Concession>,
     /// The class of the same pods without their preferences, for asking what those cost.
@@ -192,6 +199,7 @@ impl<'a> Problem<'a> {
         cluster: &'a Cluster,
         catalog: &'a Catalog,
         request: &'a Request,
+        reserved: &'a Reserved,
         sets: &[tenon_model::DaemonSet],
         daemons: &'a [Pod],
         terms: &Terms,
@@ -207,7 +215,8 @@ impl<'a> Problem<'a> {
         let mut problem = Problem {
             cluster,
             request,
-            dimensions: Dimensions::of(cluster, &attach_limits),
+            reserved,
+            dimensions: Dimensions::of(cluster, reserved, &attach_limits),
             attach_limits,
             pools: pools.collect(),
             quotas: catalog.quotas.iter().map(|(name, left)| (name, *left)).collect(),
@@ -230,7 +239,7 @@ impl<'a> Problem<'a> {
         };
         problem.add_machines(catalog);
         problem.rank_retirements(catalog);
-        if !terms.seats_buffers {
+        if !terms.only_seats_room {
             problem.add_offers(catalog, sets);
         }
         problem.has_burst = problem.hosts.iter().any(|host| host.burst.is_some());
@@ -286,6 +295,16 @@ impl<'a> Problem<'a> {
         &self.profiles[self.classes[class].profile].request
     }
 
+    /// Whether the class is one of real pods, rather than reserved room.
+    pub fn is_real(&self, class: ClassId) -> bool {
+        self.classes[class].purpose.is_none()
+    }
+
+    /// The pods that are bound to no node, and the reserved room that has no seat.
+    fn unbound_pods(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.cluster.unbound_pods().map(|pod| &**pod).chain(self.reserved.unseated())
+    }
+
     /// The weight of the host's pool.
     pub fn weight_of(&self, host: HostId) -> u32 {
         self.hosts[host].pool.map_or(0, |pool| self.pools[pool].spec.weight)
@@ -335,6 +354,21 @@ impl<'a> Host<'a> {
             Origin::Machine(machine) => Some(machine),
             Origin::Offer(..) => None,
         }
+    }
+
+    /// A machine's pods, and the reserved room on it.
+    pub fn pods(&self) -> impl Iterator<Item = &'a Pod> {
+        self.machine().into_iter().flat_map(|machine| &machine.pods).chain(&self.reserved).copied()
+    }
+
+    /// How many pods its drain restarts.
+    pub fn restarts(&self) -> usize {
+        self.movables.len().saturating_sub(self.reserved.len())
+    }
+
+    /// Whether it has neither a pod that counts as a disruption nor reserved room.
+    pub fn is_empty(&self) -> bool {
+        self.reserved.is_empty() && self.machine().is_none_or(Machine::is_empty)
     }
 
     /// The values that an offer gives its pool's open labels.

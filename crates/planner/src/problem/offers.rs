@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenon_model::{Catalog, Cluster, DaemonSet, Labels, Name, NodePool, NodeTemplate, Operator, PodShape, Requirement};
+use tenon_model::{Catalog, DaemonSet, Labels, Name, NodePool, NodeTemplate, Operator, PodShape, Requirement};
 
 use super::shortlist::{Demand, Listing};
 use super::{Host, HostId, Origin, Problem, fits};
@@ -15,8 +15,8 @@ const MOST_OFFERS_PER_POOL: usize = 120_000;
 
 impl<'a> Problem<'a> {
     pub(super) fn add_offers(&mut self, catalog: &'a Catalog, sets: &[DaemonSet]) {
-        let (cluster, mut offers) = (self.cluster, Vec::new());
-        let asked = LazyCell::new(|| keys_asked_for(cluster, sets));
+        let mut offers = Vec::new();
+        let asked = LazyCell::new(|| keys_asked_for(self, sets));
         let most = self.quotas_without(self.overdue());
         let demand = Demand::of(self, sets);
         let (mut listings, mut notes) = (FxHashMap::default(), Vec::new());
@@ -58,6 +58,7 @@ impl<'a> Problem<'a> {
                 notes.push(format!("NodePool {name} launches nothing: no available offering meets its requirements"));
             }
         }
+        drop(asked);
         self.notes = notes;
         self.weigh_outlooks(&mut offers);
         offers.sort_by_cached_key(|host| host.cost);
@@ -135,7 +136,7 @@ impl<'a> Problem<'a> {
     fn values_worth_trying(&self, pool: &NodePool, key: &Name) -> Vec<Option<Name>> {
         let own: Vec<&Requirement> =
             pool.requirements.iter().map(|wanted| &wanted.requirement).filter(|r| r.key == *key).collect();
-        let shapes = shapes_of(self.cluster);
+        let shapes = shapes_of(self);
         let asked: Vec<&Requirement> =
             shapes.iter().flat_map(|shape| node_requirements(shape)).filter(|r| r.key == *key).collect();
         let is_topology = shapes.iter().flat_map(|shape| topology_keys(shape)).any(|known| known == key);
@@ -151,15 +152,16 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// Those of pending pods first.
-fn shapes_of(cluster: &Cluster) -> Vec<&PodShape> {
-    let (mut seen, pods) = (FxHashSet::default(), cluster.unbound_pods().chain(cluster.pods()));
+/// The shapes of all pods, those of pending ones first.
+fn shapes_of<'a>(problem: &Problem<'a>) -> Vec<&'a PodShape> {
+    let all = problem.cluster.pods().map(|pod| &**pod).chain(&problem.reserved.pods);
+    let (mut seen, pods) = (FxHashSet::default(), problem.unbound_pods().chain(all));
     pods.filter(|pod| seen.insert(Arc::as_ptr(&pod.shape))).map(|pod| &*pod.shape).collect()
 }
 
 /// The node labels on which it depends where some pod may run.
-fn keys_asked_for<'a>(cluster: &'a Cluster, sets: &'a [DaemonSet]) -> FxHashSet<&'a Name> {
-    let shapes = shapes_of(cluster).into_iter().chain(sets.iter().map(|set| &*set.shape));
+fn keys_asked_for<'a>(problem: &Problem<'a>, sets: &'a [DaemonSet]) -> FxHashSet<&'a Name> {
+    let shapes = shapes_of(problem).into_iter().chain(sets.iter().map(|set| &*set.shape));
     shapes.flat_map(|shape| node_requirements(shape).map(|wanted| &wanted.key).chain(topology_keys(shape))).collect()
 }
 

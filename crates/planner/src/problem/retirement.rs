@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{Catalog, DisruptionReason, Machine, RetirementCause, Timestamp};
+use tenon_model::{Catalog, DisruptionReason, RetirementCause, Timestamp};
 
 use super::topology::GroupId;
 use super::{ClassId, Host, HostId, Movable, Problem, fits};
@@ -40,8 +40,11 @@ impl Problem<'_> {
 impl Host<'_> {
     /// The reason under which draining a machine counts against budgets.
     pub fn reason(&self) -> DisruptionReason {
-        let consolidated = self.machine().filter(|_| self.retirement.is_none());
-        consolidated.map_or(DisruptionReason::Drifted, Machine::consolidation_reason)
+        match (&self.retirement, self.is_empty()) {
+            (Some(_), _) => DisruptionReason::Drifted,
+            (None, true) => DisruptionReason::Empty,
+            (None, false) => DisruptionReason::Underutilized,
+        }
     }
 
     fn expiry(&self) -> Option<Timestamp> {

@@ -17,7 +17,7 @@ impl<'a> Problem<'a> {
                 None => set.runs_on(host.name(), host.labels(), host.taints()),
             };
             let due = sets.iter().zip(daemons).filter(|(set, _)| is_due(set)).map(|(_, pod)| pod);
-            host.machine().into_iter().flat_map(|machine| machine.pods.iter().copied()).chain(due).collect()
+            host.pods().chain(due).collect()
         });
         let mut occupants: Vec<Vec<&Pod>> = occupants.collect();
         for pod in self.cluster.unbound_pods().filter(|pod| pod.is_pending()) {

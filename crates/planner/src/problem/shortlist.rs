@@ -51,8 +51,8 @@ impl<'a> Demand<'a> {
     pub fn of(problem: &'a Problem<'a>, sets: &[DaemonSet]) -> Self {
         let (cluster, request, machines) = (problem.cluster, problem.request, &problem.hosts);
         let unsettled = machines.iter().filter(|host| request.consolidate || host.is_deleting());
-        let running = unsettled.filter_map(Host::machine).flat_map(|machine| machine.pods.iter().copied());
-        let pods = cluster.unbound_pods().map(|pod| &**pod).chain(running).filter(|pod| pod.needs_home());
+        let running = unsettled.flat_map(Host::pods);
+        let pods = problem.unbound_pods().chain(running).filter(|pod| pod.needs_home());
         let mut alike: IndexMap<_, (&PodShape, Resources, Resources, usize), FxBuildHasher> = IndexMap::default();
         let mut requirements = IndexSet::<Requirement, _>::default();
         for pod in pods {
@@ -70,7 +70,7 @@ impl<'a> Demand<'a> {
         let asking = || shapes.iter().map(|(shape, ..)| *shape).chain(sets.iter().map(|set| &*set.shape));
         requirements.extend(asking().flat_map(node_requirements).cloned());
         // A pod that stays where it is may shun newcomers.
-        let staying = machines.iter().filter_map(Host::machine).flat_map(|machine| &machine.pods);
+        let staying = machines.iter().flat_map(Host::pods);
         let shunned = staying.flat_map(|pod| &pod.shape.anti_affinity).map(|term| &term.topology_key);
         let mut topology = IndexSet::default();
         for key in asking().flat_map(topology_keys).chain(shunned) {

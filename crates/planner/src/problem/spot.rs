@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Machine, Money, OfferingId, Outlook, Pod, Resources, SPOT, Settings, keys};
+use tenon_model::{Money, OfferingId, Outlook, Pod, Resources, SPOT, Settings, keys};
 
 use super::{Host, Problem};
 
@@ -19,14 +19,14 @@ const DIVERSE_FROM: (usize, usize) = (8, 4);
 
 /// The share of its price that draining a machine must save because it is spot. Room that it leaves idle can be saved
 /// by shrinking, which needs no margin.
-pub fn swap_margin(machine: &Machine, settings: &Settings) -> f64 {
-    if !machine.labels.has(keys::CAPACITY_TYPE, SPOT) {
+pub fn swap_margin(host: &Host, settings: &Settings) -> f64 {
+    if !host.is_spot() {
         return 0.0;
     }
-    let pods = machine.pods.iter().filter(|pod| !pod.is_placeholder());
+    let pods = host.pods().filter(|pod| !pod.is_placeholder());
     let mut used: Resources = pods.map(|pod| &pod.shape.requests).sum();
-    used += &settings.headroom.on(&machine.allocatable);
-    let share = |name| used.get(name) as f64 / machine.allocatable.get(name).max(1) as f64;
+    used += &settings.headroom.on(host.allocatable());
+    let share = |name| used.get(name) as f64 / host.allocatable().get(name).max(1) as f64;
     let idle = 1.0 - share("cpu").max(share("memory")).min(1.0);
     (SWAP_MARGIN - idle).max(0.0)
 }
@@ -40,8 +40,10 @@ impl Host<'_> {
 impl<'a> Problem<'a> {
     /// Whether a barred offer would hold all pods of a spot machine for less.
     pub fn has_barred_replacement(&self, host: &Host) -> bool {
-        let Some(machine) = host.machine().filter(|_| host.is_spot() && !self.barred.is_empty()) else { return false };
-        let requests: Resources = machine.pods.iter().map(|pod| &pod.shape.requests).sum();
+        if !host.is_spot() || self.barred.is_empty() {
+            return false;
+        }
+        let requests: Resources = host.pods().map(|pod| &pod.shape.requests).sum();
         self.barred.iter().any(|offer| {
             let admits = |pod: &Pod| pod.shape.placement.admits(offer.name(), offer.labels(), offer.taints());
             offer.cost + host.hurdle < host.cost
@@ -67,8 +69,7 @@ impl<'a> Problem<'a> {
         };
 
         offers.retain(|offer| outlook(offer).is_none_or(|outlook| !outlook.is_shunned));
-        let has_homeless =
-            self.cluster.unbound_pods().any(|pod| pod.is_pending()) || machines.iter().any(Host::is_deleting);
+        let has_homeless = self.unbound_pods().any(|pod| pod.is_pending()) || machines.iter().any(Host::is_deleting);
         if request.consolidate && !has_homeless && self.overdue().next().is_none() {
             let replaces_only_spot = self.drainable().all(|host| machines[host].is_spot());
             let shares = SpotShares::new(machines, offers.iter());

@@ -98,7 +98,7 @@ pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort
 /// restarts twice: now, and when a later plan mends it.
 pub fn solve_before_moving(task: &Task, pricing: &Pricing, baseline: &Solution, effort: f64) -> Solution {
     let (solution, full) = (solve(task, pricing, Some(baseline), effort), work_from(task, BASE_WORK) as u64);
-    let restarts = |bin: &Bin| bin.status == Status::Drained && !task.problem.hosts[bin.host].movables.is_empty();
+    let restarts = |bin: &Bin| bin.status == Status::Drained && task.problem.hosts[bin.host].restarts() > 0;
     if work_for(task, effort) > full / 2 || !solution.bins.iter().any(restarts) {
         return solution;
     }

@@ -304,7 +304,7 @@ impl<'t> State<'t> {
             self.count_waiting(movable.class, sign);
             self.score.cost += self.gathering.count(movable.class, Location { host: bin, bin }, -sign);
         }
-        self.score.restarts += i64::from(sign) * host.movables.len() as i64;
+        self.score.restarts += i64::from(sign) * host.restarts() as i64;
         self.score.cost += Money(i64::from(sign) * (host.hurdle - host.cost).0);
         self.score.overdue -= i64::from(sign) * host.overdue;
         self.concentration -= f64::from(sign) * self.concentration_of(bin);

@@ -5,7 +5,6 @@ use tenon_model::{Change, Money};
 use super::Stage;
 use super::draft::{CONSOLIDATION_LEEWAY, Draft};
 use super::replay::Obstacle;
-use crate::buffers::is_virtual;
 use crate::problem::{ClassId, HostId};
 
 /// The sums of one change.
@@ -61,11 +60,11 @@ impl Draft<'_> {
         stage.source.is_some_and(|host| self.problem.hosts[host].overdue > 0)
     }
 
-    /// What the pods that the stages bring add to the bill for the bin. Those of buffers burn nothing.
+    /// What the pods that the stages bring add to the bill for the bin. Reserved room burns nothing.
     pub fn billed_surcharge(&self, bin: usize) -> Money {
         let (problem, host) = (self.problem, &self.problem.hosts[self.bins[bin].host]);
-        let pods = self.bins[bin].pods.iter().filter(|_| host.burst.is_some()).map(|&class| problem.classes[class].pod);
-        host.surcharge(pods.filter(|pod| !is_virtual(pod)).map(|pod| pod.shape.requests.cpu).sum())
+        let pods = self.bins[bin].pods.iter().filter(|&&class| host.burst.is_some() && problem.is_real(class));
+        host.surcharge(pods.map(|&class| problem.classes[class].pod.shape.requests.cpu).sum())
     }
 
     /// Makes the last launches pay their price that counted on the commitment of a machine which stays after all.
@@ -135,7 +134,7 @@ impl Draft<'_> {
             if let Some(host) = stage.source.map(|host| &self.problem.hosts[host]) {
                 account.change.removed += host.billed();
                 account.change.one_off += host.one_off;
-                account.change.evictions += stage.moves.len();
+                account.change.evictions += host.restarts();
             }
         }
         if accounts.iter().any(|account| account.retires) {

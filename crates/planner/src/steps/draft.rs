@@ -1,9 +1,9 @@
 //! The steps that have been replayed, and how they are written out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
-use tenon_model::{Change, Drain, Key, Money, Move, Name, Step, keys};
+use tenon_model::{Change, Drain, Money, Move, Name, Pod, Step, keys};
 
 use super::Stage;
 use super::replay::Obstacle;
@@ -70,9 +70,9 @@ impl<'p> Draft<'p> {
     /// The homeless pods that get none.
     pub fn unhoused(&self) -> impl Iterator<Item = &'p Movable<'p>> {
         let provisioning = self.stages.iter().filter(|stage| stage.source.is_none());
-        let housed: FxHashSet<&Key> =
-            provisioning.flat_map(|stage| &stage.moves).map(|(movable, _)| &movable.pod.key).collect();
-        self.problem.homeless.iter().filter(move |movable| !housed.contains(&movable.pod.key))
+        let housed: FxHashSet<*const Pod> =
+            provisioning.flat_map(|stage| &stage.moves).map(|(movable, _)| std::ptr::from_ref(movable.pod)).collect();
+        self.problem.homeless.iter().filter(move |movable| !housed.contains(&std::ptr::from_ref(movable.pod)))
     }
 
     /// The steps and changes of the plan.
@@ -86,7 +86,9 @@ impl<'p> Draft<'p> {
                 Some(_) => accounts[change].leeway(),
             };
             let launch = |&bin: &usize| self.launch(bin, names[bin].clone(), &self.options(bin, stage, Some(leeway)));
-            let moves = stage.moves.iter().map(|&(movable, bin)| Move {
+            let (real, room): (Vec<_>, Vec<_>) = stage.moves.iter().partition(|(it, _)| self.problem.is_real(it.class));
+            let reserves: BTreeSet<&Name> = room.into_iter().map(|&(_, bin)| &names[bin]).collect();
+            let moves = real.into_iter().map(|&(movable, bin): &(Movable, usize)| Move {
                 pod: movable.pod.key.clone(),
                 from: movable.pod.node.clone(),
                 to: names[bin].clone(),
@@ -99,7 +101,7 @@ impl<'p> Draft<'p> {
                 drain: stage.source.and_then(|host| self.drain(host)),
                 retirement: stage.source.and_then(|host| self.problem.hosts[host].retirement.clone()),
                 moves: moves.collect(),
-                reserves: Vec::new(),
+                reserves: reserves.into_iter().cloned().collect(),
             }
         };
         let steps = self.stages.iter().zip(self.dependencies()).zip(&changes).map(step).collect();
@@ -119,8 +121,8 @@ impl<'p> Draft<'p> {
         self.obstacles.extend(dropped.map(|host| (host, Obstacle::NotWorthIt)));
     }
 
-    /// By bin. Launches are numbered in step order.
-    fn names(&self) -> Vec<Name> {
+    /// The name of each bin. Launches are numbered in step order.
+    pub fn names(&self) -> Vec<Name> {
         let (problem, cluster) = (self.problem, self.problem.cluster);
         let own = |bin: &Bin| problem.hosts[bin.host].machine().map(|machine| machine.name.clone()).unwrap_or_default();
         let mut names: Vec<Name> = self.bins.iter().map(own).collect();

@@ -154,7 +154,7 @@ impl<'p> Replay<'p> {
         let mut objection = self.tally.objection(movable.class, self.location(bin));
         if let Some(host) = objection.and_then(|group| self.leaves_as_a_whole(movable, group)) {
             let problem = self.problem;
-            let others = || problem.hosts[host].movables.iter().filter(|other| other.pod.key != movable.pod.key);
+            let others = || problem.hosts[host].movables.iter().filter(|other| !std::ptr::eq(other.pod, movable.pod));
             let company =
                 others().filter(|it| objection.and_then(|g| problem.hard.link(it.class, g)).is_some_and(|l| l.matches));
             let company: Vec<Movable> = company.copied().collect();

@@ -7,6 +7,7 @@ mod fleets;
 mod groups;
 mod headroom;
 mod preferences;
+mod recent_demand;
 mod retirement;
 mod scheduling;
 mod spot;

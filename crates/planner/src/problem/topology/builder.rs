@@ -9,13 +9,14 @@ use tenon_model::{
 };
 
 use super::{Group, GroupId, Link, Rule, Scope, Topology};
-use crate::problem::Host;
 use crate::problem::concession::Neighbours;
+use crate::problem::{Host, Reserved};
 
 /// Which pods a group counts.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Members<'a> {
-    Spread(&'a Name, &'a Spread),
+    /// The pods of a namespace, or if true the reserved room, which kube-scheduler does not see.
+    Spread(&'a Name, &'a Spread, bool),
     /// Those that match all the terms.
     Terms(&'a [AffinityTerm]),
     /// Those whose host ports or disks clash with this shape's.
@@ -34,6 +35,7 @@ struct Division<'a> {
 /// Collects the groups that pods declare, and then tells which of them any pod takes part in.
 #[derive(Default)]
 pub struct TopologyBuilder<'a> {
+    reserved: Option<&'a Reserved>,
     /// A scope's division, with one constraint to evaluate it by.
     divisions: IndexSet<Division<'a>, FxBuildHasher>,
     samples: Vec<Option<(&'a Spread, &'a [Spread], &'a Placement)>>,
@@ -51,9 +53,15 @@ pub struct TopologyBuilder<'a> {
 
 impl<'a> TopologyBuilder<'a> {
     /// The builders of the groups that a plan keeps, and of those that kube-scheduler scores.
-    pub fn of(cluster: &'a Cluster, pods: impl Iterator<Item = &'a Pod>, keeps_preferences: bool) -> (Self, Self) {
-        let (mut hard, mut soft, mut seen) = (Self::default(), Self::default(), FxHashSet::default());
-        for pod in pods {
+    pub fn of(
+        cluster: &'a Cluster,
+        pods: impl Iterator<Item = &'a Pod>,
+        reserved: &'a Reserved,
+        keeps_preferences: bool,
+    ) -> (Self, Self) {
+        let empty = || Self { reserved: Some(reserved), ..Self::default() };
+        let (mut hard, mut soft, mut seen) = (empty(), empty(), FxHashSet::default());
+        for pod in pods.chain(&reserved.pods) {
             let id = (Arc::as_ptr(&pod.shape), &pod.key.namespace);
             if seen.insert(id) {
                 let (mut kept, scored) = (hard.declare_hard(pod), soft.declare_soft(pod));
@@ -147,20 +155,28 @@ impl<'a> TopologyBuilder<'a> {
         Topology { scopes, groups, links }
     }
 
-    /// Only required pod affinity and anti-affinity count a terminating pod.
+    /// Only required pod affinity and anti-affinity count a terminating pod. Of those, only anti-affinity counts
+    /// reserved room: it is no company, but is of no use where its pod would be barred.
     fn matched(&self, cluster: &Cluster, pod: &Pod, terminating: bool) -> Vec<GroupId> {
         let selected = self.selectors.matching(&pod.labels).into_iter().map(|at| self.selecting[at]);
         let counts = |group: &GroupId| match &self.groups[*group] {
-            (_, _, Members::Spread(namespace, _)) => !terminating && **namespace == pod.key.namespace,
+            (_, _, Members::Spread(namespace, _, of_room)) => {
+                !terminating && **namespace == pod.key.namespace && *of_room == self.is_room(pod)
+            }
             (rule, _, Members::Terms(terms)) => {
                 let namespace = cluster.namespace_labels(&pod.key.namespace);
                 !(terminating && rule.is_preference())
+                    && (!self.is_room(pod) || *rule == Rule::Apart { weight: 0 })
                     && terms.iter().all(|term| term.matches(&pod.key, &pod.labels, &namespace))
             }
             (_, _, Members::Clashing(shape)) => shape.clashes_with(&pod.shape),
         };
         let clashing = if is_exclusive(&pod.shape) { self.clashing.as_slice() } else { &[] };
         selected.chain(clashing.iter().copied()).filter(counts).collect()
+    }
+
+    fn is_room(&self, pod: &Pod) -> bool {
+        self.reserved.is_some_and(|reserved| reserved.position_of(pod).is_some())
     }
 
     fn owned_by<'s>(&'s self, pod: &'s Pod) -> &'s [GroupId] {
@@ -262,7 +278,7 @@ impl<'a> TopologyBuilder<'a> {
         let filter = Some((keys, policies.contains(&true).then_some(placement), policies));
         let scope =
             self.scope(Division { key: Some(&spread.topology_key), filter }, Some((spread, siblings, placement)));
-        self.group(rule, scope, Members::Spread(&pod.key.namespace, spread))
+        self.group(rule, scope, Members::Spread(&pod.key.namespace, spread, self.is_room(pod)))
     }
 
     fn declare_terms(&mut self, rule: Rule, term: &'a AffinityTerm, all: &'a [AffinityTerm]) -> GroupId {
@@ -282,7 +298,7 @@ impl<'a> TopologyBuilder<'a> {
         let (group, is_new) = self.groups.insert_full((rule, scope, members.clone()));
         if is_new {
             let selector = match members {
-                Members::Spread(_, spread) => spread.counted(),
+                Members::Spread(_, spread, _) => spread.counted(),
                 Members::Terms(terms) => terms.first().and_then(|term| term.selector.as_ref()),
                 Members::Clashing(_) => {
                     self.clashing.push(group);
