@@ -25,4 +25,4 @@ pub use input::{Document, File, Input, Loaded, Parsed, Reading, Typing, read_byt
 pub use policy::StoredPolicy;
 pub use quantity::{QuantityError, format_bytes, format_millis, parse_millis, parse_units};
 pub use resource::{RESOURCES, Resource};
-pub use text::decode_text;
+pub use text::{decode_text, without_byte_order_marks};

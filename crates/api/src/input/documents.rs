@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde::de::{Error, IgnoredAny};
+use serde::de::Error;
 
 use super::object_type::Type;
-use super::scan;
 use super::yaml::{self, Typing};
 use crate::error::{Fault, SyntaxError};
 use crate::wire::{self, Raw, Text, objects};
@@ -27,10 +26,8 @@ const STRAYS: [(&str, &str); 3] = [
 ];
 
 /// Values that stand side by side, and the type of the list that holds them, if one does.
-#[derive(Default)]
 pub(super) struct List<'a> {
     pub(super) of: Type<'a>,
-    /// Their syntax may not have been checked yet.
     pub(super) items: Vec<&'a str>,
 }
 
@@ -81,20 +78,10 @@ fn open_nested<'a>(list: &Type, json: &'a str, depth: usize, each: &mut impl FnM
         return each(Found { api_version, kind, json, fault: None });
     }
     let too_deep = || Fault::because(format_args!("lists are nested deeper than the limit of {MAX_LIST_NESTING}"));
-    match if depth < MAX_LIST_NESTING { List::parse(json) } else { Err(too_deep()) } {
+    match if depth < MAX_LIST_NESTING { wire::parse::<WireList>(json).map(List::from) } else { Err(too_deep()) } {
         Ok(list) => list.items.iter().for_each(|json| open_nested(&list.of, json, depth + 1, each)),
         Err(fault) => each(Found { api_version, kind, json, fault: Some(fault) }),
     }
-}
-
-/// The values of a JSON text, in order, with its outermost lists opened.
-pub(super) fn split(json: &str) -> Result<Vec<List<'_>>, SyntaxError> {
-    read_values(json, |rest| quick_list(rest).map_or_else(|| any_value(rest), Ok))
-}
-
-/// The first syntax error of a JSON text.
-pub(super) fn syntax_error(json: &str) -> Option<SyntaxError> {
-    read_values(json, first_value::<IgnoredAny>).err()
 }
 
 /// Whether the text is the output of `kubectl cluster-info dump`, which begins with the nodes and holds logs.
@@ -102,66 +89,37 @@ pub(super) fn is_cluster_info_dump(text: &str) -> bool {
     text[..text.floor_char_boundary(100)].contains("NodeList") && text.contains(LOG_START)
 }
 
-impl<'a> List<'a> {
-    fn parse(json: &'a str) -> Result<Self, Fault> {
-        let WireList { api_version, kind, items } = wire::parse(json)?;
-        Ok(Self { of: Type { api_version, kind }, items: items.into_iter().filter_map(Raw::json).collect() })
+impl<'a> From<WireList<'a>> for List<'a> {
+    fn from(WireList { api_version, kind, items }: WireList<'a>) -> Self {
+        Self { of: Type { api_version, kind }, items: items.into_iter().filter_map(Raw::json).collect() }
     }
 }
 
-fn read_values<'a, T>(
-    text: &'a str,
-    read: impl Fn(&'a str) -> serde_json::Result<(T, &'a str)>,
-) -> Result<Vec<T>, SyntaxError> {
-    let mut values = Vec::new();
-    let mut rest = text;
-    loop {
-        // Files that were joined may each bring a byte order mark.
-        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-        if rest.is_empty() || rest.starts_with(DUMP_END) {
-            return Ok(values);
-        }
+/// The values of a JSON text, in order, with its outermost lists opened so that threads can share their items.
+pub(super) fn split(json: &str) -> Result<Vec<List<'_>>, SyntaxError> {
+    let (mut lists, mut rest) = (Vec::new(), json.trim_start());
+    while !rest.is_empty() && !rest.starts_with(DUMP_END) {
         if let Some(after) = after_log(rest).or_else(|| rest.strip_prefix("---")) {
-            rest = after;
+            rest = after.trim_start();
             continue;
         }
-        let (value, after) = read(rest).map_err(|error| explain(&text[..text.len() - rest.len()], &error))?;
-        values.push(value);
-        rest = after;
+        let (list, after) = first_list(rest).map_err(|error| explain(&json[..json.len() - rest.len()], &error))?;
+        lists.push(list.into());
+        rest = after.trim_start();
     }
+    Ok(lists)
 }
 
-/// Reads a well-formed list of objects without parsing them.
-fn quick_list(text: &str) -> Option<(List<'_>, &str)> {
-    let mut list = List::default();
-    let mut rest = scan::after(text, '{')?;
-    loop {
-        let (key, after) = first_value::<Text>(rest).ok()?;
-        rest = scan::after(after, ':')?;
-        match &*key {
-            "apiVersion" => (list.of.api_version, rest) = first_value(rest).ok()?,
-            "kind" => (list.of.kind, rest) = first_value(rest).ok()?,
-            "metadata" => (IgnoredAny, rest) = first_value(rest).ok()?,
-            "items" if list.items.is_empty() => (list.items, rest) = scan::objects(rest)?,
-            _ => return None,
+/// A bare array, as `jq .items` gives, counts as a list, and any other value that is none as a list of itself.
+fn first_list(text: &str) -> serde_json::Result<(WireList<'_>, &str)> {
+    let (items, rest) = match first_value::<WireList>(text) {
+        Ok((list, rest)) if list.kind.given().map_or(!list.items.is_empty(), |kind| kind.ends_with("List")) => {
+            return Ok((list, rest));
         }
-        match scan::after(rest, ',') {
-            Some(next) => rest = next,
-            None => break,
-        }
-    }
-    let is_list = list.of.kind.ends_with("List") || (list.of.kind.is_empty() && !list.items.is_empty());
-    is_list.then_some((list, scan::after(rest, '}')?))
-}
-
-/// Reads a bare array, as `jq .items` gives, as a list, and anything else as a list of itself.
-fn any_value(text: &str) -> serde_json::Result<(List<'_>, &str)> {
-    let (values, rest) = if text.starts_with('[') {
-        first_value::<Vec<Raw>>(text)?
-    } else {
-        first_value::<Raw>(text).map(|(value, rest)| (vec![value], rest))?
+        _ if text.starts_with('[') => first_value(text)?,
+        _ => first_value(text).map(|(value, rest)| (vec![value], rest))?,
     };
-    Ok((List { items: values.into_iter().filter_map(Raw::json).collect(), ..List::default() }, rest))
+    Ok((WireList { items, ..WireList::default() }, rest))
 }
 
 fn first_value<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, &'a str)> {

@@ -11,7 +11,8 @@ use super::classify::{Class, classify};
 use super::documents::{self, Found};
 use super::files;
 use super::item::{self, Item};
-use super::yaml::{self, Typing};
+use super::yaml::Typing;
+use crate::text::{with_unix_line_ends, without_byte_order_marks};
 use crate::{Decoder, Fault, InputError, SyntaxError, decode_text, resource, wire};
 
 /// No schema nests further, and each level parses all that lies within it.
@@ -59,7 +60,7 @@ pub struct Reading {
 impl File {
     /// A text under this name.
     pub fn new(name: &str, text: &str) -> Self {
-        Self { name: name.into(), text: yaml::tidy(text).into() }
+        Self { name: name.into(), text: with_unix_line_ends(&without_byte_order_marks(text)).into() }
     }
 
     /// Loads a file, the JSON and YAML files under a folder, or standard input for `-`.
@@ -79,7 +80,7 @@ impl File {
     /// Parses it as JSON or YAML.
     pub fn parse(&self, typing: Typing) -> Result<Parsed<'_>, SyntaxError> {
         let json = documents::as_json(&self.text, typing)?;
-        documents::syntax_error(&json).map_or(Ok(()), Err)?;
+        documents::split(&json)?;
         Ok(Parsed { json })
     }
 }

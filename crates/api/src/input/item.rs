@@ -4,7 +4,6 @@ use std::num::NonZeroUsize;
 use std::sync::mpsc;
 use std::thread;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use tenon_model::Kind;
 
@@ -93,7 +92,6 @@ fn read_into<'a>(read: &mut Vec<Item<'a>>, list: &Type, json: &'a str, decoder: 
     });
 }
 
-/// Parses all of the object, even one that is of no use: a stray quote in it could hide others.
 pub(super) fn object<'a>(
     api_version: &str,
     kind: &str,
@@ -101,9 +99,8 @@ pub(super) fn object<'a>(
     decoder: &mut Decoder,
 ) -> Result<Item<'a>, InputError> {
     let locate = |namespaced, fault| InputError::in_object(resource::describe(kind, json, namespaced), fault);
-    let skipped = |item| wire::parse::<IgnoredAny>(json).map(|_| item).map_err(|fault| locate(false, fault));
     if kind.is_empty() {
-        return skipped(Item::Kindless);
+        return Ok(Item::Kindless);
     }
     match classify(api_version, kind).map_err(|fault| locate(has_namespace(json), fault))? {
         Class::Read(resource) => {
@@ -118,10 +115,10 @@ pub(super) fn object<'a>(
             Err(fault) => Err(locate(true, fault)),
         },
         Class::Old => tree(api_version, kind, json).map(Item::Old).map_err(|fault| locate(false, fault)),
-        Class::CronJob => skipped(Item::CronJob(json)),
-        Class::Unread(consequence) => skipped(Item::Unread { kind: kind.to_owned(), consequence }),
-        Class::Irrelevant if api_version.is_empty() => skipped(Item::Versionless),
-        Class::Irrelevant => skipped(Item::Irrelevant),
+        Class::CronJob => Ok(Item::CronJob(json)),
+        Class::Unread(consequence) => Ok(Item::Unread { kind: kind.to_owned(), consequence }),
+        Class::Irrelevant if api_version.is_empty() => Ok(Item::Versionless),
+        Class::Irrelevant => Ok(Item::Irrelevant),
     }
 }
 

@@ -9,7 +9,6 @@ mod item;
 mod manifests;
 mod object_type;
 mod old;
-mod scan;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -28,7 +27,7 @@ use self::old::Old;
 pub use self::yaml::Typing;
 use crate::decode::Workload;
 use crate::error::Fault;
-use crate::{CronJob, Decoded, Decoder, InputError, Resource, decode, decode_text, resource};
+use crate::{CronJob, Decoded, Decoder, InputError, Resource, decode, decode_text, resource, without_byte_order_marks};
 
 /// A cluster being read. Of two objects with one kind and name, the later replaces the earlier.
 #[derive(Debug)]
@@ -156,10 +155,11 @@ impl Input {
 
     fn read(&mut self, source: &Name, text: &str, chosen: Chosen) -> Result<(), InputError> {
         let in_file = |cause| InputError::in_file(source, cause);
+        let text = &*without_byte_order_marks(text);
         self.found.has_dump |= documents::is_cluster_info_dump(text);
         let json = documents::as_json(text, Typing::AsSpelled).map_err(in_file)?;
         let (mut count, mut foreign, mut first_kindless) = (0, 0, None);
-        let outcome = item::for_each(&documents::split(&json).map_err(in_file)?, &mut self.decoders, |item| {
+        item::for_each(&documents::split(&json).map_err(in_file)?, &mut self.decoders, |item| {
             count += 1;
             match item {
                 Item::Object { resource, json, decoded, manifest } => {
@@ -177,8 +177,7 @@ impl Input {
                 Item::Faulty(error) => return Err(error.numbered(count).of_file(source)),
             }
             Ok(())
-        });
-        outcome.map_err(|error| documents::syntax_error(&json).map_or(error, in_file))?;
+        })?;
         match first_kindless {
             _ if foreign == count && count > 0 && (chosen == Chosen::WithFolder || first_kindless.is_none()) => {
                 self.found.warnings.push(format!("{source}: holds no Kubernetes object; it is ignored"));

@@ -1,8 +1,9 @@
 use std::fs;
 
-use tenon_api::{Input, decode_text};
+use serde_json::json;
+use tenon_api::{File, Input, Typing, decode_text};
 
-use crate::{EVERYTHING, cluster, load, pod_manifest, pod_names};
+use crate::{EVERYTHING, cluster, load, pod_manifest, pod_names, refusal};
 
 /// A pod as the API server lists it, without `apiVersion` and `kind`.
 fn listed(name: &str) -> String {
@@ -29,6 +30,7 @@ fn every_packaging_gives_the_same_objects() {
         format!(r#"{{"kind": "NodeList", "apiVersion": "v1", "items": null}}{a}{b}"#),
         format!("[{a}, {b}]"),
         format!("{a}\r\n\u{feff}{b}\r\n"),
+        format!("\u{feff}{a}\u{feff}{b}"),
         format!("{}\n{log}\n{}\nCluster info dumped to standard output\n", pod_list("a"), pod_list("b")),
         format!("# pods\n---\n---\n{a}\n---\n# nothing\n---\n{b}\n...\n"),
         format!("{a}\n---\n{b}\n"),
@@ -148,4 +150,27 @@ fn a_part_of_a_cluster_is_pointed_out() {
     assert!(load(&dump).warnings[0].ends_with("dump with --all-namespaces"));
     let unknown = "apiVersion: karpenter.sh/v1\nkind: NodeGroup\nmetadata: {name: default}";
     assert_eq!(load(unknown).warnings, ["NodeGroup objects are not read; Tenon knows no such kind"]);
+}
+
+#[test]
+fn brackets_and_quotes_within_strings_do_not_end_an_item() {
+    let awkward = ["", "}", "{", "\"", "\\", "\\\"}", "}}}}}}}}}", "é¢û", "\"\"\"\"\"\"\"\"\"{", "a\u{feff}"];
+    for (padding, text) in (0..17).flat_map(|padding| awkward.map(|text| (padding, text))) {
+        let item = json!({"x".repeat(padding): text, "z": [{"a": {text: {}}}, {}]}).to_string();
+        let file = File::new("in", &format!(r#"{{"items": [ {item},{{}} ,{}{item}]}}"#, "\r\n"));
+        let parsed = file.parse(Typing::AsSpelled).unwrap();
+        let items: Vec<&str> = parsed.documents().unwrap().iter().map(|document| document.json).collect();
+        assert_eq!(items, [&item, "{}", &item]);
+    }
+}
+
+#[test]
+fn a_list_may_be_empty_but_not_broken() {
+    let list = |items| format!(r#"{{"kind": "List", "items": {items}}}"#);
+    for items in ["null", "[]", "[null]"] {
+        assert_eq!(cluster(&list(items)), Default::default());
+    }
+    for items in ["[{},]", "[{} {}]", "[{\"a\": \"}]", "[{\"a\\", "[{}"] {
+        assert!(refusal(&list(items)).starts_with("in: not valid JSON: "), "{items}");
+    }
 }

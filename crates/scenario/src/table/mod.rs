@@ -63,6 +63,7 @@ impl Spelling {
 
 impl Table {
     pub(crate) fn parse(text: &str) -> Result<Self, Fault> {
+        let text = &*tenon_api::without_byte_order_marks(text);
         let delimiter = delimiter(text);
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
@@ -114,11 +115,8 @@ impl Table {
 
 impl Row {
     pub(crate) fn cell(&self, index: usize) -> &str {
-        // Quotes after a space are not the CSV's own. A byte order mark remains where files were joined.
-        self.record
-            .get(index)
-            .unwrap_or_default()
-            .trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}'))
+        // Quotes after a space are not the CSV's own.
+        self.record.get(index).unwrap_or_default().trim_matches(|c: char| c.is_whitespace() || c == '"')
     }
 
     pub(crate) fn cells(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {

@@ -49,11 +49,6 @@ second:
     - true
 "#;
 
-fn by_parser(yaml: &str) -> Result<String, SyntaxError> {
-    let mut writer = Writer::new(Typing::AsSpelled);
-    events::read(yaml, 1, &mut writer).map(|()| writer.finish())
-}
-
 fn values(json: &str) -> Vec<Value> {
     let all = serde_json::Deserializer::from_str(json).into_iter().map(Result::unwrap);
     all.filter(|value: &Value| !value.is_null()).collect()
@@ -63,15 +58,8 @@ fn read(yaml: &str, typing: Typing) -> Value {
     values(&to_json(yaml, typing).unwrap()).remove(0)
 }
 
-fn needs_no_parser(yaml: &str) -> bool {
-    matches!(block::read(yaml, &mut Writer::new(Typing::AsSpelled)), Ok(None))
-}
-
 #[test]
-fn the_forms_of_kubectl_are_read_line_by_line() {
-    // Nested, so that no single item can be passed to the parser.
-    let (first, _) = DUMP.split_once("---\n").unwrap();
-    assert!(needs_no_parser(&format!("a:\n  {}", first.replace('\n', "\n  "))));
+fn the_forms_of_kubectl_are_read() {
     let annotations = json!({
         "applied": "{\"a\": \"b # c\"}\n\n  indented\n", "folded": "a long message that kubectl wraps, - and goes\non",
         "single": "it's: long too", "double": "tab\there \"é\"  and on", "script": "# no comment\nexit",
@@ -80,19 +68,18 @@ fn the_forms_of_kubectl_are_read_line_by_line() {
 }
 
 #[test]
-fn an_odd_item_is_parsed_alone() {
+fn an_item_may_have_forms_that_kubectl_never_writes() {
     let dump = DUMP.replace("- kind: Node\n", "- kind: Node\n  ? long\n  : [a, &b b, *b]\n");
-    assert!(needs_no_parser(&dump));
     assert_eq!(read(&dump, Typing::AsSpelled)["items"][1]["long"], json!(["a", "b", "b"]));
 }
 
 #[test]
-fn the_line_reader_agrees_with_the_parser_on_damaged_dumps() {
+fn damaged_dumps_read_as_the_librarys_deserializer_reads_them() {
     let pieces = [
         "", " ", "  ", "\n", "\n\n", "\n  ", "\t", ":", ": ", "- ", "-", "#", " #", "'", "\"", "\\", "|", ">", "{",
         "]", ",", "? ", "&a ", "*a", "!", "%", "\n---\n", "\n...\n", "<<: ", "x", "é",
     ];
-    let mut by_lines = 0;
+    let mut compared = 0;
     for seed in 0..5000 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut yaml = DUMP.to_owned();
@@ -101,21 +88,25 @@ fn the_line_reader_agrees_with_the_parser_on_damaged_dumps() {
             let end = yaml.floor_char_boundary(start + [0, 0, 1, 2, 30].choose(&mut random).unwrap());
             yaml.replace_range(start..end, pieces.choose(&mut random).unwrap());
         }
-        let [ours, parsers] = [to_json(&yaml, Typing::AsSpelled), by_parser(&yaml)].map(|json| json.ok());
-        assert_eq!(ours.as_deref().map(values), parsers.as_deref().map(values), "seed {seed}:\n{yaml}");
-        by_lines += usize::from(needs_no_parser(&yaml));
+        let options = serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true };
+        let ours = to_json(&yaml, Typing::AsSpelled).map(|json| values(&json));
+        // The deserializer refuses a little more, such as a null key.
+        if let Ok(mut theirs) = serde_saphyr::from_multiple_with_options::<Value>(&yaml, options) {
+            theirs.retain(|value| !value.is_null());
+            assert_eq!(ours, Ok(theirs), "seed {seed}:\n{yaml}");
+            compared += 1;
+        }
     }
-    assert!(by_lines > 1000, "{by_lines}");
+    assert!(compared > 1000, "{compared}");
 }
 
 #[test]
 fn keys_stay_on_their_lines() {
     let yaml = format!("{DUMP}---\nbase: &base\n  a: 1\nmerged:\n  <<:\n    - *base\n    - {{b: 2}}\n  last: 3\n");
-    for json in [to_json(&yaml, Typing::AsSpelled).unwrap(), by_parser(&yaml).unwrap()] {
-        for key in ["apiVersion", "single", "creationTimestamp", "below", "second", "merged", "last"] {
-            let line_of = |text: &str| text.lines().position(|line| line.contains(key));
-            assert_eq!(line_of(&json), line_of(&yaml), "{key}");
-        }
+    let json = to_json(&yaml, Typing::AsSpelled).unwrap();
+    for key in ["apiVersion", "single", "creationTimestamp", "below", "second", "merged", "last"] {
+        let line_of = |text: &str| text.lines().position(|line| line.contains(key));
+        assert_eq!(line_of(&json), line_of(&yaml), "{key}");
     }
 }
 

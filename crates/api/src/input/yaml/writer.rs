@@ -1,4 +1,6 @@
 //! Writes the nodes of a YAML stream as JSON as they arrive, without building a tree, and holds them to the limits.
+//!
+//! The library's own deserializer loses the lines, and cannot type scalars as kubectl does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -9,7 +11,7 @@ use serde_json::value::RawValue;
 use super::Typing;
 use crate::SyntaxError;
 
-pub(super) const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// Anchors and aliases may copy this much, and so many times the text before them.
 const MAX_COPIED_MIB: usize = 32;
 const MAX_COPIES_OF_TEXT: usize = 10;
@@ -18,7 +20,7 @@ const MERGED_ENTRY_BYTES: usize = 100;
 
 /// The parser's number for an anchor.
 pub(super) type AnchorId = usize;
-pub(super) const NO_ANCHOR: AnchorId = 0;
+const NO_ANCHOR: AnchorId = 0;
 
 pub(super) struct Writer {
     json: Vec<u8>,
@@ -40,7 +42,6 @@ pub(super) enum Collection {
 }
 
 /// A collection that has not ended yet.
-#[derive(Clone)]
 struct Open {
     next: Next,
     start: usize,
@@ -61,15 +62,6 @@ enum Next {
     Merged,
 }
 
-/// A state to go back to.
-pub(super) struct Mark {
-    length: usize,
-    line: usize,
-    open: Vec<Open>,
-    keys: usize,
-    bytes_to_copy: usize,
-}
-
 impl Writer {
     pub(super) fn new(typing: Typing) -> Self {
         let (json, open, keys, anchors) = Default::default();
@@ -78,21 +70,6 @@ impl Writer {
 
     pub(super) fn finish(self) -> String {
         String::from_utf8(self.json).expect("only whole strings are written")
-    }
-
-    pub(super) fn depth(&self) -> usize {
-        self.open.len()
-    }
-
-    pub(super) fn mark(&self) -> Mark {
-        let Self { line, bytes_to_copy, .. } = *self;
-        Mark { length: self.json.len(), line, open: self.open.clone(), keys: self.keys.len(), bytes_to_copy }
-    }
-
-    pub(super) fn return_to(&mut self, mark: Mark) {
-        self.json.truncate(mark.length);
-        self.keys.truncate(mark.keys);
-        (self.line, self.open, self.bytes_to_copy) = (mark.line, mark.open, mark.bytes_to_copy);
     }
 
     pub(super) fn scalar(
