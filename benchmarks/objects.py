@@ -14,7 +14,7 @@ REGION = "us-east-2"
 ZONES = [REGION + letter for letter in "abc"]
 CREATED = "2026-01-01T00:00:00Z"
 REVISION = "6f9c7d"
-SHAPES = Path(__file__).resolve().parent.parent / "crates/catalog/data/ec2-shapes.json"
+SHAPES = Path(__file__).resolve().parent.parent / "crates/ec2/data/ec2-shapes.json"
 
 
 @dataclass(frozen=True)

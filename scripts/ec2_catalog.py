@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerates crates/catalog/data from the packages pinned in scripts/requirements.txt."""
+"""Regenerates crates/ec2/data from the packages pinned in scripts/requirements.txt."""
 
 import argparse
 import gzip
@@ -18,7 +18,7 @@ Json = dict[str, Any]
 # The types on offer, by zone.
 Offered = dict[str, set[str]]
 
-DATA = Path(__file__).resolve().parent.parent / "crates/catalog/data"
+DATA = Path(__file__).resolve().parent.parent / "crates/ec2/data"
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 
 
@@ -60,7 +60,7 @@ def generate() -> dict[str, str]:
 
 
 def shape(info: Json) -> list[object]:
-    """The fields of `Shape` in crates/catalog/src/ec2/shape.rs, in its order."""
+    """The fields of `Shape` in crates/ec2/src/listing/shape.rs, in its order."""
     network, ebs, disks = info["NetworkInfo"], info["EbsInfo"], info.get("InstanceStorageInfo", {})
     cards = network["NetworkCards"]
     gpus = info.get("GpuInfo", {}).get("Gpus", [])
@@ -102,7 +102,7 @@ def architecture(info: Json) -> str | None:
 
 
 def offer(kind: str, price: Price, in_zone: list[bool]) -> list[object]:
-    """The fields of `Offer` in crates/catalog/src/ec2/data.rs."""
+    """The fields of `Offer` in crates/ec2/src/listing/data.rs."""
     return [kind, price.dollars, sum(here << bit for bit, here in enumerate(in_zone)), int(price.repaired)]
 
 

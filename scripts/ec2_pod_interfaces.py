@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerates crates/catalog/data/ec2-pod-interfaces.json, which no EC2 API gives, from AWS's table of VPC limits."""
+"""Regenerates crates/ec2/data/ec2-pod-interfaces.json, which no EC2 API gives, from AWS's table of VPC limits."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-OUTPUT = Path(__file__).resolve().parent.parent / "crates/catalog/data/ec2-pod-interfaces.json"
+OUTPUT = Path(__file__).resolve().parent.parent / "crates/ec2/data/ec2-pod-interfaces.json"
 TRUNKING = re.compile(r'"([\w-]+)\.([\w-]+)": \{[^{}]*IsTrunkingCompatible:\s*true,\s*BranchInterface:\s*(\d+)')
 
 

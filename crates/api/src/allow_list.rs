@@ -122,7 +122,6 @@ fn list_for(kind: Kind) -> String {
                 disruption {{ consolidationPolicy consolidateAfter budgets {{ nodes schedule duration reasons }} }}
             }}"
         ),
-        Kind::NodeClass => format!("spec {{ nodeRegistrationDelay }} status {{ {CONDITIONS} }}"),
         Kind::Policy => format!("spec {{ {POLICY_SPEC} }} status {{ lastValidSpec }}"),
         Kind::Deployment => format!(
             "spec {{ replicas selector strategy minReadySeconds {template} }}
@@ -151,8 +150,8 @@ fn list_for(kind: Kind) -> String {
         Kind::StorageClass => "provisioner volumeBindingMode allowedTopologies".into(),
         Kind::CsiNode => "spec { drivers { name allocatable } }".into(),
         Kind::VolumeAttachment => "spec { nodeName source { persistentVolumeName } }".into(),
-        Kind::Ec2Class => format!(
-            "spec {{ {EC2_SPEC} }}
+        Kind::NodeClass => format!(
+            "spec {{ nodeRegistrationDelay {EC2_SPEC} }}
             status {{
                 {OBSERVED_CONDITIONS} subnets {{ zone zoneID }} amis {{ {REQUIREMENTS} }}
                 capacityReservations {{ id availabilityZone instanceType reservationType interruptible state }}

@@ -37,7 +37,7 @@ impl Fault {
     }
 
     /// The fault as a warning, which also says what follows from it.
-    pub(crate) fn so(self, consequence: impl Display) -> Self {
+    pub fn so(self, consequence: impl Display) -> Self {
         Self { cause: format!("{}; {consequence}", self.cause), ..self }
     }
 }

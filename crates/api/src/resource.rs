@@ -22,6 +22,8 @@ pub struct Resource {
     pub optional: bool,
     /// Whether the control loop gets its objects straight from a watch.
     pub watched: bool,
+    /// Whether it is a node class whose settings its provider reads and checks.
+    pub read_by_provider: bool,
     /// Whether a plan is still of use to someone who may not list it.
     pub supplementary: bool,
     /// Whether the control loop is safe without it, if it may not list it.
@@ -36,7 +38,7 @@ pub const RESOURCES: [Resource; 24] = [
     Resource::new(Kind::Claim, "NodeClaim", "karpenter.sh/v1", "nodeclaims").custom(),
     Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses").custom(),
     Resource::new(Kind::Policy, "NodePoolPolicy", "tenon.sh/v1alpha1", "nodepoolpolicies").custom(),
-    Resource::extra(Kind::Ec2Class, "EC2NodeClass", "karpenter.k8s.aws/v1", "ec2nodeclasses").unwatched(),
+    Resource::extra(Kind::NodeClass, "EC2NodeClass", "karpenter.k8s.aws/v1", "ec2nodeclasses").for_provider(),
     Resource::extra(Kind::Overlay, "NodeOverlay", "karpenter.sh/v1alpha1", "nodeoverlays"),
     Resource::extra(Kind::Agreement, "PriceAgreement", "tenon.sh/v1alpha1", "priceagreements"),
     Resource::extra(Kind::PoolState, "NodePoolState", "tenon.sh/v1alpha1", "nodepoolstates").unwatched(),
@@ -82,6 +84,7 @@ impl Resource {
             namespaced: false,
             optional: false,
             watched: true,
+            read_by_provider: false,
             supplementary: false,
             dispensable: false,
             needed_by: None,
@@ -98,6 +101,10 @@ impl Resource {
 
     const fn unwatched(self) -> Self {
         Self { watched: false, ..self }
+    }
+
+    const fn for_provider(self) -> Self {
+        Self { read_by_provider: true, ..self.unwatched() }
     }
 
     const fn only_for(self, user: Kind) -> Self {

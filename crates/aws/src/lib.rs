@@ -19,7 +19,7 @@ pub use listing::fetch_listing;
 pub use machines::Machines;
 pub use provider::start;
 pub use sdk::{Sdk, load_config};
-use tenon_catalog::ec2::Overhead;
+use tenon_ec2::Overhead;
 use tenon_model::SignedDuration;
 
 /// How the provider is set up.

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use tenon_catalog::ec2::{Listed, Listing};
-use tenon_ec2::Query;
-use tenon_model::{Name, Timestamp, Zone};
+use tenon_ec2::{Listed, Listing, Query, Zone};
+use tenon_model::{Name, Timestamp};
 
 use crate::Sdk;
 

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tenon_ec2::keys::{CATEGORY, HYPERVISOR, SIZE};
 use tenon_model::{
     Catalog, Cluster, Labels, Node, NodePool, NodeTemplate, ON_DEMAND, Object, Operator, Requirement, SPOT, Taint,
     capacity_type_of, keys, standard_key,
 };
-
-use crate::ec2::{CATEGORY, HYPERVISOR, SIZE};
 
 const NAME: &str = "tenon-default";
 /// The EC2 categories that have each device.

@@ -1,63 +1,75 @@
-//! Instance types and their prices, and what a cluster that never ran Karpenter needs in order to be planned.
+//! The offline side of each provider, and what a cluster that never ran Karpenter needs in order to be planned.
 
 mod default_pool;
 pub mod ec2;
-mod file;
 pub mod kwok;
 mod nodeless;
 mod observed;
 
+use std::collections::BTreeSet;
+
 pub use default_pool::add_default_pool;
-use ec2::Overhead;
-pub use file::{CatalogFile, FileError};
+use ec2::{Listing, Overhead};
 pub use nodeless::unbind_nodeless_pods;
-use tenon_model::{Catalog, Cluster, keys};
+use serde_json::Value;
+use tenon_api::{Fault, InputError, decode_text};
+use tenon_model::{Catalog, Cluster, NodeClass, keys};
 
-const MIB: i64 = 1 << 20;
-const GIB: i64 = 1 << 30;
-const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
-/// Dollars per hour. It keeps the cost of a large fleet within `Money`.
-const MAX_PRICE: f64 = 100_000.0;
+/// A catalog, and a note on where its prices are from. That is empty if the user gave them.
+pub type Offer = (Catalog, String);
 
-/// The catalog for a cluster that comes without one, and a note that tells the reader where its prices are from.
-///
-/// That is EC2's in the region given. Without one it is EC2's in the cluster's region, unless the nodes show that the
-/// cluster runs on kwok or on another cloud. Fails, with the cause, if the region has no prices or the cluster is in
-/// another.
-pub fn for_cluster_with(
-    cluster: &Cluster,
-    region: Option<&str>,
-    overhead: &Overhead,
-) -> Result<(Catalog, String), String> {
-    match region {
-        Some(region) => ec2::check_region(cluster, region).map(|()| ec2::embedded(cluster, Some(region), overhead)),
-        None => Ok(inferred(cluster, overhead)),
+/// What can be known of a provider without calling it.
+pub trait Provider {
+    /// Whether the cluster shows that it runs on this provider.
+    fn hosts(&self, _cluster: &Cluster) -> bool {
+        true
+    }
+
+    /// What it sells to the cluster, as the cluster's node classes shape that. Fails if it is in another region.
+    fn offer(&self, cluster: &Cluster) -> Result<Offer, InputError>;
+
+    /// The values that it cannot use in a node class, if that is one of its own.
+    fn ignored_in(&self, _class: &NodeClass) -> Vec<Fault> {
+        Vec::new()
     }
 }
 
-/// [`for_cluster_with`] no region and the default overhead.
-pub fn for_cluster(cluster: &Cluster) -> (Catalog, String) {
-    inferred(cluster, &Overhead::default())
+/// The providers that need no file. The last takes any cluster.
+fn built_in(overhead: Overhead) -> [Box<dyn Provider>; 3] {
+    let ec2 = ec2::Embedded { region: None, overhead };
+    [Box::new(ec2.clone()), Box::new(kwok::BuiltIn), Box::new(observed::Observed { reference: ec2 })]
 }
 
-/// [`for_cluster_with`] this region and the default overhead.
-pub fn for_region(cluster: &Cluster, region: &str) -> Result<(Catalog, String), String> {
-    for_cluster_with(cluster, Some(region), &Overhead::default())
+/// The provider that a cluster runs on.
+pub fn provider_of(cluster: &Cluster, overhead: Overhead) -> Box<dyn Provider> {
+    built_in(overhead).into_iter().find(|provider| provider.hosts(cluster)).expect("the last takes any cluster")
 }
 
-fn inferred(cluster: &Cluster, overhead: &Overhead) -> (Catalog, String) {
-    let (catalog, note) = ec2::embedded(cluster, None, overhead);
-    if ec2::hosts(cluster, &catalog) {
-        return (catalog, note);
-    }
-    let simulated = kwok::built_in();
-    if runs_a_type_of(cluster, &simulated) {
-        return (simulated, "Instance types and prices are those built into the kwok provider.".to_owned());
-    }
-    observed::catalog(cluster, &catalog).unwrap_or((catalog, note))
+/// The provider of what `--instance-types` names: what `tenon catalog` saved, or the kwok provider's list.
+pub fn provider_in(file: &str, bytes: &[u8], overhead: Overhead) -> Result<Box<dyn Provider>, InputError> {
+    Ok(match json(file, bytes)? {
+        Value::Object(fields) => {
+            let listing = Listing::from_json(fields).map_err(|cause| InputError::in_file(file, cause))?;
+            Box::new(ec2::Saved { file: file.to_owned(), listing, overhead })
+        }
+        list => Box::new(kwok::Listed(kwok::from_json(file, &list)?)),
+    })
 }
 
-fn runs_a_type_of(cluster: &Cluster, catalog: &Catalog) -> bool {
-    let mut types = cluster.nodes().values().filter_map(|node| node.labels.well_known(keys::INSTANCE_TYPE));
-    types.any(|name| catalog.types.contains_key(name))
+/// The values of a node class that its provider cannot use.
+pub fn ignored_in(class: &NodeClass) -> Vec<Fault> {
+    built_in(Overhead::default()).iter().flat_map(|provider| provider.ignored_in(class)).collect()
+}
+
+/// What the cluster's own provider offers it, under the default overhead.
+pub fn for_cluster(cluster: &Cluster) -> Offer {
+    provider_of(cluster, Overhead::default()).offer(cluster).expect("a cluster is in its own region")
+}
+
+fn json(file: &str, bytes: &[u8]) -> Result<Value, InputError> {
+    serde_json::from_str(&decode_text(bytes)).map_err(|cause| InputError::in_file(file, format!("not JSON: {cause}")))
+}
+
+fn types_in_use(cluster: &Cluster) -> BTreeSet<&str> {
+    cluster.nodes().values().filter_map(|node| Some(&**node.labels.well_known(keys::INSTANCE_TYPE)?)).collect()
 }

@@ -2,13 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tenon_api::InputError;
 use tenon_model::{
     Catalog, Cluster, InstanceType, Labels, Name, Node, Offering, Price, Resources, capacity_type_of, keys,
 };
 
+use crate::{Offer, Provider, ec2};
+
+/// Any other cloud. A cluster whose nodes name no type gets the reference itself.
+pub(crate) struct Observed {
+    pub reference: ec2::Embedded,
+}
+
+impl Provider for Observed {
+    fn offer(&self, cluster: &Cluster) -> Result<Offer, InputError> {
+        let reference = self.reference.offer(cluster)?;
+        Ok(catalog(cluster, &reference.0).unwrap_or(reference))
+    }
+}
+
 /// The nodes' own types, priced like the nearest shapes in `reference`, and a note that says so.
 /// `None` if the nodes name no type.
-pub(crate) fn catalog(cluster: &Cluster, reference: &Catalog) -> Option<(Catalog, String)> {
+fn catalog(cluster: &Cluster, reference: &Catalog) -> Option<Offer> {
     let mut by_type: BTreeMap<&Name, Vec<&Node>> = BTreeMap::new();
     for node in cluster.nodes().values() {
         if let Some(name) = node.labels.well_known(keys::INSTANCE_TYPE) {

@@ -5,7 +5,8 @@ mod support;
 use std::sync::Arc;
 
 use support::{cluster, node};
-use tenon_catalog::{for_cluster, for_region};
+use tenon_catalog::ec2::Embedded;
+use tenon_catalog::{Provider, for_cluster};
 use tenon_model::keys::{INSTANCE_TYPE, REGION, ZONE};
 use tenon_model::{Catalog, Cluster, Money, NodePool, Object, Price, Requirement, Resources};
 
@@ -96,11 +97,15 @@ fn the_region_is_the_nodes_or_else_the_pools() {
 
 #[test]
 fn a_chosen_region_must_be_known_and_agree_with_the_cluster() {
+    let for_region = |cluster: &Cluster, region: &str| {
+        let provider = Embedded { region: Some(region.into()), ..Embedded::default() };
+        provider.offer(cluster).map_err(|error| error.to_string())
+    };
     let (catalog, _) = for_region(&Cluster::default(), "eu-west-1").unwrap();
     assert_eq!(price(&catalog, "m5.large", "on-demand").hourly, Money::from_dollars(0.107));
     assert!(for_region(&Cluster::default(), "eu-west").unwrap_err().contains("is not one of af-south-1, "));
     let elsewhere = for_region(&cluster([node("a", &[(ZONE, "us-east-2a")])]), "eu-west-1");
-    assert_eq!(elsewhere.unwrap_err(), r#"the nodes or NodePools are in "us-east-2", not "eu-west-1""#);
+    assert_eq!(elsewhere.unwrap_err(), r#"--region: the nodes or NodePools are in "us-east-2", not "eu-west-1""#);
 }
 
 #[test]

@@ -66,11 +66,9 @@ impl Controller {
             }
             Object::Agreement(new) if self.cluster.agreements.get(&new.name) == Some(new) => {}
             Object::Buffer(new) if self.cluster.buffers.get(&new.key) == Some(new) => {}
-            Object::Ec2Class(new) if self.cluster.ec2_classes.get(&new.name) == Some(new) => {}
             Object::Pool(_)
             | Object::Policy(_)
             | Object::NodeClass(_)
-            | Object::Ec2Class(_)
             | Object::DaemonSet(_)
             | Object::Overlay(_)
             | Object::Agreement(_)
@@ -102,7 +100,6 @@ impl Controller {
             Kind::Pool
             | Kind::Policy
             | Kind::NodeClass
-            | Kind::Ec2Class
             | Kind::DaemonSet
             | Kind::Overlay
             | Kind::Agreement

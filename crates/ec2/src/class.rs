@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tenon_model::{Labels, Name, NodeClass, PlacementGroup, SignedDuration};
+use tenon_model::{Labels, Name, NodeClass, SignedDuration};
 
+use crate::kubelet::Kubelet;
 use crate::spec::Spec;
-use crate::{Problem, Status, keys, validation};
+use crate::{Problem, Status, Zone, fields, keys, validation};
 
 /// An EC2NodeClass.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,12 +29,15 @@ pub struct Class {
     pub finalizers: Vec<String>,
     /// Its `spec` as stored.
     pub raw_spec: Value,
-    /// Its `spec`, or an empty one if that cannot be read.
+    /// Its `spec`, as far as that can be read.
     pub spec: Spec,
     /// Why Tenon cannot honour it.
     pub fault: Option<Problem>,
     /// Its `status`.
     pub status: Status,
+    pub(crate) kubelet: Kubelet,
+    /// The values that could not be read.
+    left_out: Vec<Problem>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,8 +55,10 @@ struct Metadata {
 impl Class {
     /// Reads the object. Whatever is wrong with its `spec` becomes its [`Self::fault`].
     pub fn read(object: &Value) -> Self {
-        let metadata = Metadata::deserialize(&object["metadata"]).unwrap_or_default();
-        let spec = Spec::read(&object["spec"]);
+        let mut left_out = Vec::new();
+        let metadata: Metadata = fields::read("metadata", object["metadata"].clone(), &mut Vec::new());
+        let spec: Spec = fields::read("spec", object["spec"].clone(), &mut left_out);
+        let fault = left_out.first().cloned().or_else(|| validation::faults(&spec).into_iter().next());
         let mut class = Self {
             name: metadata.name.into(),
             uid: metadata.uid,
@@ -62,21 +68,48 @@ impl Class {
             annotations: metadata.annotations.into_iter().collect(),
             finalizers: metadata.finalizers,
             raw_spec: object["spec"].clone(),
-            fault: spec
-                .as_ref()
-                .map_or_else(|problem| Some(problem.clone()), |spec| validation::faults(spec).into_iter().next()),
-            spec: spec.unwrap_or_default(),
-            status: Status::deserialize(&object["status"]).unwrap_or_default(),
+            kubelet: Kubelet::usable(&spec, &mut left_out),
+            status: fields::read("status", object["status"].clone(), &mut left_out),
+            spec,
+            fault,
+            left_out,
         };
         class.fault = class.fault.take().or_else(|| class.ami_wait().err());
         class
     }
 
+    /// The class that a plan's input holds, if it is an EC2NodeClass.
+    pub fn of(class: &NodeClass) -> Option<Self> {
+        let object: Value = serde_json::from_str(class.manifest.as_ref()?).ok()?;
+        (object["kind"] == "EC2NodeClass").then(|| Self { name: class.name.clone(), ..Self::read(&object) })
+    }
+
+    /// The values that its nodes are sized without.
+    pub fn ignored(&self) -> Vec<Problem> {
+        // The model has read the conditions.
+        let unread = self.left_out.iter().filter(|problem| !problem.field.starts_with("status.conditions"));
+        let terms = self.spec.ami_selector_terms.iter().enumerate();
+        let aliases = terms.filter(|(_, term)| !term.alias.is_empty() && term.family().is_none()).map(|(at, term)| {
+            Problem::invalid(&format!("amiSelectorTerms[{at}].alias"), format!("{:?} names no AMI family", term.alias))
+        });
+        let sizes = self.spec.block_device_mappings.iter().enumerate().filter_map(|(at, device)| {
+            let size = device.ebs.as_ref().filter(|ebs| ebs.bytes().is_none())?.volume_size.as_ref()?;
+            let field = format!("blockDeviceMappings[{at}].ebs.volumeSize");
+            Some(Problem::invalid(&field, format!("{size:?} is not a size such as 100Gi")))
+        });
+        unread.cloned().chain(aliases).chain(sizes).collect()
+    }
+
+    /// The zone of each of its subnets.
+    pub fn zones(&self) -> impl Iterator<Item = Zone> {
+        let given = |text: &str| (!text.is_empty()).then(|| Name::from(text));
+        self.status.subnets.iter().filter_map(move |it| Some(Zone { name: given(&it.zone)?, id: given(&it.zone_id) }))
+    }
+
     /// How long a new AMI waits, if the class has a time of its own.
     pub fn ami_wait(&self) -> Result<Option<SignedDuration>, Problem> {
         let wait = self.annotations.get(keys::AMI_WAIT).map(|text| tenon_api::parse_duration(text)).transpose();
-        let field = format!("metadata.annotations[{:?}]", keys::AMI_WAIT);
-        wait.map_err(|cause| Problem { field, ..Problem::new("ValidationFailed", cause.to_string()) })
+        wait.map_err(|cause| Problem::at(&format!("metadata.annotations[{:?}]", keys::AMI_WAIT), cause))
     }
 }
 
@@ -87,6 +120,17 @@ pub struct Resolved {
     pub class: Class,
     /// The group that it selects.
     pub placement: Option<PlacementGroup>,
+}
+
+/// A placement group.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PlacementGroup {
+    /// Such as `pg-0123`.
+    pub id: Name,
+    /// `cluster`, `partition` or `spread`.
+    pub strategy: Name,
+    /// How many partitions it has, if any.
+    pub partitions: u32,
 }
 
 impl Resolved {

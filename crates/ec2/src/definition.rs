@@ -7,16 +7,17 @@ use serde_json::Value;
 
 use crate::spec::Spec;
 use crate::validation::{self, Faults};
-use crate::{Problem, Tags};
+use crate::{Problem, Tags, fields};
 
 const SWITCH: [&str; 2] = ["enabled", "disabled"];
 
 /// Everything for which the API server would refuse this EC2NodeClass, or Tenon would not use it.
 pub fn validate(object: &Value) -> Vec<Problem> {
-    let spec = match Spec::read(&object["spec"]) {
-        Ok(spec) => spec,
-        Err(problem) => return vec![problem],
-    };
+    let mut unreadable = Vec::new();
+    let spec: Spec = fields::read("spec", object["spec"].clone(), &mut unreadable);
+    if !unreadable.is_empty() {
+        return unreadable;
+    }
     let mut faults = Faults(validation::faults(&spec));
     faults.terms(&spec);
     faults.volumes(&spec);

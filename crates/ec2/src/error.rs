@@ -73,7 +73,11 @@ impl Problem {
     }
 
     pub(crate) fn invalid(field: &str, cause: impl std::fmt::Display) -> Self {
-        Self { reason: "ValidationFailed", field: format!("spec.{field}"), cause: cause.to_string() }
+        Self::at(&format!("spec.{field}"), cause)
+    }
+
+    pub(crate) fn at(path: &str, cause: impl std::fmt::Display) -> Self {
+        Self { reason: "ValidationFailed", field: path.to_owned(), cause: cause.to_string() }
     }
 }
 

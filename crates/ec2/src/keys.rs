@@ -2,6 +2,14 @@
 
 /// Label and tag: the EC2NodeClass.
 pub const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+/// Label: the letters that a type's name begins with.
+pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+/// Label: `nitro` or `xen`.
+pub const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
+/// Label: such as `xlarge`.
+pub const SIZE: &str = "karpenter.k8s.aws/instance-size";
+/// Label: what every account calls a zone.
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 /// Label: how many GPUs a type has.
 pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 /// Label: how many Neuron devices a type has.

@@ -9,6 +9,7 @@ use tenon_api::{parse_millis, parse_units};
 use tenon_model::SignedDuration;
 
 use crate::Problem;
+use crate::fields::{self, Quantity};
 use crate::spec::{Family, Spec};
 
 const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
@@ -40,12 +41,14 @@ const NO_CEL: &str = "Tenon does not evaluate CEL expressions";
 pub(crate) type Amounts = BTreeMap<String, String>;
 
 /// The settings that every family can be given.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Kubelet {
     #[serde(rename = "clusterDNS")]
     pub cluster_dns: Vec<IpAddr>,
+    #[serde(deserialize_with = "fields::count")]
     pub max_pods: Option<u32>,
+    #[serde(deserialize_with = "fields::count")]
     pub pods_per_core: Option<u32>,
     #[serde(deserialize_with = "amounts")]
     pub system_reserved: Amounts,
@@ -65,25 +68,55 @@ pub(crate) struct Kubelet {
     pub cpu_cfs_quota: Option<bool>,
 }
 
-/// Quantities, which people also write as bare numbers.
 fn amounts<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Amounts, D::Error> {
-    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    Ok(BTreeMap::<String, Value>::deserialize(from)?.into_iter().map(|(key, value)| (key, text(value))).collect())
+    Ok(BTreeMap::<String, Quantity>::deserialize(from)?.into_iter().map(|(key, value)| (key, value.into())).collect())
 }
 
 impl Kubelet {
+    /// The settings that can be used. Each of the others adds a problem.
+    pub fn usable(spec: &Spec, problems: &mut Vec<Problem>) -> Self {
+        let mut kubelet: Self = fields::read("spec.kubelet", Value::Object(spec.kubelet.clone()), problems);
+        let mut keep =
+            |field: &str, amounts: &mut Amounts, keys: &[&str], expected: &str, is_valid: fn(&str) -> bool| {
+                amounts.retain(|key, text| {
+                    problems.push(match (keys.contains(&key.as_str()), is_valid(text)) {
+                        (false, _) => invalid(field, &format!("{key:?} is not one of {}", keys.join(", "))),
+                        (_, false) => invalid(&format!("{field}.{key}"), &format!("{text:?} is not {expected}")),
+                        _ => return true,
+                    });
+                    false
+                });
+            };
+        let Self { system_reserved, kube_reserved, eviction_hard, eviction_soft, .. } = &mut kubelet;
+        for (field, amounts) in [("systemReserved", system_reserved), ("kubeReserved", kube_reserved)] {
+            let expected = format!("a quantity such as 100m or 1Gi; {NO_CEL}");
+            keep(field, amounts, &RESOURCES, &expected, |text| parse_millis(text).is_ok());
+        }
+        for (field, amounts) in [("evictionHard", eviction_hard), ("evictionSoft", eviction_soft)] {
+            keep(field, amounts, &SIGNALS, "a quantity or a percentage", |text| threshold(text, 0).is_some());
+        }
+        let periods = &mut kubelet.eviction_soft_grace_period;
+        keep("evictionSoftGracePeriod", periods, &SIGNALS, "a duration such as 1m30s", |text| {
+            !text.contains([' ', ',', 'P', 'p']) && text.parse::<SignedDuration>().is_ok()
+        });
+        kubelet
+    }
+
+    /// All the settings, if a node can be given them as they stand.
     pub fn read(spec: &Spec) -> Result<Self, Problem> {
         let foreign = spec.kubelet.keys().find(|key| !PORTABLE.contains(&key.as_str()));
         if let Some(key) = foreign.filter(|_| spec.family() != Family::Al2023) {
             let problem = invalid(key, "only AL2023 can be given this setting");
             return Err(Problem { reason: "UnsupportedKubeletConfiguration", ..problem });
         }
-        if spec.kubelet.get("maxPods").is_some_and(Value::is_string) {
-            return Err(invalid("maxPods", &format!("expected a number; {NO_CEL}")));
+        if let Some(key) =
+            ["maxPods", "podsPerCore"].iter().find(|key| spec.kubelet.get(**key).is_some_and(Value::is_string))
+        {
+            return Err(invalid(key, &format!("expected a number; {NO_CEL}")));
         }
-        let kubelet: Self = serde_path_to_error::deserialize(Value::Object(spec.kubelet.clone()))
-            .map_err(|error| invalid(&error.path().to_string(), &error.inner().to_string()))?;
-        kubelet.check()?;
+        let mut problems = Vec::new();
+        let kubelet = Self::usable(spec, &mut problems);
+        problems.into_iter().next().map_or_else(|| kubelet.check(), Err)?;
         Ok(kubelet)
     }
 
@@ -98,22 +131,8 @@ impl Kubelet {
     }
 
     fn check(&self) -> Result<(), Problem> {
-        let [system, kube, hard, soft] = self.quantities();
-        for (field, amounts) in [system, kube] {
-            let expected = format!("a quantity such as 100m or 1Gi; {NO_CEL}");
-            entries(field, amounts, &RESOURCES, &expected, |text| parse_millis(text).is_ok_and(|amount| amount >= 0))?;
-        }
-        for (field, amounts) in [hard, soft] {
-            entries(field, amounts, &SIGNALS, "a quantity or a percentage", |text| match text.strip_suffix('%') {
-                Some(share) => share.parse().is_ok_and(|share: f64| (0.0..=100.0).contains(&share)),
-                None => parse_units(text).is_ok_and(|amount| amount >= 0),
-            })?;
-        }
-        let periods = &self.eviction_soft_grace_period;
-        entries("evictionSoftGracePeriod", periods, &SIGNALS, "a duration such as 1m30s", |text| {
-            !text.contains([' ', ',', 'P', 'p']) && text.parse::<SignedDuration>().is_ok()
-        })?;
-        if let Some(signal) = SIGNALS.iter().find(|it| periods.contains_key(**it) != soft.1.contains_key(**it)) {
+        let (soft, periods) = (&self.eviction_soft, &self.eviction_soft_grace_period);
+        if let Some(signal) = SIGNALS.iter().find(|it| periods.contains_key(**it) != soft.contains_key(**it)) {
             return Err(invalid("evictionSoft", &format!("{signal} needs both a threshold and a grace period")));
         }
         match (self.image_gc_high, self.image_gc_low) {
@@ -127,22 +146,11 @@ impl Kubelet {
     }
 }
 
-fn entries(
-    field: &str,
-    amounts: &Amounts,
-    keys: &[&str],
-    expected: &str,
-    is_valid: impl Fn(&str) -> bool,
-) -> Result<(), Problem> {
-    for (key, text) in amounts {
-        if !keys.contains(&key.as_str()) {
-            return Err(invalid(field, &format!("{key:?} is not one of {}", keys.join(", "))));
-        }
-        if !is_valid(text) {
-            return Err(invalid(&format!("{field}.{key}"), &format!("{text:?} is not {expected}")));
-        }
-    }
-    Ok(())
+/// The bytes that an eviction threshold keeps free, of a resource with this capacity. 100% turns eviction off.
+pub(crate) fn threshold(text: &str, capacity: i64) -> Option<i64> {
+    let Some(percent) = text.strip_suffix('%') else { return parse_units(text).ok() };
+    let percent: f64 = percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))?;
+    Some(if percent == 100.0 { 0 } else { (capacity as f64 * percent / 100.0).ceil() as i64 })
 }
 
 fn invalid(field: &str, cause: &str) -> Problem {

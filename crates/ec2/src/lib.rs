@@ -1,16 +1,19 @@
 //! The rules of running on EC2, without I/O.
 //!
-//! An EC2NodeClass is read into a [`Class`]. What AWS answers about it makes it [`Resolved`]. A claim of that class
-//! becomes an [`Order`] for a fleet, with a [`Template`] for each kind of node that it may start.
+//! An EC2NodeClass is read into a [`Class`]. What AWS answers about it makes it [`Resolved`], and shapes a
+//! region's [`Listing`] into a catalog. A claim of that class becomes an [`Order`] for a fleet, with a [`Template`]
+//! for each kind of node that it may start.
 
 mod class;
 mod definition;
 mod drift;
 mod error;
+mod fields;
 mod images;
 mod instance;
 pub mod keys;
 mod kubelet;
+mod listing;
 mod message;
 mod offer;
 mod order;
@@ -25,14 +28,17 @@ mod user_data;
 mod validation;
 mod waiting;
 
-pub use class::{Class, Resolved};
+pub use class::{Class, PlacementGroup, Resolved};
 pub use definition::validate;
 pub use drift::{Verdict, drift_of};
 pub use error::{CallError, ErrorKind, Problem, Trouble};
 pub use images::{Image, Parameter, Variant, choose_images};
 pub use instance::{Instance, State, instance_id, provider_id};
+pub use listing::{
+    DEFAULT_REGION, Gpus, Listed, Listing, NeuronDevices, Overhead, SPOT_SHARE, Shape, Zone, parse_memory_share,
+};
 pub use message::{Message, News};
-pub use offer::{Measurements, catalog, pool_is_dedicated};
+pub use offer::{Measurements, catalog, dedicate, pool_is_dedicated};
 pub use order::{Choice, Market, Order, Wish};
 pub use query::{Filter, Query};
 pub use site::{Site, Tags};

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::json;
-use tenon_catalog::ec2::{Listing, Overhead, class_from_json};
 use tenon_model::keys::INSTANCE_TYPE;
-use tenon_model::{Catalog, Claim, Ec2Class, Name, Node, NodePool, Types};
+use tenon_model::{Catalog, Claim, Name, Node, NodePool, Types};
 
-use crate::{Resolved, Site, keys};
+use crate::{Listing, Overhead, Resolved, Site, keys};
 
 /// The memory that real nodes have turned out to have, which beats the estimate.
 #[derive(Clone, Debug, Default)]
@@ -49,34 +47,27 @@ pub fn catalog(
     site: &Site,
     overhead: &Overhead,
 ) -> Catalog {
-    let models: Vec<Ec2Class> = classes.iter().filter_map(|resolved| model(resolved)).collect();
-    let mut catalog = listing.catalog(&models, overhead);
+    let mut catalog = listing.catalog(classes.iter().map(|resolved| &**resolved), overhead);
     for resolved in classes {
         if let Some(types) = catalog.by_class.get_mut(&resolved.class.name) {
             measurements.apply(types, resolved, site);
         }
     }
-    for pool in pools.iter().filter(|pool| pool_is_dedicated(pool)) {
+    dedicate(&mut catalog, pools);
+    catalog
+}
+
+/// Gives the pools that rule out shared hardware their types. EC2 sells each with either tenancy, and lists the default.
+pub fn dedicate<'a>(catalog: &mut Catalog, pools: impl IntoIterator<Item = &'a Arc<NodePool>>) {
+    for pool in pools.into_iter().filter(|pool| pool_is_dedicated(pool)) {
         let mut types = catalog.types_for(pool).clone();
         types.values_mut().for_each(|kind| Arc::make_mut(kind).labels.insert(keys::TENANCY, "dedicated"));
         catalog.by_pool.insert(pool.name.clone(), types);
     }
-    catalog
 }
 
 /// Whether the pool rules out shared hardware.
 pub fn pool_is_dedicated(pool: &NodePool) -> bool {
     let mut asked = pool.requirements.iter().map(|it| &it.requirement).filter(|it| &*it.key == keys::TENANCY);
     pool.labels.has(keys::TENANCY, "dedicated") || asked.any(|it| !it.accepts(Some("default")))
-}
-
-fn model(resolved: &Resolved) -> Option<Ec2Class> {
-    let class = &resolved.class;
-    let object = json!({
-        "apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": class.name},
-        "spec": class.raw_spec, "status": class.status,
-    });
-    let (mut model, _) = class_from_json(&object.to_string()).ok()?;
-    model.placement_group = resolved.placement.clone();
-    Some(model)
 }

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Problem, Tags};
+use crate::{Tags, fields};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -137,11 +137,17 @@ pub struct Ebs {
     pub snapshot_id: Option<String>,
     pub throughput: Option<i32>,
     pub volume_initialization_rate: Option<i32>,
+    #[serde(deserialize_with = "fields::quantity")]
     pub volume_size: Option<String>,
     pub volume_type: Option<String>,
 }
 
 impl Ebs {
+    /// Its size in bytes, unless that is too small to be meant: a bare 100 stands for gigabytes.
+    pub(crate) fn bytes(&self) -> Option<i64> {
+        tenon_api::parse_units(self.volume_size.as_ref()?.trim()).ok().filter(|bytes| *bytes >= 1_000_000_000)
+    }
+
     /// Its size in whole GiB, rounded up.
     pub fn gibibytes(&self) -> Option<i32> {
         let bytes = tenon_api::parse_units(self.volume_size.as_ref()?).ok()?;
@@ -178,28 +184,15 @@ pub struct CpuOptions {
 }
 
 impl Spec {
-    pub(crate) fn read(spec: &Value) -> Result<Self, Problem> {
-        serde_path_to_error::deserialize(spec).map_err(|error| {
-            let cause = error.inner().to_string();
-            let cause = if cause.starts_with("unknown field") { "Tenon does not know this field" } else { &cause };
-            let problem = Problem::invalid(&error.path().to_string(), cause);
-            Problem { field: problem.field.trim_end_matches('.').to_owned(), ..problem }
-        })
-    }
-
     /// The family and version that its alias names.
     pub fn alias(&self) -> Option<(Family, &str)> {
         let (family, version) = self.ami_selector_terms.first()?.alias.split_once('@')?;
-        let family = match family {
-            "al2" => Family::Al2,
-            "al2023" => Family::Al2023,
-            "bottlerocket" => Family::Bottlerocket,
-            "windows2019" => Family::Windows2019,
-            "windows2022" => Family::Windows2022,
-            "windows2025" => Family::Windows2025,
-            _ => return None,
-        };
-        Some((family, version)).filter(|_| !version.is_empty())
+        Some((Family::of_alias(family)?, version)).filter(|_| !version.is_empty())
+    }
+
+    /// The family that nodes are sized for. Unlike the controller, a plan takes a class that names none, or names it loosely.
+    pub(crate) fn sized_family(&self) -> Family {
+        self.ami_family.or_else(|| self.ami_selector_terms.iter().find_map(ImageTerm::family)).unwrap_or(Family::Al2023)
     }
 
     /// The family that decides its user data and default disks.
@@ -208,7 +201,25 @@ impl Spec {
     }
 }
 
+impl ImageTerm {
+    pub(crate) fn family(&self) -> Option<Family> {
+        Family::of_alias(&self.alias.split('@').next()?.trim().to_ascii_lowercase())
+    }
+}
+
 impl Family {
+    fn of_alias(name: &str) -> Option<Self> {
+        Some(match name {
+            "al2" => Self::Al2,
+            "al2023" => Self::Al2023,
+            "bottlerocket" => Self::Bottlerocket,
+            "windows2019" => Self::Windows2019,
+            "windows2022" => Self::Windows2022,
+            "windows2025" => Self::Windows2025,
+            _ => return None,
+        })
+    }
+
     /// The year and the build number of a Windows family.
     pub fn windows(self) -> Option<(u16, &'static str)> {
         match self {

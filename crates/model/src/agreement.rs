@@ -1,5 +1,8 @@
 //! PriceAgreements: what a user pays other than the list price.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use crate::{Money, Name, Requirement};
 
 /// A PriceAgreement.
@@ -42,8 +45,8 @@ pub enum Coverage {
         instance_type: Name,
         /// How many.
         count: u32,
-        /// Whether they pay for the other sizes of the family too, in proportion.
-        any_size: bool,
+        /// What each size of the family counts as, by its name, if they pay for the other sizes too.
+        sizes: Option<Arc<BTreeMap<Name, Size>>>,
     },
     /// A Savings Plan.
     Spend {
@@ -54,4 +57,13 @@ pub enum Coverage {
         /// The one family that it is for, if it is not for all.
         family: Option<Name>,
     },
+}
+
+/// How a size of an instance type compares with the others of its family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    /// So many times the smallest that a family can have.
+    Units(i64),
+    /// As the largest of the family in the catalog.
+    Largest,
 }

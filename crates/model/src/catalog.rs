@@ -9,6 +9,8 @@ use crate::{Labels, Money, Name, NodePool, Resources, SPOT, keys};
 pub const ON_DEMAND: &str = "on-demand";
 /// The capacity type of a node in a capacity reservation.
 pub const RESERVED: &str = "reserved";
+/// The most dollars per hour that a catalog may ask. It keeps the cost of a large fleet within [`Money`].
+pub const MAX_PRICE: f64 = 100_000.0;
 
 /// How many types of the nearest shape an estimate takes the median of.
 const ESTIMATE_NEIGHBOURS: usize = 9;

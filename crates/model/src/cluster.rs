@@ -6,9 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Ec2Class, Job, Labels, Name, Node, NodeClass, NodePool,
-    Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment, VolumeClaim,
-    Vpa,
+    Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Job, Labels, Name, Node, NodeClass, NodePool, Overlay,
+    Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment, VolumeClaim, Vpa,
 };
 
 /// Namespace and name. The namespace of a cluster-scoped object is empty.
@@ -57,7 +56,6 @@ pub enum Kind {
     Agreement,
     Buffer,
     PodTemplate,
-    Ec2Class,
     PoolState,
     StatefulSet,
     Job,
@@ -88,7 +86,6 @@ pub enum Object {
     Agreement(Arc<Agreement>),
     Buffer(Arc<Buffer>),
     PodTemplate(Arc<PodTemplate>),
-    Ec2Class(Arc<Ec2Class>),
     PoolState(Name, Arc<str>),
     StatefulSet(Arc<StatefulSet>),
     Job(Arc<Job>),
@@ -119,7 +116,6 @@ impl Object {
             Object::Agreement(agreement) => global(Kind::Agreement, &agreement.name),
             Object::Buffer(buffer) => (Kind::Buffer, buffer.key.clone()),
             Object::PodTemplate(template) => (Kind::PodTemplate, template.key.clone()),
-            Object::Ec2Class(class) => global(Kind::Ec2Class, &class.name),
             Object::PoolState(name, _) => global(Kind::PoolState, name),
             Object::StatefulSet(set) => (Kind::StatefulSet, set.key.clone()),
             Object::Job(job) => (Kind::Job, job.key.clone()),
@@ -170,8 +166,6 @@ pub struct Cluster {
     pub buffers: BTreeMap<Key, Arc<Buffer>>,
     /// PodTemplates, from which buffers are resolved.
     pub pod_templates: BTreeMap<Key, Arc<PodTemplate>>,
-    /// EC2NodeClasses. Each is also among the node classes.
-    pub ec2_classes: BTreeMap<Name, Arc<Ec2Class>>,
     /// NodePoolStates, each as the JSON of the whole object. Planning does not read them.
     pub pool_states: BTreeMap<Name, Arc<str>>,
     nodes: BTreeMap<Name, Arc<Node>>,
@@ -218,10 +212,6 @@ impl Cluster {
             Object::Agreement(agreement) => drop(self.agreements.insert(agreement.name.clone(), agreement)),
             Object::Buffer(buffer) => drop(self.buffers.insert(buffer.key.clone(), buffer)),
             Object::PodTemplate(template) => drop(self.pod_templates.insert(template.key.clone(), template)),
-            Object::Ec2Class(class) => {
-                self.node_classes.insert(class.name.clone(), class.common());
-                self.ec2_classes.insert(class.name.clone(), class);
-            }
             Object::PoolState(name, json) => drop(self.pool_states.insert(name, json)),
             Object::StatefulSet(set) => drop(self.stateful_sets.insert(set.key.clone(), set)),
             Object::Job(job) => drop(self.jobs.insert(job.key.clone(), job)),
@@ -255,11 +245,6 @@ impl Cluster {
             Kind::Agreement => drop(self.agreements.remove(&key.name)),
             Kind::Buffer => drop(self.buffers.remove(key)),
             Kind::PodTemplate => drop(self.pod_templates.remove(key)),
-            Kind::Ec2Class => {
-                if self.ec2_classes.remove(&key.name).is_some() {
-                    self.node_classes.remove(&key.name);
-                }
-            }
             Kind::PoolState => drop(self.pool_states.remove(&key.name)),
             Kind::StatefulSet => drop(self.stateful_sets.remove(key)),
             Kind::Job => drop(self.jobs.remove(key)),
@@ -277,9 +262,7 @@ impl Cluster {
             Kind::Node => global(&self.nodes),
             Kind::Claim => global(&self.claims),
             Kind::Pool => global(&self.pools),
-            Kind::NodeClass => {
-                global(&self.node_classes).into_iter().filter(|key| !self.ec2_classes.contains_key(&key.name)).collect()
-            }
+            Kind::NodeClass => global(&self.node_classes),
             Kind::Policy => global(&self.policies),
             Kind::DaemonSet => self.daemon_sets.keys().cloned().collect(),
             Kind::Pdb => self.pdbs.keys().cloned().collect(),
@@ -294,7 +277,6 @@ impl Cluster {
             Kind::Agreement => global(&self.agreements),
             Kind::Buffer => self.buffers.keys().cloned().collect(),
             Kind::PodTemplate => self.pod_templates.keys().cloned().collect(),
-            Kind::Ec2Class => global(&self.ec2_classes),
             Kind::PoolState => global(&self.pool_states),
             Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
             Kind::Job => self.jobs.keys().cloned().collect(),

@@ -155,8 +155,10 @@ pub struct NodeClass {
     pub name: Name,
     /// `metadata.generation`.
     pub generation: i64,
-    /// False only if its `Ready` condition says so.
+    /// Whether nodes can be launched from it.
     pub ready: bool,
     /// How long after a launch the Node appears.
     pub registration_delay: SignedDuration,
+    /// The object as JSON, if it has settings that only its provider understands.
+    pub manifest: Option<Name>,
 }

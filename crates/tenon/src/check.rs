@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(Rule::ALL.iter().map(|rule| rule.name())))]
     ignore: Vec<String>,
-    /// Instance types in the kwok provider's format [default: the embedded EC2 catalog]
+    /// Instance types, from `tenon catalog` or in the kwok provider's format [default: the embedded EC2 catalog]
     #[arg(long, value_name = "FILE")]
     instance_types: Option<PathBuf>,
     #[command(flatten)]

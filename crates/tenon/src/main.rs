@@ -130,8 +130,5 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn is_bad_input(error: &anyhow::Error) -> bool {
-    error.is::<tenon_api::InputError>()
-        || error.is::<tenon_catalog::kwok::FileError>()
-        || error.is::<tenon_explain::NotFound>()
-        || error.is::<tenon_sim::Error>()
+    error.is::<tenon_api::InputError>() || error.is::<tenon_explain::NotFound>() || error.is::<tenon_sim::Error>()
 }

@@ -138,7 +138,7 @@ fn without_empty_variable(flag: Arg) -> Arg {
 }
 
 fn kwok_catalog(file: Option<PathBuf>) -> anyhow::Result<Catalog> {
-    file.map_or_else(|| Ok(tenon_catalog::kwok::built_in()), |file| read_catalog(&file))
+    file.map_or_else(|| Ok(tenon_catalog::kwok::built_in()), |file| Ok(read_catalog(&file)?))
 }
 
 fn image(text: &str) -> anyhow::Result<String> {

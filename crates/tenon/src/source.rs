@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tenon_api::{Input, InputError, Loaded};
-use tenon_catalog::{CatalogFile, ec2};
+use tenon_catalog::{Provider, ec2};
 use tenon_model::{Catalog, Cluster, Name};
 
 use crate::{cluster, files, terminal};
@@ -54,7 +54,7 @@ pub struct Subject {
 impl Args {
     /// Reads the files or, without any, the live cluster.
     pub fn read(&self, threads: NonZeroUsize) -> anyhow::Result<Input> {
-        let mut input = Input::new(threads);
+        let mut input = input(threads);
         if self.files.is_empty() {
             read_live(&self.cluster, &mut input).context("no file was given, and the live cluster cannot be read")?;
         }
@@ -79,24 +79,27 @@ impl Prices {
     /// Adds a catalog, and whatever else the cluster lacks.
     pub fn complete(&self, mut cluster: Cluster) -> anyhow::Result<Subject> {
         let mut notes = Vec::from_iter(tenon_catalog::unbind_nodeless_pods(&mut cluster));
-        let (catalog, note) = self.catalog(&cluster)?;
-        notes.extend(note);
+        let (catalog, note) = self.provider(&cluster)?.offer(&cluster)?;
+        notes.extend(Some(note).filter(|note| !note.is_empty()));
         notes.extend(tenon_catalog::add_default_pool(&mut cluster, &catalog));
         notes.extend(catalog.notes_on_terms(&cluster));
         Ok(Subject { cluster, catalog, notes })
     }
 
-    fn catalog(&self, cluster: &Cluster) -> anyhow::Result<(Catalog, Option<String>)> {
+    fn provider(&self, cluster: &Cluster) -> Result<Box<dyn Provider>, InputError> {
         let (vm_memory_share, reserved_interfaces) = (self.vm_memory_overhead_percent, self.reserved_enis.into());
         let overhead = ec2::Overhead { vm_memory_share, reserved_interfaces };
-        if let Some(path) = &self.instance_types {
-            let file = CatalogFile::parse(&path.to_string_lossy(), &tenon_api::read_bytes(path)?)?;
-            return Ok(file.catalog(cluster, &overhead)?);
+        match (&self.instance_types, self.region.clone()) {
+            (Some(path), _) => provider_in(path, overhead),
+            (None, None) => Ok(tenon_catalog::provider_of(cluster, overhead)),
+            (None, region) => Ok(Box::new(ec2::Embedded { region, overhead })),
         }
-        let embedded = tenon_catalog::for_cluster_with(cluster, self.region.as_deref(), &overhead);
-        let (catalog, note) = embedded.map_err(|cause| InputError::in_file("--region", cause))?;
-        Ok((catalog, Some(note)))
     }
+}
+
+/// An empty input, whose node classes their providers check.
+pub fn input(threads: NonZeroUsize) -> Input {
+    Input::new(threads).checking_classes(tenon_catalog::ignored_in)
 }
 
 /// Adds the live cluster's objects.
@@ -105,6 +108,12 @@ pub fn read_live(cluster: &cluster::Args, input: &mut Input) -> anyhow::Result<(
     cluster::list(cluster.clone(), |resource, json| Ok(input.add_object(&source, resource, json)?))
 }
 
-pub fn read_catalog(path: &Path) -> anyhow::Result<Catalog> {
-    Ok(tenon_catalog::kwok::parse(&path.to_string_lossy(), &tenon_api::read_bytes(path)?)?)
+/// The provider of an instance-types file.
+pub fn provider_in(path: &Path, overhead: ec2::Overhead) -> Result<Box<dyn Provider>, InputError> {
+    tenon_catalog::provider_in(&path.to_string_lossy(), &tenon_api::read_bytes(path)?, overhead)
+}
+
+/// The types of such a file, for no cluster in particular.
+pub fn read_catalog(path: &Path) -> Result<Catalog, InputError> {
+    Ok(provider_in(path, ec2::Overhead::default())?.offer(&Cluster::default())?.0)
 }

@@ -1,6 +1,9 @@
 //! PriceAgreements.
 
-use tenon_model::{Agreement, Commitment, Coverage, Discount, Kind, Requirement, keys};
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use tenon_model::{Agreement, Commitment, Coverage, Discount, Kind, Name, Requirement, Size, keys};
 
 use super::Interner;
 use super::metadata::Metadata;
@@ -13,6 +16,15 @@ use crate::{allow_list, setting};
 const MAX_ENTRIES: usize = 200;
 /// How the names of the families begin whose Reserved Instances are for one size only.
 const FIXED_SIZE_FAMILIES: [&str; 5] = ["g", "hpc7a", "inf", "p5", "u7i"];
+/// EC2's normalization factors, in quarters.
+static SIZES: LazyLock<Arc<BTreeMap<Name, Size>>> = LazyLock::new(|| {
+    let named = ["nano", "micro", "small", "medium", "large", "xlarge"].into_iter().zip(0..);
+    let named = named.map(|(name, doublings)| (name.to_owned(), Size::Units(1 << doublings)));
+    let multiples =
+        (1..=512).flat_map(|n| [format!("{n}xlarge"), format!("metal-{n}xl")].map(|name| (name, Size::Units(32 * n))));
+    let all = named.chain(multiples).chain([("metal".to_owned(), Size::Largest)]);
+    Arc::new(all.map(|(name, size)| (name.into(), size)).collect())
+});
 
 objects! {
     struct WireAgreement<'a> {
@@ -82,7 +94,8 @@ impl Instances<'_> {
             None => zone.is_none() && system == "linux" && !is_fixed,
         };
         let requirements = zone.into_iter().chain([Requirement::equals(keys::OS, system)]).collect();
-        Ok((Coverage::Instances { instance_type, count: count.at("count")?, any_size }, requirements))
+        let sizes = any_size.then(|| SIZES.clone());
+        Ok((Coverage::Instances { instance_type, count: count.at("count")?, sizes }, requirements))
     }
 }
 

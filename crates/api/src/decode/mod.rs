@@ -6,7 +6,6 @@ mod amounts;
 mod buffer;
 mod cron_job;
 mod deployment;
-mod ec2_class;
 mod interner;
 mod job;
 mod metadata;
@@ -60,7 +59,7 @@ impl Decoder {
     pub fn decode(&mut self, resource: &Resource, json: &str) -> Result<Decoded, InputError> {
         let mut faults = Vec::new();
         let locate = |fault| InputError::in_object(resource.describe(json), fault);
-        let object = self.convert(resource.kind, json, &mut faults).map_err(locate)?;
+        let object = self.convert(resource, json, &mut faults).map_err(locate)?;
         Ok(Decoded { object, warnings: faults.into_iter().map(|fault| locate(fault).to_string()).collect() })
     }
 
@@ -84,13 +83,13 @@ impl Decoder {
         cron_job::cron_job(json, &mut self.interner)
     }
 
-    fn convert(&mut self, kind: Kind, json: &str, warnings: &mut Vec<Fault>) -> Result<Object, Fault> {
-        let interner = &mut self.interner;
+    fn convert(&mut self, resource: &Resource, json: &str, warnings: &mut Vec<Fault>) -> Result<Object, Fault> {
+        let (kind, interner) = (resource.kind, &mut self.interner);
         Ok(match kind {
             Kind::Pod => Object::Pod(Arc::new(pod::pod(json, interner, warnings)?)),
             Kind::Node => Object::Node(Arc::new(node::node(json, interner)?)),
             Kind::Claim => Object::Claim(Arc::new(node::claim(json, interner)?)),
-            Kind::NodeClass => Object::NodeClass(node::class(json, interner)?),
+            Kind::NodeClass => Object::NodeClass(node::class(resource, json, interner)?),
             Kind::Pool => Object::Pool(Arc::new(pool::pool(json, interner, warnings)?)),
             Kind::Policy => Object::Policy(Box::new(policy::policy(json, interner, warnings)?)),
             Kind::DaemonSet => Object::DaemonSet(workload::daemon_set(json, interner)?),
@@ -109,7 +108,6 @@ impl Decoder {
             Kind::Agreement => Object::Agreement(Arc::new(agreement::agreement(json, interner, warnings)?)),
             Kind::Buffer => Object::Buffer(Arc::new(buffer::buffer(json, interner, warnings)?)),
             Kind::PodTemplate => Object::PodTemplate(Arc::new(buffer::pod_template(json, interner, warnings)?)),
-            Kind::Ec2Class => Object::Ec2Class(Arc::new(ec2_class::class(json, interner, warnings)?)),
             Kind::PoolState => {
                 let metadata::Bare { metadata } = wire::parse(json)?;
                 Object::PoolState(metadata.name(interner)?, allow_list::read_fields(kind, json)?.to_string().into())

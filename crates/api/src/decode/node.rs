@@ -5,12 +5,14 @@ use tenon_model::{Claim, Lifetimes, Name, Node, NodeClass, NodeClassRef, SignedD
 use super::Interner;
 use super::amounts::resources;
 use super::metadata::{Condition, Metadata, conditions, truth_of};
+use super::observed::ready_generation;
 use super::pool::duration_or_never;
 use super::selector::Expression;
 use super::taint::{WireTaint, taints};
 use crate::error::{At, Fault};
 use crate::parse_duration;
 use crate::wire::{self, Raw, Text, TextMap, each, objects};
+use crate::{InputError, Resource, redact};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -137,15 +139,25 @@ pub(super) fn claim(json: &str, interner: &mut Interner) -> Result<Claim, Fault>
     })
 }
 
-pub(super) fn class(json: &str, interner: &mut Interner) -> Result<NodeClass, Fault> {
+pub(super) fn class(resource: &Resource, json: &str, interner: &mut Interner) -> Result<NodeClass, Fault> {
     let WireClass { metadata, spec, status } = wire::parse(json)?;
     let delay = spec.node_registration_delay.given().map_or(Ok(SignedDuration::ZERO), parse_duration);
-    Ok(NodeClass {
+    let stated = truth_of(&status.conditions, "Ready");
+    let mut class = NodeClass {
         name: metadata.name(interner)?,
         generation: metadata.generation,
-        ready: truth_of(&status.conditions, "Ready") != Some(false),
+        ready: stated != Some(false),
         registration_delay: delay.at("spec.nodeRegistrationDelay")?,
-    })
+        manifest: None,
+    };
+    if resource.read_by_provider {
+        // The provider must have checked this generation. A manifest that has not been applied is taken to be ready.
+        let is_current = ready_generation(json).is_none_or(|seen| seen >= metadata.generation);
+        let is_ready = stated.map_or(metadata.uid.is_empty(), |ready| ready && is_current);
+        class.ready = is_ready && metadata.deleted_at()?.is_none();
+        class.manifest = Some(redact(resource, json).map_err(InputError::into_fault)?.into());
+    }
+    Ok(class)
 }
 
 impl ClaimSpec<'_> {

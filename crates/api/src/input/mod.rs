@@ -17,7 +17,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tenon_model::{Cluster, Kind, Name};
+use tenon_model::{Cluster, Kind, Name, NodeClass, Object};
 
 pub use self::file::{Document, File, Parsed, Reading};
 pub use self::files::read_bytes;
@@ -61,6 +61,7 @@ struct Found {
     /// The kinds that were ignored, and what follows.
     unread: BTreeMap<String, &'static str>,
     has_dump: bool,
+    check_class: Option<fn(&NodeClass) -> Vec<Fault>>,
 }
 
 /// How a file came to be read.
@@ -86,6 +87,12 @@ impl Input {
     /// An empty input that decodes large files on up to this many threads. The result does not depend on it.
     pub fn new(threads: NonZeroUsize) -> Self {
         Self { decoders: item::decoders(threads), found: Found::default() }
+    }
+
+    /// Has it warn of what `check` finds in a node class, whose settings only a provider can read.
+    pub fn checking_classes(mut self, check: fn(&NodeClass) -> Vec<Fault>) -> Self {
+        self.found.check_class = Some(check);
+        self
     }
 
     /// Reads a file, the JSON and YAML files under a folder, or standard input for `-`.
@@ -199,6 +206,10 @@ impl Found {
 
     fn add_object(&mut self, source: &Name, resource: &Resource, json: &str, Decoded { object, warnings }: Decoded) {
         self.warnings.extend(warnings.into_iter().map(|warning| format!("{source}: {warning}")));
+        if let (Object::NodeClass(class), Some(check)) = (&object, self.check_class) {
+            let warning = |fault| format!("{source}: {}: {fault}", resource.describe(json));
+            self.warnings.extend(check(class).into_iter().map(warning));
+        }
         let (kind, key) = object.id();
         if let Some(earlier) = self.sources.insert(FxBuildHasher.hash_one((kind, &key)), source.clone()) {
             self.replaced.entry((earlier, source.clone())).or_insert_with(|| (0, resource.describe(json))).0 += 1;

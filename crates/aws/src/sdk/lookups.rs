@@ -1,8 +1,8 @@
 //! What selector terms select, and the cluster itself.
 
 use aws_sdk_ec2::types::PlacementStrategy;
+use tenon_ec2::PlacementGroup;
 use tenon_ec2::{Image, Query, Reservation, SecurityGroup, Subnet};
-use tenon_model::PlacementGroup;
 
 use super::{Reply, Sdk, filter, filters, text, time, unless_missing};
 

@@ -9,7 +9,7 @@ use aws_sdk_ec2::types::{
 };
 use aws_sdk_pricing::types::{Filter, FilterType};
 use serde_json::Value;
-use tenon_catalog::ec2::{Gpus, NeuronDevices, Shape};
+use tenon_ec2::{Gpus, NeuronDevices, Shape};
 use tenon_model::{Name, Timestamp};
 
 use super::{Reply, Sdk, text, time};

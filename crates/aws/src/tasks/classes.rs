@@ -10,7 +10,7 @@ use serde_json::json;
 use tenon_control::Event;
 use tenon_ec2::{Class, Resolved, keys};
 use tenon_live::{Change, EventSubject, Watch};
-use tenon_model::{Key, Kind, Name, Object, Zone};
+use tenon_model::{Key, Kind, Name, Object};
 use tokio::time::sleep;
 
 use super::checks::Checks;
@@ -132,11 +132,9 @@ impl Classes {
             let (pools, reservations) =
                 (view.dedicated_pools.values().cloned().collect::<Vec<_>>(), view.reservations.clone());
             let build = move || {
-                let subnets = classes.iter().flat_map(|it| &it.class.status.subnets);
-                let zones: BTreeMap<&str, &str> = subnets.map(|it| (&*it.zone, &*it.zone_id)).collect();
-                let zone =
-                    |(name, id): (&str, &str)| Zone { name: name.into(), id: (!id.is_empty()).then(|| id.into()) };
-                let mut listing = quotes.listing(&site.region, &zones.into_iter().map(zone).collect::<Vec<_>>());
+                let zones: BTreeMap<_, _> =
+                    classes.iter().flat_map(|it| it.class.zones()).map(|it| (it.name.clone(), it)).collect();
+                let mut listing = quotes.listing(&site.region, &zones.into_values().collect::<Vec<_>>());
                 listing.reservations = reservations;
                 Arc::new(tenon_ec2::catalog(&listing, &classes, &pools, &measured, &site, &overhead))
             };

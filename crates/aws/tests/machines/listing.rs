@@ -1,5 +1,5 @@
 use tenon_aws::fetch_listing;
-use tenon_catalog::ec2::Listing;
+use tenon_ec2::Listing;
 use tenon_fake_aws::{FakeAws, Fault};
 use tenon_live::Leadership;
 

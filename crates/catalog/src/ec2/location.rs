@@ -2,28 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Cluster, Name, NodeSelector, Operator, Requirement, Zone, keys, standard_key};
+use tenon_ec2::Zone;
+use tenon_ec2::keys::ZONE_ID;
+use tenon_model::{Cluster, Name, NodeSelector, Operator, Requirement, keys, standard_key};
 
-use super::ZONE_ID;
+use super::classes;
 
 /// The region of the nodes, or else that of the classes' subnets, or else the one that the NodePools name.
-pub(super) fn region(cluster: &Cluster) -> Option<&str> {
+pub(super) fn region(cluster: &Cluster) -> Option<String> {
+    let subnets = of_subnets(cluster);
     let on_nodes = |key| cluster.nodes().values().filter_map(move |node| node.labels.well_known(key));
-    let named = on_nodes(keys::REGION).chain(on_nodes(keys::ZONE)).chain(of_subnets(cluster).map(|zone| &zone.name));
-    named.chain(in_pools(cluster, keys::ZONE)).chain(in_pools(cluster, keys::REGION)).find_map(|name| region_of(name))
-}
-
-/// The zones under the names that this account gives them. `listed` has IDs and another account's names.
-pub(super) fn named(listed: &[(&str, &str)], known: &[Zone]) -> Vec<Zone> {
-    let by_id = |id: &str| known.iter().find(|zone| zone.id.as_deref() == Some(id));
-    let is_free = |name: &str| !listed.iter().any(|(id, _)| by_id(id).is_some_and(|taken| *taken.name == *name));
-    let mut displaced = listed.iter().filter(|(id, name)| by_id(id).is_some() && is_free(name)).map(|(_, name)| *name);
-    let name = |&(id, usual): &(&str, &str)| match by_id(id) {
-        Some(zone) => zone.clone(),
-        None if is_free(usual) => Zone { name: usual.into(), id: Some(id.into()) },
-        None => Zone { name: displaced.next().unwrap_or(usual).into(), id: Some(id.into()) },
-    };
-    listed.iter().map(name).collect()
+    let named = on_nodes(keys::REGION).chain(on_nodes(keys::ZONE)).chain(subnets.iter().map(|zone| &zone.name));
+    let mut named = named.chain(in_pools(cluster, keys::ZONE)).chain(in_pools(cluster, keys::REGION));
+    named.find_map(|name| region_of(name)).map(str::to_owned)
 }
 
 /// Those of the zones in which the cluster seems to have a subnet.
@@ -39,10 +30,11 @@ pub(super) fn in_use(cluster: &Cluster, zones: &[Zone]) -> Vec<Zone> {
 
 /// The zones of the nodes and of the classes' subnets, with their IDs where one is given.
 pub(super) fn known_zones(cluster: &Cluster) -> Vec<Zone> {
+    let subnets = of_subnets(cluster);
     let labels = cluster.nodes().values().map(|node| &node.labels);
     let of_nodes = labels.filter_map(|labels| Some((labels.well_known(keys::ZONE)?, labels.get(ZONE_ID))));
     let mut ids: BTreeMap<&Name, Option<&Name>> = BTreeMap::new();
-    for (name, id) in of_nodes.chain(of_subnets(cluster).map(|zone| (&zone.name, zone.id.as_ref()))) {
+    for (name, id) in of_nodes.chain(subnets.iter().map(|zone| (&zone.name, zone.id.as_ref()))) {
         let known = ids.entry(name).or_default();
         *known = known.or(id);
     }
@@ -67,8 +59,8 @@ fn region_of(place: &str) -> Option<&str> {
     matches!(parts[..], [country, _, .., number] if country.len() == 2 && number.len() == 1).then_some(region)
 }
 
-fn of_subnets(cluster: &Cluster) -> impl Iterator<Item = &Zone> {
-    cluster.ec2_classes.values().flat_map(|class| &class.zones)
+fn of_subnets(cluster: &Cluster) -> Vec<Zone> {
+    classes(cluster).iter().flat_map(|resolved| resolved.class.zones()).collect()
 }
 
 fn in_pools<'a>(cluster: &'a Cluster, key: &'a str) -> impl Iterator<Item = &'a Name> {

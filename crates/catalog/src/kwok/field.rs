@@ -1,13 +1,7 @@
 //! A JSON value that knows its path, with keys in any case, as Go reads them.
 
 use serde_json::{Map, Value};
-
-/// What is wrong, and where.
-#[derive(Debug)]
-pub(super) struct Fault {
-    pub path: String,
-    pub cause: String,
-}
+use tenon_api::Fault;
 
 /// An absent field is null.
 pub(super) struct Field<'a> {
@@ -60,7 +54,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn fault(&self, cause: impl ToString) -> Fault {
-        Fault { path: self.path.clone(), cause: cause.to_string() }
+        Fault::new(&self.path, cause.to_string())
     }
 
     fn object(&self) -> Result<&'a Map<String, Value>, Fault> {

@@ -4,27 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use tenon_api::{format_bytes, parse_millis, parse_units};
+use tenon_api::{Fault, InputError, format_bytes, parse_millis, parse_units};
 use tenon_model::{
-    Catalog, InstanceType, Labels, Money, Name, ON_DEMAND, Offering, Prepaid, Price, RESERVED, Resources, SPOT, keys,
-    standard_key,
+    Catalog, InstanceType, Labels, MAX_PRICE, Money, Name, ON_DEMAND, Offering, Prepaid, Price, RESERVED, Resources,
+    SPOT, keys, standard_key,
 };
 
-use super::field::{Fault, Field};
-use crate::{FileError, MAX_PRICE};
+use super::field::Field;
 
 const DEFAULT_PODS: i64 = 110;
 
 type Quotas = BTreeMap<Name, i64>;
 
-pub(crate) fn from_json(file: &str, json: &Value) -> Result<Catalog, FileError> {
-    let error = |parts: &[&str]| FileError::new(&[&[file][..], parts].concat());
+pub(crate) fn from_json(file: &str, json: &Value) -> Result<Catalog, InputError> {
     let entries = json.as_array().filter(|entries| !entries.is_empty());
     let mut catalog = Catalog::default();
-    for (at, entry) in entries.ok_or_else(|| error(&["expected a list of instance types"]))?.iter().enumerate() {
+    for (at, entry) in
+        entries.ok_or_else(|| InputError::in_file(file, "expected a list of instance types"))?.iter().enumerate()
+    {
         let entry = Field::root(entry);
-        let refuse =
-            |which: String, fault: Fault| error(&[&format!("instance type {which}"), &fault.path, &fault.cause]);
+        let refuse = |which: String, fault| InputError::in_file(file, format!("instance type {which}: {fault}"));
         let name = entry.get("name").and_then(|name| name.text()).map_err(|f| refuse(format!("#{}", at + 1), f))?;
         let kind =
             instance_type(name, &entry, &mut catalog.quotas).map_err(|fault| refuse(format!("{name:?}"), fault))?;

@@ -4,18 +4,41 @@ mod field;
 mod file;
 
 pub(crate) use file::from_json;
-use tenon_api::{format_bytes, format_millis};
-use tenon_model::{Catalog, InstanceType, Labels, Money, ON_DEMAND, Offering, Price, Resources, SPOT, keys};
+use tenon_api::{InputError, format_bytes, format_millis};
+use tenon_model::{Catalog, Cluster, InstanceType, Labels, Money, ON_DEMAND, Offering, Price, Resources, SPOT, keys};
 
-pub use crate::FileError;
-use crate::{EPHEMERAL_STORAGE, GIB, MIB};
+use crate::{Offer, Provider, types_in_use};
 
+const GIB: i64 = 1 << 30;
 const RESERVED_MILLICORES: i64 = 100;
-const RESERVED_MEMORY: i64 = 10 * MIB;
+const RESERVED_MEMORY: i64 = 10 << 20;
+
+/// kwok without a file.
+pub(crate) struct BuiltIn;
+
+/// kwok with the types of a file.
+pub(crate) struct Listed(pub Catalog);
+
+impl Provider for BuiltIn {
+    fn hosts(&self, cluster: &Cluster) -> bool {
+        let listed = built_in().types;
+        types_in_use(cluster).into_iter().any(|name| listed.contains_key(name))
+    }
+
+    fn offer(&self, _: &Cluster) -> Result<Offer, InputError> {
+        Ok((built_in(), "Instance types and prices are those built into the kwok provider.".to_owned()))
+    }
+}
+
+impl Provider for Listed {
+    fn offer(&self, _: &Cluster) -> Result<Offer, InputError> {
+        Ok((self.0.clone(), String::new()))
+    }
+}
 
 /// Reads an instance-types file. `file` names it in errors.
-pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, FileError> {
-    from_json(file, &crate::file::json(file, bytes)?)
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Catalog, InputError> {
+    from_json(file, &crate::json(file, bytes)?)
 }
 
 /// The 144 types that the provider offers without a file. Their price is linear in CPU and memory.
@@ -24,7 +47,7 @@ pub fn built_in() -> Catalog {
     for (family, gib_per_core) in [("c", 2), ("s", 4), ("m", 8)] {
         for cores in [1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256] {
             let mut capacity = Resources::new(cores * 1000, cores * gib_per_core * GIB, (cores * 16).min(1024));
-            capacity.set(EPHEMERAL_STORAGE, 20 * GIB);
+            capacity.set("ephemeral-storage", 20 * GIB);
             let offerings = linear_offerings(&capacity);
             for (arch, os) in [("amd64", "linux"), ("amd64", "windows"), ("arm64", "linux"), ("arm64", "windows")] {
                 let platform = Labels::from_iter([(keys::ARCH, arch), (keys::OS, os)]);

@@ -1,8 +1,9 @@
 //! What an EC2NodeClass makes of an instance type.
 
-use tenon_catalog::ec2::{Listing, Overhead, class_from_json, parse_memory_share};
-use tenon_catalog::{for_cluster, for_cluster_with};
-use tenon_model::{Burst, Ec2Class, InstanceType, Money, PlacementGroup, Types};
+use tenon_catalog::ec2::{Listing, Overhead, classes, parse_memory_share};
+use tenon_catalog::{for_cluster, provider_of};
+use tenon_ec2::{PlacementGroup, Resolved};
+use tenon_model::{Burst, InstanceType, Money, Types};
 
 use crate::{class, cluster, is, node, offering, pool, try_load};
 
@@ -14,7 +15,7 @@ fn types(fields: &str) -> Types {
 
 /// The type under a class with this spec.
 fn described(name: &str, spec: &str, overhead: Overhead) -> InstanceType {
-    let class = &cluster(&[class("default", &format!("spec: {{{spec}}}"))]).ec2_classes["default"];
+    let class = &classes(&cluster(&[class("default", &format!("spec: {{{spec}}}"))]))[0].class;
     let listed = Listing::embedded("us-east-1", &[]).types.into_iter().find(|listed| listed.shape.name == name);
     listed.unwrap().shape.describe(class, &overhead)
 }
@@ -62,7 +63,8 @@ fn the_operators_overhead_holds_for_every_class() {
     assert_eq!(room(described("m5.large", "", reserving(3))), (1930, 6903, 0));
     assert_eq!(room(described("m5.large", "amiFamily: Bottlerocket", reserving(1))), (1930, 7002, 20));
     let lean = Overhead { vm_memory_share: parse_memory_share("5%").unwrap(), ..Overhead::default() };
-    let (catalog, _) = for_cluster_with(&cluster(&[class("default", "")]), None, &lean).unwrap();
+    let cluster = cluster(&[class("default", "")]);
+    let (catalog, _) = provider_of(&cluster, lean).offer(&cluster).unwrap();
     assert_eq!(catalog.by_class["default"]["m5.large"].capacity.memory, 7782 << 20);
     assert_eq!(parse_memory_share("0.075"), Ok(0.075));
     assert!(["7.5", "-0.1", "NaN", ""].iter().all(|text| parse_memory_share(text).is_err()));
@@ -131,7 +133,7 @@ fn subnets_give_the_region_and_the_zones_under_the_accounts_names() {
 #[test]
 fn a_partition_group_is_offered_in_each_partition() {
     let group = PlacementGroup { id: "pg-1".into(), strategy: "partition".into(), partitions: 3 };
-    let class = Ec2Class { name: "default".into(), placement_group: Some(group), ..Ec2Class::default() };
+    let class = Resolved { placement: Some(group), ..classes(&cluster(&[class("default", "")])).remove(0) };
     let catalog = Listing::embedded("eu-west-1", &[]).catalog([&class], &Overhead::default());
     let (placed, plain) = (&catalog.by_class["default"]["m5.large"], &catalog.types["m5.large"]);
     assert!(placed.labels.has("karpenter.k8s.aws/placement-group-id", "pg-1"));
@@ -179,10 +181,31 @@ fn a_value_that_cannot_be_used_is_named_and_left_at_its_default() {
 }
 
 #[test]
+fn a_class_as_people_type_it_is_sized_like_a_clean_one() {
+    let clean = "spec: {amiFamily: Bottlerocket, kubelet: {maxPods: 50, kubeReserved: {cpu: '1'}}, \
+                 blockDeviceMappings: [{deviceName: /dev/xvdb, ebs: {volumeSize: 50G}}]}";
+    let typed = "spec: {amiSelectorTerms: [{alias: Bottlerocket}], cpuOptions: null, hibernation: true, \
+                 kubelet: {maxPods: '50', podsPerCore: null, kubeReserved: {cpu: 1, memory: null}}, \
+                 blockDeviceMappings: [{deviceName: /dev/xvdb, rootVolume: null, ebs: {volumeSize: 50000000000}}]}\n\
+                 status: {conditions: [{type: Ready, status: True}]}";
+    assert_eq!(types(typed)["m5.large"], types(clean)["m5.large"]);
+    assert_eq!(types(typed)["m5.large"].allocatable.pods, 50);
+}
+
+#[test]
+fn a_flood_of_unusable_values_is_cut_short() {
+    let spec = format!("spec: {{blockDeviceMappings: [{}]}}", "7, ".repeat(10_000));
+    let warnings = try_load(&[class("default", &spec)]).unwrap().warnings;
+    assert_eq!(warnings.len(), 101);
+    assert!(warnings[100].ends_with("spec: more than 100 of its fields cannot be used; it is ignored"));
+}
+
+#[test]
 fn an_applied_class_is_ready_only_when_its_status_says_so_of_this_generation() {
     let is_ready = |metadata: &str, conditions: &str| {
         let json = format!(r#"{{"metadata": {{"name": "c"{metadata}}}, "status": {{"conditions": [{conditions}]}}}}"#);
-        class_from_json(&json).unwrap().0.ready
+        let typed = json.replacen('{', r#"{"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "#, 1);
+        cluster(&[typed]).node_classes["c"].ready
     };
     let (applied, ready) =
         (r#", "uid": "u", "generation": 2"#, r#"{"type": "Ready", "status": "True", "observedGeneration": 2}"#);

@@ -1,6 +1,6 @@
 //! Discounts, Reserved Instances, Savings Plans and capacity reservations.
 
-use tenon_catalog::ec2::{Listing, Overhead};
+use tenon_catalog::ec2::{Listing, Overhead, classes};
 use tenon_catalog::for_cluster;
 use tenon_model::{Catalog, Money};
 
@@ -120,7 +120,7 @@ fn a_reservation_is_counted_down_by_its_own_nodes_until_they_are_gone() {
         reservations: [("cr-1".into(), 1), ("cr-2".into(), 5)].into(),
         ..Listing::embedded("us-east-1", &[])
     };
-    let listed = listing.catalog([&*cluster.ec2_classes["default"]], &Overhead::default());
+    let listed = listing.catalog(&classes(&cluster), &Overhead::default());
     let catalog = listed.in_force(&cluster);
     assert_eq!(["cr-1", "cr-2", INSTANCES].map(|quota| catalog.quotas[quota]), [1, 3, 16]);
     assert_eq!(paid_for(&catalog), [("a", 0.096), ("b", 0.096)]);

@@ -9,7 +9,7 @@ use tenon_api::{Input, Loaded};
 use tenon_model::{Cluster, Offering, Types};
 
 fn try_load(documents: &[String]) -> Result<Loaded, String> {
-    let mut input = Input::default();
+    let mut input = Input::default().checking_classes(tenon_catalog::ignored_in);
     input.add_text("in", &documents.join("\n---\n")).and_then(|()| input.finish()).map_err(|error| error.to_string())
 }
 

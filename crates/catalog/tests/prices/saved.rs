@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 use tenon_catalog::ec2::{Listing, Overhead};
-use tenon_catalog::{CatalogFile, for_cluster};
-use tenon_model::{Catalog, Cluster};
+use tenon_catalog::{Offer, for_cluster, provider_in};
+use tenon_model::Cluster;
 
 use crate::{class, cluster, dollars, node, offering};
 
-fn read(text: &str, cluster: &Cluster) -> Result<(Catalog, Option<String>), String> {
-    let file = CatalogFile::parse("ec2.json", text.as_bytes());
-    file.and_then(|file| file.catalog(cluster, &Overhead::default())).map_err(|error| error.to_string())
+fn read(text: &str, cluster: &Cluster) -> Result<Offer, String> {
+    let file = provider_in("ec2.json", text.as_bytes(), Overhead::default());
+    file.and_then(|file| file.offer(cluster)).map_err(|error| error.to_string())
 }
 
 /// A listing of m5.large alone.
@@ -26,7 +26,7 @@ fn a_saved_listing_gives_the_same_catalog_for_each_class() {
     let (catalog, note) = read(&format!("\u{feff}{}", saved.replace('\n', "\r\n")), &cluster).unwrap();
     assert_eq!(catalog, for_cluster(&cluster).0);
     assert_eq!(catalog.by_class["dense"]["m5.large"].allocatable.pods, 110);
-    assert!(note.unwrap().starts_with("Prices are EC2's for us-east-1, as saved on 20"));
+    assert!(note.starts_with("Prices are EC2's for us-east-1, as saved on 20"));
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn spot_is_launched_only_where_it_has_a_price() {
     let spot = catalog.types["m5.large"].offerings.iter().filter(|it| it.available && &*it.capacity_type == "spot");
     let sold: Vec<_> = spot.map(|it| (&*it.zone, it.price.hourly.dollars(), it.price.estimated)).collect();
     assert_eq!(sold, [("us-east-1a", 0.03, false)]);
-    assert!(!note.unwrap().contains("spot"));
+    assert!(!note.contains("spot"));
 }
 
 #[test]

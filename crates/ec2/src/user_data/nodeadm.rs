@@ -10,7 +10,7 @@ const NODE_CONFIG: &str = "application/node.eks.aws";
 
 pub(super) fn merge(boot: &Boot<'_>, kubelet: &Kubelet, cidr: &str, own: &str) -> Result<String, String> {
     let mut config = Value::Object(boot.spec.kubelet.clone());
-    for (key, amounts) in kubelet.quantities().into_iter().filter(|(_, amounts)| !amounts.is_empty()) {
+    for (key, amounts) in kubelet.quantities().into_iter().filter(|(key, _)| boot.spec.kubelet.contains_key(*key)) {
         config[key] = json!(amounts);
     }
     config["maxPods"] = boot.max_pods.into();

@@ -1,7 +1,7 @@
 use serde_json::json;
-use tenon_ec2::{Instance, Resolved, Verdict, drift_of, keys};
+use tenon_ec2::{Instance, PlacementGroup, Resolved, Verdict, drift_of, keys};
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
-use tenon_model::{Claim, Labels, PlacementGroup};
+use tenon_model::{Claim, Labels};
 
 use crate::{claim, minute, resolved, site, types};
 

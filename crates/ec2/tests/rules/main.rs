@@ -10,8 +10,10 @@ mod user_data;
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
-use tenon_catalog::ec2::{Listing, Overhead};
-use tenon_ec2::{Check, Class, Image, Resolved, Site, Stock, Template, Variant, Wish, catalog, choose_images, keys};
+use tenon_ec2::{
+    Check, Class, Image, Listing, Overhead, Resolved, Site, Stock, Template, Variant, Wish, catalog, choose_images,
+    keys,
+};
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL};
 use tenon_model::{Claim, Labels, Operator, Requirement, SignedDuration, Timestamp, Types};
 

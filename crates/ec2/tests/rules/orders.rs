@@ -2,9 +2,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
-use tenon_ec2::{FleetError, Instance, Market, Measurements, Order, Reservation, Site, Stock, Wish, catalog, keys};
+use tenon_ec2::{
+    FleetError, Instance, Market, Measurements, Order, PlacementGroup, Reservation, Site, Stock, Wish, catalog, keys,
+};
 use tenon_model::keys::INSTANCE_TYPE;
-use tenon_model::{Claim, Labels, Node, NodePool, PlacementGroup, Requirement, Resources};
+use tenon_model::{Claim, Labels, Node, NodePool, Requirement, Resources};
 
 use crate::{LISTING, claim, first_template, minute, resolved, site, types, wish};
 

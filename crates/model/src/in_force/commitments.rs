@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::matching;
 use crate::{
     Catalog, Cluster, Commitment, Coverage, InstanceType, Machine, Name, ON_DEMAND, Offering, Prepaid, RESERVED, SPOT,
-    Types,
+    Size, Types,
 };
 
 /// Bytes of memory that cost about as much as a millicore.
@@ -24,8 +24,8 @@ pub(super) struct Ledger<'a> {
 
 struct Account<'a> {
     commitment: &'a Commitment,
-    /// What the family's bare metal counts as, which is its largest size.
-    metal: Option<i64>,
+    /// The units of the family's largest size.
+    largest: Option<i64>,
     total: i64,
     left: i64,
 }
@@ -38,7 +38,7 @@ impl<'a> Ledger<'a> {
         }
         // As on the bill, the narrowest applies first.
         commitments.sort_by_key(|commitment| match &commitment.coverage {
-            Coverage::Instances { any_size, .. } => (0, *any_size, Reverse(commitment.requirements.len())),
+            Coverage::Instances { sizes, .. } => (0, sizes.is_some(), Reverse(commitment.requirements.len())),
             Coverage::Spend { family, .. } => (1, family.is_none(), Reverse(0)),
         });
         let accounts = commitments.into_iter().map(|commitment| Account::open(commitment, &catalog.types)).collect();
@@ -132,12 +132,12 @@ impl<'a> Ledger<'a> {
 
 impl<'a> Account<'a> {
     fn open(commitment: &'a Commitment, types: &Types) -> Self {
-        let mut account = Self { commitment, metal: None, total: 0, left: 0 };
+        let mut account = Self { commitment, largest: None, total: 0, left: 0 };
         account.total = match &commitment.coverage {
             Coverage::Spend { hourly, .. } => hourly.0,
             Coverage::Instances { instance_type, count, .. } => {
                 let kin = types.keys().filter(|name| family_of(name) == family_of(instance_type));
-                account.metal = kin.filter_map(|name| units(name, None)).max();
+                account.largest = kin.filter_map(|name| account.units(name)).max();
                 i64::from(*count) * account.instance_units(instance_type).unwrap_or(1)
             }
         };
@@ -161,11 +161,16 @@ impl<'a> Account<'a> {
 
     /// How much of a Reserved Instance's account a node of its family takes, if it is covered.
     fn instance_units(&self, name: &str) -> Option<i64> {
-        let Coverage::Instances { instance_type, any_size, .. } = &self.commitment.coverage else { return None };
-        if *any_size && units(instance_type, self.metal).is_some() {
-            units(name, self.metal)
-        } else {
-            (**instance_type == *name).then_some(1)
+        let Coverage::Instances { instance_type, .. } = &self.commitment.coverage else { return None };
+        if self.units(instance_type).is_some() { self.units(name) } else { (**instance_type == *name).then_some(1) }
+    }
+
+    /// What a type counts as, if the commitment is for any size.
+    fn units(&self, instance_type: &str) -> Option<i64> {
+        let Coverage::Instances { sizes: Some(sizes), .. } = &self.commitment.coverage else { return None };
+        match sizes.get(instance_type.split_once('.')?.1)? {
+            Size::Units(units) => Some(*units),
+            Size::Largest => self.largest,
         }
     }
 }
@@ -182,17 +187,4 @@ fn merit(machine: &Machine, offering: &Offering) -> f64 {
 
 fn family_of(instance_type: &str) -> &str {
     instance_type.split_once('.').map_or(instance_type, |(family, _)| family)
-}
-
-/// EC2's normalization factor of a type's size, in quarters.
-fn units(instance_type: &str, metal: Option<i64>) -> Option<i64> {
-    let (_, size) = instance_type.split_once('.')?;
-    if let Some(doublings) = ["nano", "micro", "small", "medium", "large", "xlarge"].iter().position(|it| *it == size) {
-        return Some(1 << doublings);
-    }
-    let multiple = size.strip_suffix("xlarge").or_else(|| size.strip_prefix("metal-")?.strip_suffix("xl"));
-    match multiple {
-        Some(multiple) => multiple.parse::<u16>().ok().map(|multiple| 32 * i64::from(multiple)),
-        None => metal.filter(|_| size == "metal"),
-    }
 }

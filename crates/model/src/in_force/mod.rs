@@ -10,14 +10,11 @@ use self::commitments::Ledger;
 use crate::catalog::standard_key;
 use crate::{Catalog, Cluster, InstanceType, Name, NodePool, Requirement, keys};
 
-const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
-
 impl Catalog {
     /// This catalog under the cluster's overlays, discounts and commitments, with the memory that its nodes show,
     /// and with what they use taken from the quotas. It is for a provider's catalog: a second call would discount twice.
     pub fn in_force(&self, cluster: &Cluster) -> Catalog {
         let mut catalog = self.clone();
-        cluster.pools.values().for_each(|pool| catalog.dedicate(pool));
         // Commitments are measured in list prices, so they go first.
         let ledger = Ledger::draw_up(&catalog, cluster);
         ledger.offer_rest(&mut catalog);
@@ -37,21 +34,6 @@ impl Catalog {
             format!("NodeOverlay {loser} has no effect: {winner} has the same weight and sets the same thing.")
         });
         conflicts.chain(Ledger::draw_up(self, cluster).notes(self)).collect()
-    }
-
-    /// EC2 sells every type with either tenancy, and lists it with the default.
-    fn dedicate(&mut self, pool: &NodePool) {
-        let mut required = pool.requirements.iter().map(|wanted| &wanted.requirement);
-        if !pool.labels.has(TENANCY, "dedicated")
-            && !required.any(|wanted| &*wanted.key == TENANCY && !wanted.accepts(Some("default")))
-        {
-            return;
-        }
-        let mut types = self.types_for(pool).clone();
-        for kind in types.values_mut().filter(|kind| kind.labels.get(TENANCY).is_some()) {
-            Arc::make_mut(kind).labels.insert(TENANCY, "dedicated");
-        }
-        self.by_pool.insert(pool.name.clone(), types);
     }
 
     fn discount(&mut self, cluster: &Cluster) {

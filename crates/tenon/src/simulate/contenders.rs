@@ -84,7 +84,8 @@ fn policies(path: &Path) -> Result<impl Iterator<Item = Policy> + use<>, InputEr
     let (source, cluster) = (path.to_string_lossy(), loaded.cluster);
     let mut others = tenon_api::RESOURCES.iter().filter(|resource| resource.kind != Kind::Policy);
     if let Some(other) = others.find(|resource| !cluster.keys(resource.kind).is_empty()) {
-        let cause = format!("holds a {}, but --compare takes only NodePoolPolicies", other.kind_name);
+        let kind = if other.kind == Kind::NodeClass { "node class" } else { other.kind_name };
+        let cause = format!("holds a {kind}, but --compare takes only NodePoolPolicies");
         return Err(InputError::in_file(&source, cause));
     }
     if cluster.policies.is_empty() {

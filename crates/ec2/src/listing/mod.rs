@@ -1,15 +1,38 @@
 //! What EC2 sells in one region, and the catalog that node classes make of it.
 
+mod burst;
+mod data;
+mod embedded;
+mod saved;
+mod shape;
+mod sizing;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tenon_model::{
-    Catalog, Ec2Class, InstanceType, Labels, Money, Name, ON_DEMAND, Offering, Prepaid, Price, RESERVED, Reservation,
-    SPOT, Types, Zone, keys,
+    Catalog, InstanceType, Labels, Money, Name, ON_DEMAND, Offering, Prepaid, Price, RESERVED, SPOT, Types,
 };
 
-use super::{Overhead, SPOT_SHARE, Shape, ZONE_ID};
+pub use self::shape::{Gpus, NeuronDevices, Shape};
+pub use self::sizing::{Overhead, parse_memory_share};
+use crate::{Class, PlacementGroup, Reservation, Resolved, keys};
+
+/// The region whose prices stand in where there are none.
+pub const DEFAULT_REGION: &str = "us-east-1";
+/// Spot prices change by the hour and have no offline source, so this share of the on-demand price stands in.
+pub const SPOT_SHARE: f64 = 0.4;
+
+/// An availability zone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Zone {
+    /// What the account calls it.
+    pub name: Name,
+    /// What every account calls it.
+    pub id: Option<Name>,
+}
 
 /// What EC2 sells in one region.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,35 +70,40 @@ pub struct Listed {
 impl Listing {
     /// The types as each class makes them, and as a class without settings does. What a class rules out stays listed,
     /// to price the nodes that run, but is not available.
-    pub fn catalog<'a>(&self, classes: impl IntoIterator<Item = &'a Ec2Class>, overhead: &Overhead) -> Catalog {
-        let mut catalog = Catalog { types: self.types_of(&Ec2Class::default(), overhead), ..Catalog::default() };
-        for class in classes {
-            let mut types = self.types_of(class, overhead);
+    pub fn catalog<'a>(&self, classes: impl IntoIterator<Item = &'a Resolved>, overhead: &Overhead) -> Catalog {
+        let mut catalog = Catalog { types: self.types_of(&Resolved::default(), overhead), ..Catalog::default() };
+        for resolved @ Resolved { class, .. } in classes {
+            let mut types = self.types_of(resolved, overhead);
             // Most classes leave most types as they are.
             for (own, plain) in types.values_mut().zip(catalog.types.values()).filter(|(own, plain)| **own == **plain) {
                 *own = plain.clone();
             }
             catalog.by_class.insert(class.name.clone(), types);
-            let size = |id: &Name| (id.clone(), self.reservations.get(id).copied().unwrap_or(0));
-            catalog.quotas.extend(class.reservations.iter().map(|reservation| size(&reservation.id)));
+            let size = |id: &str| (id.into(), self.reservations.get(id).copied().unwrap_or(0));
+            catalog.quotas.extend(class.status.capacity_reservations.iter().map(|reservation| size(&reservation.id)));
         }
         catalog
     }
 
-    fn types_of(&self, class: &Ec2Class, overhead: &Overhead) -> Types {
+    fn types_of(&self, Resolved { class, placement }: &Resolved, overhead: &Overhead) -> Types {
         let region = Name::from(&*self.region);
-        let zones: Vec<(&Zone, Labels)> =
-            self.zones.iter().map(|zone| (zone, Labels::from_iter(zone.id.clone().map(|id| (ZONE_ID, id))))).collect();
+        let zones: Vec<(&Zone, Labels)> = self
+            .zones
+            .iter()
+            .map(|zone| (zone, Labels::from_iter(zone.id.clone().map(|id| (keys::ZONE_ID, id)))))
+            .collect();
+        let reached: Vec<Zone> = class.zones().collect();
         let describe = |listed: &Listed| {
             let mut kind = listed.shape.describe(class, overhead);
-            kind.labels.insert(keys::REGION, region.clone());
-            let is_usable = listed.shape.suits(class) && has_image(class, &kind);
+            kind.labels.insert(tenon_model::keys::REGION, region.clone());
+            let has_image = class.status.amis.is_empty() || class.status.image_for(&kind.labels).is_some();
+            let is_usable = has_image && listed.shape.suits(class, placement.as_ref());
             for (zone, labels) in &zones {
-                let is_reached = class.zones.is_empty() || class.zones.iter().any(|own| own.name == zone.name);
+                let is_reached = reached.is_empty() || reached.iter().any(|own| own.name == zone.name);
                 let is_offered = is_usable && is_reached && listed.zones.contains(&zone.name);
                 kind.offerings.extend(listed.offerings(class, &zone.name, labels, is_offered));
             }
-            place(class, &mut kind);
+            placement.iter().for_each(|group| place(group, &mut kind));
             (kind.name.clone(), Arc::new(kind))
         };
         self.types.iter().map(describe).collect()
@@ -83,7 +111,7 @@ impl Listing {
 }
 
 impl Listed {
-    fn offerings(&self, class: &Ec2Class, zone: &Name, labels: &Labels, is_offered: bool) -> Vec<Offering> {
+    fn offerings(&self, class: &Class, zone: &Name, labels: &Labels, is_offered: bool) -> Vec<Offering> {
         let Some(hourly) = self.on_demand.map(Money::from_dollars) else { return Vec::new() };
         let on_demand = Offering {
             zone: zone.clone(),
@@ -101,7 +129,8 @@ impl Listed {
             available: is_offered && (quoted.is_some() || self.spot.is_empty()),
             ..on_demand.clone()
         });
-        let held = class.reservations.iter().filter(|it| it.zone == *zone && *it.instance_type == *self.shape.name);
+        let selected = class.status.capacity_reservations.iter();
+        let held = selected.filter(|it| *it.availability_zone == **zone && it.instance_type == self.shape.name);
         let reserved: Vec<Offering> = held.map(|reservation| reserved(reservation, on_demand.clone())).collect();
         [on_demand].into_iter().chain(spot).chain(reserved).collect()
     }
@@ -113,28 +142,23 @@ fn reserved(reservation: &Reservation, mut offering: Offering) -> Offering {
         offering.labels.insert(format!("karpenter.k8s.aws/capacity-reservation-{name}"), value);
     };
     set("id", &reservation.id);
-    set("type", if reservation.is_block { "capacity-block" } else { "default" });
+    set("type", if reservation.is_block() { "capacity-block" } else { "default" });
     set("interruptible", &reservation.interruptible.to_string());
     Offering {
         capacity_type: RESERVED.into(),
-        prepaid: Some(Prepaid { quota: reservation.id.clone(), uses: 1 }),
-        available: offering.available && !reservation.expiring,
+        prepaid: Some(Prepaid { quota: reservation.id.as_str().into(), uses: 1 }),
+        available: offering.available && reservation.state != "expiring",
         ..offering
     }
 }
 
-fn has_image(class: &Ec2Class, kind: &InstanceType) -> bool {
-    class.images.is_empty() || class.images.iter().any(|image| image.iter().all(|wanted| wanted.matches(&kind.labels)))
-}
-
-/// Labels the type with the class's placement group, and offers it in each partition.
-fn place(class: &Ec2Class, kind: &mut InstanceType) {
-    let Some(group) = &class.placement_group else { return };
-    kind.labels.insert("karpenter.k8s.aws/placement-group-id", group.id.clone());
+/// Labels the type with a placement group, and offers it in each partition.
+fn place(group: &PlacementGroup, kind: &mut InstanceType) {
+    kind.labels.insert(keys::PLACEMENT_GROUP, group.id.clone());
     let in_partitions = |offering: &Offering| {
         let offerings = std::iter::repeat(offering.clone()).zip(1..=group.partitions);
         offerings.map(|(mut offering, partition)| {
-            offering.labels.insert("karpenter.k8s.aws/placement-group-partition", partition.to_string());
+            offering.labels.insert(keys::PARTITION, partition.to_string());
             offering
         })
     };

@@ -1,10 +1,13 @@
 //! An instance type as EC2 describes it, and the labels and resources that Karpenter gives it.
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{AmiFamily, Ec2Class, InstanceType, Labels, keys};
+use tenon_model::{InstanceType, Labels, keys};
 
 use super::sizing::efa_only;
-use super::{CATEGORY, HYPERVISOR, Overhead, SIZE, burst};
+use super::{Overhead, burst};
+use crate::keys::{CATEGORY, HYPERVISOR, SIZE, WINDOWS_BUILD};
+use crate::spec::Family;
+use crate::{Class, PlacementGroup};
 
 /// What `DescribeInstanceTypes` says of a type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,55 +93,56 @@ pub struct NeuronDevices {
 
 impl Shape {
     /// The node that it becomes under a class, without region or offerings.
-    pub fn describe(&self, class: &Ec2Class, overhead: &Overhead) -> InstanceType {
+    pub fn describe(&self, class: &Class, overhead: &Overhead) -> InstanceType {
         let (capacity, (family, size)) = (self.capacity(class, overhead), self.family_and_size());
         InstanceType {
             name: self.name.as_str().into(),
-            labels: self.labels(class.family),
+            labels: self.labels(class.spec.sized_family()),
             allocatable: self.allocatable(class, &capacity),
             capacity,
-            burst: burst::terms(family, size, class.family),
+            burst: burst::terms(family, size, class.spec.sized_family()),
             attach_limits: [("ebs.csi.aws.com".into(), self.attachable_volumes(class))].into(),
             offerings: vec![],
         }
     }
 
-    /// Whether it can be launched with the class's settings.
-    pub fn suits(&self, class: &Ec2Class) -> bool {
-        let boots = match class.family {
-            AmiFamily::Al2023 => self.family_and_size().0 != "a1",
-            family => family.windows_build().is_none() || self.arch == "amd64",
+    /// Whether it can be launched with the class's settings, in its placement group.
+    pub fn suits(&self, class: &Class, placement: Option<&PlacementGroup>) -> bool {
+        let (spec, interfaces) = (&class.spec, &class.spec.network_interfaces);
+        let boots = match spec.sized_family() {
+            Family::Al2023 => self.family_and_size().0 != "a1",
+            family => family.windows().is_none() || self.arch == "amd64",
         };
-        let has_slot = |card: u32, device: u32| self.network_cards.get(card as usize) > Some(&device.into());
+        let has_slot = |card: i32, device: i32| self.network_cards.get(card as usize) > Some(&device.into());
         let connects = self.ena
-            && class.interfaces.iter().all(|interface| has_slot(interface.card, interface.device))
+            && interfaces.iter().all(|interface| has_slot(interface.network_card_index, interface.device_index))
             && efa_only(class, None) <= self.efa_interfaces
-            && class.ip_prefixes < self.addresses_per_interface;
+            && i64::from(spec.ip_prefix_count.unwrap_or(0)) < self.addresses_per_interface;
         let joins = |strategy: &str| self.placement_strategies.iter().any(|own| own == strategy);
         boots
-            && (class.interfaces.is_empty() || connects)
-            && (!class.tracks_connections || self.hypervisor == "nitro")
-            && (!class.nests_virtualization || self.nested_virtualization)
-            && class.placement_group.as_ref().is_none_or(|group| joins(&group.strategy))
+            && (interfaces.is_empty() || connects)
+            && (spec.connection_tracking.is_none() || self.hypervisor == "nitro")
+            && (spec.cpu_options.nested_virtualization.as_deref() != Some("enabled") || self.nested_virtualization)
+            && placement.is_none_or(|group| joins(&group.strategy))
     }
 
     fn family_and_size(&self) -> (&str, &str) {
         self.name.split_once('.').unwrap_or((&self.name, ""))
     }
 
-    fn labels(&self, image: AmiFamily) -> Labels {
+    fn labels(&self, image: Family) -> Labels {
         let (family, size) = self.family_and_size();
         let (category, generation) = category_and_generation(family);
         let mut labels = Labels::from_iter([
             (keys::INSTANCE_TYPE, self.name.as_str()),
             (keys::ARCH, &self.arch),
-            (keys::OS, if image.windows_build().is_some() { "windows" } else { "linux" }),
+            (keys::OS, if image.windows().is_some() { "windows" } else { "linux" }),
             ("karpenter.k8s.aws/nitro-sandbox", if self.nitro_enclaves { "true" } else { "false" }),
             (CATEGORY, category),
             (HYPERVISOR, &self.hypervisor),
             (SIZE, size),
         ]);
-        image.windows_build().into_iter().for_each(|build| labels.insert("node.kubernetes.io/windows-build", build));
+        image.windows().into_iter().for_each(|(_, build)| labels.insert(WINDOWS_BUILD, build));
         let mut set = |name: &str, value: &dyn ToString| {
             let value = value.to_string().to_lowercase().replace(' ', "-");
             labels.insert(format!("karpenter.k8s.aws/instance-{name}"), value);

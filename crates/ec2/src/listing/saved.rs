@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_model::{Name, Zone};
+use tenon_model::{MAX_PRICE, Name};
 
-use super::{Listed, Listing, Shape};
-use crate::MAX_PRICE;
+use super::{Listed, Listing, Shape, Zone};
 
 const FORMAT: &str = "tenon-ec2-catalog";
 const VERSION: u64 = 1;
@@ -20,26 +19,18 @@ const MAX_ZONES: usize = 100;
 struct File {
     region: String,
     date: String,
-    zones: Vec<SavedZone>,
+    zones: Vec<Zone>,
     #[serde(default)]
     reservations: BTreeMap<Name, u32>,
     types: Vec<Value>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SavedZone {
-    name: Name,
-    id: Option<Name>,
-}
-
 impl Listing {
     /// The listing as a file, with each type on a line of its own so that a diff shows what changed.
     pub fn to_json(&self) -> String {
-        let zones: Vec<Value> = self.zones.iter().map(|zone| json!({"name": zone.name, "id": zone.id})).collect();
         let types: Vec<String> = self.types.iter().map(|listed| json!(listed).to_string()).collect();
         let (region, date, zones, reservations) =
-            (json!(self.region), json!(self.date), json!(zones), json!(self.reservations));
+            (json!(self.region), json!(self.date), json!(self.zones), json!(self.reservations));
         format!(
             "{{\"format\":\"{FORMAT}\",\"version\":{VERSION},\"region\":{region},\"date\":{date},\n\
              \"zones\":{zones},\n\"reservations\":{reservations},\n\"types\":[\n{}\n]}}\n",
@@ -48,7 +39,7 @@ impl Listing {
     }
 
     /// Reads such a file. The error is `type: field: cause`, without the parts that do not apply.
-    pub(crate) fn from_json(mut fields: serde_json::Map<String, Value>) -> Result<Listing, String> {
+    pub fn from_json(mut fields: serde_json::Map<String, Value>) -> Result<Listing, String> {
         if fields.remove("format").is_none_or(|format| format != FORMAT) {
             return Err("expected a list of instance types, or a file from `tenon catalog`".to_owned());
         }
@@ -59,7 +50,7 @@ impl Listing {
         let file: File = convert(&Value::Object(fields))?;
         count("zones", file.zones.len(), MAX_ZONES)?;
         count("types", file.types.len(), MAX_TYPES)?;
-        let zones: Vec<Zone> = file.zones.into_iter().map(|SavedZone { name, id }| Zone { name, id }).collect();
+        let zones = file.zones;
         let names: BTreeSet<&Name> = zones.iter().map(|zone| &zone.name).collect();
         if names.len() < zones.len() {
             return Err("zones: one is listed twice".to_owned());

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{Catalog, Labels, Name, Price, Zone};
+use tenon_model::{Catalog, Labels, Name, Price};
 
 use super::data::{self, PriceList, Region};
-use super::{DEFAULT_REGION, Listed, Listing, Overhead, location};
+use super::{DEFAULT_REGION, Listed, Listing, Overhead, Zone};
 
 /// The median by which the types released since the embedded prices cost more than older ones of their shape. Without
 /// it, a type would be launched because its price is not known.
@@ -13,13 +13,18 @@ const NEW_TYPE_PREMIUM: f64 = 1.3;
 const NEW_DEVICE_PREMIUM: f64 = 2.0;
 
 impl Listing {
+    /// The regions that have embedded prices.
+    pub fn embedded_regions() -> Vec<&'static str> {
+        PriceList::embedded().region_names().collect()
+    }
+
     /// The embedded listing of a region, with the zones under the names that `known` gives them. A region that is not
     /// embedded borrows the types and prices of the default one, and is taken to sell them all in each known zone.
     pub fn embedded(region: &str, known: &[Zone]) -> Listing {
         let list = PriceList::embedded();
         let (source, is_own) = source(&list, region);
         let is_borrowed = !is_own && !known.is_empty();
-        let mut zones = if is_borrowed { known.to_vec() } else { location::named(&source.zones, known) };
+        let mut zones = if is_borrowed { known.to_vec() } else { named(&source.zones, known) };
         let mut shapes = data::shapes();
         let listed = source.offers.iter().filter_map(|offer| {
             let selling = zones.iter().enumerate().filter(|(at, _)| is_borrowed || offer.is_in(*at));
@@ -67,4 +72,17 @@ fn source(list: &PriceList<'static>, region: &str) -> (Region<'static>, bool) {
         Some(own) => (own, true),
         None => (list.region(DEFAULT_REGION).expect("the default region is embedded"), false),
     }
+}
+
+/// The zones under the names that this account gives them. `listed` has IDs and another account's names.
+fn named(listed: &[(&str, &str)], known: &[Zone]) -> Vec<Zone> {
+    let by_id = |id: &str| known.iter().find(|zone| zone.id.as_deref() == Some(id));
+    let is_free = |name: &str| !listed.iter().any(|(id, _)| by_id(id).is_some_and(|taken| *taken.name == *name));
+    let mut displaced = listed.iter().filter(|(id, name)| by_id(id).is_some() && is_free(name)).map(|(_, name)| *name);
+    let name = |&(id, usual): &(&str, &str)| match by_id(id) {
+        Some(zone) => zone.clone(),
+        None if is_free(usual) => Zone { name: usual.into(), id: Some(id.into()) },
+        None => Zone { name: displaced.next().unwrap_or(usual).into(), id: Some(id.into()) },
+    };
+    listed.iter().map(name).collect()
 }

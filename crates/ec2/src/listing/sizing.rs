@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use tenon_model::{AmiFamily, Ec2Class, Resources, Threshold};
+use tenon_api::{parse_millis, parse_units};
+use tenon_model::Resources;
 
 use super::{Shape, data};
-use crate::{EPHEMERAL_STORAGE, GIB, MIB};
+use crate::Class;
+use crate::kubelet::{Amounts, threshold};
+use crate::spec::{BlockDevice, Family};
 
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// Millicores from, to, and the ten-thousandths of them that are reserved.
 const CPU_RESERVATION: [(i64, i64, i64); 4] =
     [(0, 1000, 600), (1000, 2000, 100), (2000, 4000, 50), (4000, i64::MAX, 25)];
@@ -44,16 +50,17 @@ pub fn parse_memory_share(text: &str) -> Result<f64, String> {
 }
 
 impl Shape {
-    pub(super) fn capacity(&self, class: &Ec2Class, overhead: &Overhead) -> Resources {
+    pub(super) fn capacity(&self, class: &Class, overhead: &Overhead) -> Resources {
         static POD_INTERFACES: LazyLock<BTreeMap<String, i64>> = LazyLock::new(data::pod_interfaces);
         let mib = self.memory_mib - if self.arch == "arm64" { ARM_RESERVED_MIB } else { 0 };
         let usable_mib = (mib - (mib as f64 * overhead.vm_memory_share).ceil() as i64).max(0);
         let mut capacity = Resources::new(self.vcpus * 1000, usable_mib * MIB, self.pods(class, overhead));
         capacity.set(EPHEMERAL_STORAGE, self.disk_bytes(class));
         capacity.set("vpc.amazonaws.com/pod-eni", POD_INTERFACES.get(&self.name).copied().unwrap_or(0));
-        let adapters = if class.interfaces.is_empty() { self.efa_interfaces } else { efa_only(class, None) };
+        let adapters =
+            if class.spec.network_interfaces.is_empty() { self.efa_interfaces } else { efa_only(class, None) };
         capacity.set("vpc.amazonaws.com/efa", adapters);
-        if class.family.windows_build().is_some() {
+        if class.spec.sized_family().windows().is_some() {
             capacity.set("vpc.amazonaws.com/PrivateIPv4Address", (self.addresses_per_interface - 1).max(0));
         }
         if let Some(gpus) = &self.gpus {
@@ -71,69 +78,87 @@ impl Shape {
         capacity
     }
 
-    pub(super) fn allocatable(&self, class: &Ec2Class, capacity: &Resources) -> Resources {
+    pub(super) fn allocatable(&self, class: &Class, capacity: &Resources) -> Resources {
         let cpu =
             CPU_RESERVATION.iter().map(|&(from, to, share)| (capacity.cpu.clamp(from, to) - from) * share / 10_000);
-        let pods = match class.family {
+        let pods = match class.spec.sized_family() {
             // Amazon Linux reserves by the pods that the addresses allow, whatever `maxPods` says.
-            AmiFamily::Al2 | AmiFamily::Al2023 | AmiFamily::Custom => self.addressable_pods(class, 0),
+            Family::Al2 | Family::Al2023 | Family::Custom => self.addressable_pods(class, 0),
             _ => capacity.pods,
         };
         let mut reserved = Resources::new(cpu.sum(), (255 + 11 * pods) * MIB, 0);
         reserved.set(EPHEMERAL_STORAGE, GIB);
         let kubelet = &class.kubelet;
-        kubelet.kube_reserved.iter().for_each(|(name, amount)| reserved.set(name, *amount));
-        reserved += &kubelet.system_reserved.iter().map(|(name, amount)| (name, *amount)).collect();
-        let thresholds = [
-            ("memory", kubelet.memory_threshold.unwrap_or(Threshold::Bytes(100 * MIB))),
-            (EPHEMERAL_STORAGE, kubelet.disk_threshold.unwrap_or(Threshold::Percent(10.0))),
-        ];
-        reserved += &thresholds.map(|(name, limit)| (name, limit.of(capacity.get(name)))).into_iter().collect();
+        in_units(&kubelet.kube_reserved).for_each(|(name, amount)| reserved.set(name, amount));
+        reserved += &in_units(&kubelet.system_reserved).collect();
+        let signals = [("memory", "memory.available", "100Mi"), (EPHEMERAL_STORAGE, "nodefs.available", "10%")];
+        let kept_free = signals.into_iter().filter_map(|(name, signal, default)| {
+            let limit = kubelet.eviction_hard.get(signal).map_or(default, String::as_str);
+            Some((name, threshold(limit, capacity.get(name))?))
+        });
+        reserved += &kept_free.collect();
         capacity.beyond(&reserved)
     }
 
     /// What the EBS CSI driver reports once the VPC CNI has attached every network interface that it can.
-    pub(super) fn attachable_volumes(&self, class: &Ec2Class) -> u32 {
+    pub(super) fn attachable_volumes(&self, class: &Class) -> u32 {
         let is_xen = self.hypervisor == "xen";
         let attachments = if is_xen { XEN_ATTACHMENTS } else { self.ebs_attachments.unwrap_or(USUAL_ATTACHMENTS) };
         let further_interfaces = if is_xen || self.dedicated_attachments { 0 } else { self.network_interfaces - 1 };
-        let data_disks = class.disks.iter().filter(|disk| !["/dev/xvda", "/dev/sda1"].contains(&&*disk.device));
-        let disks = 1 + data_disks.count().max(usize::from(class.family == AmiFamily::Bottlerocket));
+        let data_disks = class
+            .spec
+            .block_device_mappings
+            .iter()
+            .filter(|disk| !["/dev/xvda", "/dev/sda1"].contains(&&*disk.device_name));
+        let disks = 1 + data_disks.count().max(usize::from(class.spec.sized_family() == Family::Bottlerocket));
         (i64::from(attachments) - further_interfaces - disks as i64).max(1) as u32
     }
 
-    fn pods(&self, class: &Ec2Class, overhead: &Overhead) -> i64 {
-        let pods = class.kubelet.max_pods.unwrap_or_else(|| match class.family.windows_build() {
+    fn pods(&self, class: &Class, overhead: &Overhead) -> i64 {
+        let pods = class.kubelet.max_pods.map(i64::from).unwrap_or_else(|| match class.spec.sized_family().windows() {
             Some(_) => WINDOWS_PODS,
             None => self.addressable_pods(class, overhead.reserved_interfaces),
         });
-        let per_core = class.kubelet.pods_per_core.filter(|each| *each > 0 && class.family != AmiFamily::Bottlerocket);
-        per_core.map_or(pods, |each| pods.min(each.saturating_mul(self.vcpus)))
+        let per_core =
+            class.kubelet.pods_per_core.filter(|each| *each > 0 && class.spec.sized_family() != Family::Bottlerocket);
+        per_core.map_or(pods, |each| pods.min(i64::from(each).saturating_mul(self.vcpus)))
     }
 
     /// How many pods the VPC CNI has addresses for. Each interface keeps one, and two pods use the host's.
-    fn addressable_pods(&self, class: &Ec2Class, reserved_interfaces: i64) -> i64 {
+    fn addressable_pods(&self, class: &Class, reserved_interfaces: i64) -> i64 {
         match self.network_interfaces - reserved_interfaces - efa_only(class, Some(0)) {
             ..=0 => 0,
             usable => usable * (self.addresses_per_interface - 1) + 2,
         }
     }
 
-    fn disk_bytes(&self, class: &Ec2Class) -> i64 {
-        let (device, default) = match class.family {
-            AmiFamily::Al2 | AmiFamily::Al2023 => (Some("/dev/xvda"), 20 * GIB),
-            AmiFamily::Bottlerocket => (Some("/dev/xvdb"), 20 * GIB),
-            AmiFamily::Windows2019 | AmiFamily::Windows2022 | AmiFamily::Windows2025 => (Some("/dev/sda1"), 50 * GIB),
-            AmiFamily::Custom => (None, 20 * GIB),
+    fn disk_bytes(&self, class: &Class) -> i64 {
+        let (device, default) = match class.spec.sized_family() {
+            Family::Al2 | Family::Al2023 => (Some("/dev/xvda"), 20 * GIB),
+            Family::Bottlerocket => (Some("/dev/xvdb"), 20 * GIB),
+            Family::Windows2019 | Family::Windows2022 | Family::Windows2025 => (Some("/dev/sda1"), 50 * GIB),
+            Family::Custom => (None, 20 * GIB),
         };
-        let local = self.local_disk_gb.filter(|_| class.uses_instance_store).map(|gb| i64::from(gb) * 1_000_000_000);
-        let root = class.disks.iter().find(|disk| disk.is_root);
-        let data = device.map_or(class.disks.last(), |device| class.disks.iter().find(|disk| *disk.device == *device));
-        local.or_else(|| root?.bytes).or_else(|| data?.bytes).unwrap_or(default)
+        let local = self
+            .local_disk_gb
+            .filter(|_| class.spec.instance_store_policy.is_some())
+            .map(|gb| i64::from(gb) * 1_000_000_000);
+        let disks = &class.spec.block_device_mappings;
+        let root = disks.iter().find(|disk| disk.root_volume);
+        let data = device.map_or(disks.last(), |device| disks.iter().find(|disk| disk.device_name == device));
+        let size = |disk: Option<&BlockDevice>| disk?.ebs.as_ref()?.bytes();
+        local.or_else(|| size(root)).or_else(|| size(data)).unwrap_or(default)
     }
 }
 
 /// The class's interfaces without an address, on one card or on all.
-pub(super) fn efa_only(class: &Ec2Class, card: Option<u32>) -> i64 {
-    class.interfaces.iter().filter(|it| it.is_efa && card.is_none_or(|card| it.card == card)).count() as i64
+pub(super) fn efa_only(class: &Class, card: Option<i32>) -> i64 {
+    let adapters = class.spec.network_interfaces.iter().filter(|it| it.is_efa_only());
+    adapters.filter(|it| card.is_none_or(|card| it.network_card_index == card)).count() as i64
+}
+
+/// Reserved quantities in the units of [`Resources`].
+fn in_units(amounts: &Amounts) -> impl Iterator<Item = (&str, i64)> {
+    let parse = |name, text| if name == "cpu" { parse_millis(text) } else { parse_units(text) };
+    amounts.iter().filter_map(move |(name, text)| Some((name.as_str(), parse(name, text).ok()?)))
 }
