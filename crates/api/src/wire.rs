@@ -6,7 +6,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, SeqAccess, Unexpected, Visitor};
 use serde_json::value::RawValue;
 use tenon_model::Timestamp;
 
@@ -14,6 +14,8 @@ use crate::error::{At, Fault};
 
 /// Where a manifest without a namespace goes.
 pub(crate) const DEFAULT_NAMESPACE: &str = "default";
+/// No schema nests further, and each level parses all that lies within it.
+pub(crate) const DEEPEST_FIELD: usize = 16;
 
 /// Declares JSON objects with camelCase keys, in which a field that is absent or null has its default.
 ///
@@ -64,13 +66,35 @@ pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + D
     Option::deserialize(d).map(Option::unwrap_or_default)
 }
 
-/// Parses JSON. Tracking the path is slow, so only a failure is parsed again for it.
+/// Parses JSON. A fault's field is found from its position: a tracking deserializer would compile every type twice.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {
-    serde_json::from_str(json).map_err(|error| {
-        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        let path = tracked.err().map(|error| error.path().to_string()).filter(|path| path != ".");
-        Fault::new(path.unwrap_or_default(), cause_of(&error))
-    })
+    serde_json::from_str(json).map_err(|error| locate(json, &error))
+}
+
+fn locate(json: &str, error: &serde_json::Error) -> Fault {
+    let line_start: usize = json.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    // The parser stops at the start of a list or object that it refuses, and at the end of any other value.
+    let holds_error =
+        |part: &str| (offset(json, part)..=offset(json, part) + part.len()).contains(&(line_start + error.column()));
+    let (mut path, mut value) = (String::new(), json);
+    for _ in 0..DEEPEST_FIELD {
+        let Some((step, part)) = parts(value).into_iter().find(|(_, part)| holds_error(part)) else { break };
+        (path, value) = (path + &step, part);
+    }
+    Fault::new(path.strip_prefix('.').unwrap_or(&path), cause_of(error))
+}
+
+/// The values within a list or object, each with the step to it, such as `[0]` or `.spec`.
+pub(crate) fn parts(json: &str) -> Vec<(String, &str)> {
+    let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+    let items = items.into_iter().enumerate().map(|(at, item)| (format!("[{at}]"), item.get()));
+    items.chain(fields.into_iter().map(|(key, value)| (format!(".{key}"), value.get()))).collect()
+}
+
+/// Where a slice of a text begins in it.
+pub(crate) fn offset(whole: &str, part: &str) -> usize {
+    part.as_ptr().addr() - whole.as_ptr().addr()
 }
 
 /// A JSON error in plain words, without its position.
@@ -228,6 +252,12 @@ impl<'de> Visitor<'de> for Scalar {
 
     fn visit_u64<E: Error>(self, value: u64) -> Result<Self::Value, E> {
         Ok(value.to_string().into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        // The parser has entered the list, and would seem to have stopped at its first item.
+        IgnoredAny.visit_seq(items)?;
+        Err(A::Error::invalid_type(Unexpected::Seq, &self))
     }
 
     fn visit_f64<E: Error>(self, value: f64) -> Result<Self::Value, E> {

@@ -1,10 +1,8 @@
 //! A file's objects one by one, each with its line, for commands that go on after a mistake.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tenon_model::Object;
 
 use super::classify::{Class, classify};
@@ -13,10 +11,8 @@ use super::files;
 use super::item::{self, Item};
 use super::yaml::Typing;
 use crate::text::{with_unix_line_ends, without_byte_order_marks};
-use crate::{Decoder, Fault, InputError, SyntaxError, decode_text, resource, wire};
-
-/// No schema nests further, and each level parses all that lies within it.
-const DEEPEST_FIELD: usize = 16;
+use crate::wire::{self, DEEPEST_FIELD, offset};
+use crate::{Decoder, Fault, InputError, SyntaxError, decode_text, resource};
 
 /// The text of a file.
 #[derive(Clone, Debug)]
@@ -147,13 +143,14 @@ impl Document<'_> {
 
     /// The line of a field such as `spec.taints[0].key` or, if that is missing, of the nearest one around it.
     pub fn line_of(&self, field: &str) -> usize {
-        let (mut value, mut path, mut at) = (self.json, field, 0);
+        let field = format!(".{field}");
+        let (mut value, mut path, mut at) = (self.json, &*field, 0);
         for _ in 0..DEEPEST_FIELD {
             let Some((inner, rest)) = step_into(value, path) else { break };
             let before = &self.json[..offset(self.json, inner)];
             // A value may start on the line below its key.
             at = before.trim_end().strip_suffix(':').map_or(before.len(), str::len);
-            (value, path) = (inner, rest.strip_prefix('.').unwrap_or(rest));
+            (value, path) = (inner, rest);
         }
         self.line + line_ends(&self.json[..at])
     }
@@ -165,17 +162,8 @@ impl Document<'_> {
 
 /// The part of a value that a path starts with, and the rest of the path. Keys may hold dots, so the longest wins.
 fn step_into<'a, 'p>(json: &'a str, path: &'p str) -> Option<(&'a str, &'p str)> {
-    if let Some((index, rest)) = path.strip_prefix('[').and_then(|path| path.split_once(']')) {
-        let items: Vec<&RawValue> = wire::parse(json).ok()?;
-        return Some((items.get(index.parse::<usize>().ok()?)?.get(), rest));
-    }
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-    let mut leads = fields.into_iter().filter_map(|(key, value)| Some((value.get(), path.strip_prefix(&key)?)));
-    leads.rfind(|(_, rest)| !path.is_empty() && (rest.is_empty() || rest.starts_with(['.', '['])))
-}
-
-fn offset(whole: &str, part: &str) -> usize {
-    part.as_ptr().addr() - whole.as_ptr().addr()
+    let mut leads = wire::parts(json).into_iter().filter_map(|(step, part)| Some((part, path.strip_prefix(&step)?)));
+    leads.rfind(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 fn line_ends(text: &str) -> usize {
