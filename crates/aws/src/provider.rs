@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
-use tenon_control::{Event, Outcome, RepairRule};
+use tenon_control::{Event, Instance, Outcome, RepairRule};
 use tenon_ec2::{Wish, pool_is_dedicated};
 use tenon_live::{Context, Provider};
-use tenon_model::{Catalog, Claim, Cluster, Kind, Name, NodePool, Object, keys};
+use tenon_model::{Catalog, Claim, Cluster, Kind, Name, NodePool, Object, Timestamp, keys};
 
 use crate::shared::{CLASS_KIND, Shared, View};
 use crate::{Machines, Options, Sdk, discovery, load_config, lock, tasks};
@@ -86,9 +86,9 @@ impl Provider for Aws {
         self.shared.view().is_resumed = true;
     }
 
-    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome> {
+    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome<Instance>> {
         if let Some(instance) = self.shared.machines.started(&claim) {
-            return ready(Outcome::Launched(instance)).boxed();
+            return ready(Outcome::Done(instance)).boxed();
         }
         if let Some(outcome) = obstacle(&self.shared.view(), &claim.node_class.name) {
             return ready(outcome).boxed();
@@ -102,7 +102,7 @@ impl Provider for Aws {
         self.shared.machines.clone().terminate(claim, wish).boxed()
     }
 
-    fn list(&self, _: &Cluster) -> BoxFuture<'static, Outcome> {
+    fn list(&self, _: &Cluster) -> BoxFuture<'static, Outcome<Vec<(Name, Timestamp)>>> {
         let machines = self.shared.machines.clone();
         async move { machines.list().await }.boxed()
     }
@@ -134,7 +134,7 @@ impl Aws {
 }
 
 /// Why nothing can be launched from this class now.
-fn obstacle(view: &View, name: &Name) -> Option<Outcome> {
+fn obstacle(view: &View, name: &Name) -> Option<Outcome<Instance>> {
     let Some(stored) = view.stored.get(name).filter(|class| !class.is_deleted) else {
         return Some(Outcome::Refused(format!("EC2NodeClass {name} does not exist, or is being deleted")));
     };

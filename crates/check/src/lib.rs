@@ -20,6 +20,7 @@ mod waves;
 pub use checker::check_step;
 pub use fault::{Fault, LaunchFault};
 pub use plan::check_plan;
+pub use plugins::takes_beside;
 pub use refusal::Refusal;
 pub use replay::{Checkpoint, Replay, Scheduler};
 pub use unsteered::{Landing, replay_unsteered};

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tenon_model::{
-    Catalog, Claim, Cluster, Condition, Key, Kind, Labels, Name, NodePool, PoolStatus, Request, Resources,
-    SignedDuration, Taint, Timestamp,
+    Catalog, Claim, Cluster, Condition, Key, Kind, Labels, Name, Node, NodePool, Pod, PoolStatus, Request, Resources,
+    SignedDuration, Taint, Timestamp, Uid,
 };
 
+use crate::ids::global;
 use crate::{Instance, NodePoolState};
 
 /// Ties an action to its outcome.
@@ -19,14 +20,29 @@ pub struct Target {
     /// Namespace and name.
     pub key: Key,
     /// The precondition of every write.
-    pub uid: Name,
+    pub uid: Uid,
+}
+
+impl Target {
+    pub(crate) fn pod(pod: &Pod) -> Self {
+        Self { key: pod.key.clone(), uid: pod.uid.clone() }
+    }
+
+    pub(crate) fn node(node: &Node) -> Self {
+        Self { key: global(&node.name), uid: node.uid.clone() }
+    }
+
+    pub(crate) fn claim(claim: &Claim) -> Self {
+        Self { key: global(&claim.name), uid: claim.uid.clone() }
+    }
 }
 
 /// Work for the driver. Each is safe to repeat, may run beside any other, and ends in exactly one
 /// [`Event::Finished`](crate::Event::Finished). Any may end as `Gone`, `Refused` or `Failed`; the loop does the retrying.
+/// Its [`Outcome`](crate::Outcome) holds the answer that it names here, or else nothing.
 #[derive(Clone, Debug)]
 pub enum Action {
-    /// Run the planner, without holding up events or another plan: `Planned`.
+    /// Run the planner, without holding up events or another plan: the `Plan`.
     Plan {
         /// The cluster to plan on.
         cluster: Box<Cluster>,
@@ -35,42 +51,42 @@ pub enum Action {
         /// What to plan.
         request: Request,
     },
-    /// Create a NodeClaim: `Stored`, also if one of this name exists already.
+    /// Create a NodeClaim: the `Object`, also if one of this name exists already.
     CreateClaim {
         /// Its name, labels, annotations, finalizers and spec.
         claim: Arc<Claim>,
         /// Its owner, which also gives `expireAfter` and `terminationGracePeriod`.
         pool: Arc<NodePool>,
     },
-    /// Change a NodeClaim: `Stored`, or `Gone` once the last finalizer has released it.
+    /// Change a NodeClaim: the `Object`, or `Gone` once the last finalizer has released it.
     EditClaim(Target, Box<ClaimEdit>),
-    /// Delete a NodeClaim: `Stored` while a finalizer holds it, or else `Gone`.
+    /// Delete a NodeClaim: the `Object` while a finalizer holds it, or else `Gone`.
     DeleteClaim(Target),
-    /// Change a Node: `Stored`, or `Gone` once the last finalizer has released it.
+    /// Change a Node: the `Object`, or `Gone` once the last finalizer has released it.
     EditNode(Target, Box<NodeEdit>),
-    /// Delete a Node: `Stored` while a finalizer holds it, or else `Gone`.
+    /// Delete a Node: the `Object` while a finalizer holds it, or else `Gone`.
     DeleteNode(Target),
-    /// Start the claim's instance, or find the one that an earlier call started: `Launched`, or `Blocked` for lack of
+    /// Start the claim's instance, or find the one that an earlier call started: the `Instance`, or `Blocked` for lack of
     /// capacity. Its Node appears with the claim's taints, its startup taints and `karpenter.sh/unregistered`.
     Launch(Arc<Claim>),
     /// Stop the claim's instance, even if the claim never got its provider ID: `Done` while it stops, then `Gone`.
     Terminate(Arc<Claim>),
-    /// List every instance that the provider runs for this cluster: `Listed`, or `Failed` if the list may be partial.
+    /// List every instance that the provider runs for this cluster: their IDs and launch times, or `Failed` if the list may be partial.
     ListInstances,
     /// Stop the instance with this provider ID, which no claim accounts for: `Done` or `Gone`.
     Collect(Name),
-    /// List the pods that are bound to this node, from the API server and not from a watch: `Occupants`.
+    /// List the pods that are bound to this node, from the API server and not from a watch: their UIDs.
     ListPods(Name),
-    /// Change a NodePool: `Done`.
+    /// Change a NodePool.
     EditPool(Target, Box<PoolEdit>),
-    /// Delete a pod with this grace period, whatever protects it: `Done`.
+    /// Delete a pod with this grace period, whatever protects it.
     DeletePod(Target, SignedDuration),
     /// Evict a pod through the Eviction API: `Done` or `Blocked`.
     Evict(Target),
     /// Release a pod from its ReplicaSet, which then starts a replacement. In one write: the label `pod-template-hash`,
-    /// which has this value, becomes `tenon.sh/released`, and the owner stops being the controller. `Done`.
+    /// which has this value, becomes `tenon.sh/released`, and the owner stops being the controller.
     Release(Target, Name),
-    /// Undo [`Action::Release`] for a pod that had this hash: `Done`.
+    /// Undo [`Action::Release`] for a pod that had this hash.
     Readopt(Target, Name),
     /// Create a pod that holds room on a node: `Done`, also if one of this name exists already. It is labelled
     /// `tenon.sh/placeholder`, has the Node as its controller, tolerates every taint, has a high priority and never
@@ -83,23 +99,23 @@ pub enum Action {
         /// What it requests, with its own pod slot.
         requests: Resources,
     },
-    /// Delete a placeholder, at once: `Done`.
+    /// Delete a placeholder, at once.
     DeletePlaceholder(Target),
-    /// Add to a pending pod a toleration of exactly this taint: key, value and effect. `Done`.
+    /// Add to a pending pod a toleration of exactly this taint: key, value and effect.
     Tolerate(Target, Taint),
     /// Do as [`Action::Tolerate`] does to any pod, as a dry run: `Done` if admission allows the edit.
     TryTolerating(Target, Taint),
-    /// Set a pod's `status.nominatedNodeName` to this node: `Done`.
+    /// Set a pod's `status.nominatedNodeName` to this node.
     Nominate(Target, Name),
-    /// Clear a pod's `status.nominatedNodeName`, if that is still this node: `Done`.
+    /// Clear a pod's `status.nominatedNodeName`, if that is still this node.
     Withdraw(Target, Name),
-    /// Remove Tenon's scheduling gate from a pod: `Done`.
+    /// Remove Tenon's scheduling gate from a pod.
     LiftGate(Target),
     /// Delete a pod only if the API server still holds it with that gate: `Done`, or `Gone` if it does not.
     DeleteGatedPod(Target),
     /// Create a pod as a dry run: `Done` if the API server called the webhook for it.
     ProbeWebhook,
-    /// Create or replace this pool's NodePoolState: `Done`.
+    /// Create or replace this pool's NodePoolState.
     SaveState(Arc<NodePool>, NodePoolState),
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Drift, Key, Kind, Labels, Name, Object, OfferingId, Plan, Resources, Timestamp};
+use tenon_model::{Catalog, Drift, Key, Kind, Name, Object, OfferingId};
 
-use crate::{NodePoolState, Ticket};
+use crate::{Answer, NodePoolState, Outcome, Ticket};
 
 /// Something that happened outside.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub enum Event {
     /// Whether the picture of the cluster may be out of date, as while a watch is broken. Nothing voluntary happens then.
     Stale(bool),
     /// An action has ended.
-    Finished(Ticket, Outcome),
+    Finished(Ticket, Outcome<Answer>),
 }
 
 /// Bad news of an instance.
@@ -62,47 +62,4 @@ pub enum Urgency {
     Delete,
     /// Delete its claim, and wait for no pod.
     DeleteNow,
-}
-
-/// How an action ended.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Outcome {
-    /// It took effect, now or earlier.
-    Done,
-    /// It took effect, and this is the Node or NodeClaim as the API server now holds it.
-    Stored(Object),
-    /// The provider runs this instance for the claim.
-    Launched(Instance),
-    /// The provider IDs of its instances, and when each was launched.
-    Listed(Vec<(Name, Timestamp)>),
-    /// The UIDs of a node's pods.
-    Occupants(Vec<Name>),
-    /// The planner's answer.
-    Planned(Box<Plan>),
-    /// The object or instance does not exist, or another has taken its name.
-    Gone,
-    /// Not now: a PodDisruptionBudget forbids the eviction, or the provider has no capacity for the claim.
-    Blocked(String),
-    /// The request was rejected, and would be again.
-    Refused(String),
-    /// A passing fault. The action may or may not have taken effect.
-    Failed(String),
-}
-
-/// A machine that a provider has started.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Instance {
-    /// What its Node will have as `spec.providerID`.
-    pub provider_id: Name,
-    /// The labels of its type and offering.
-    pub labels: Labels,
-    /// Annotations for its claim.
-    pub annotations: Labels,
-    /// The image that it runs.
-    pub image_id: Option<Name>,
-    /// Its predicted capacity.
-    pub capacity: Resources,
-    /// Its predicted allocatable.
-    pub allocatable: Resources,
 }

@@ -1,83 +1,66 @@
 //! The control loop, free of I/O: events and the time go in, actions come out.
 //!
-//! [`Controller`] owns the cluster and everything that is under way. Its concerns, each in a module:
+//! Each folder holds one owner of state. An owner calls only those that are listed before it, and tells the others
+//! by what it returns. [`Controller`] routes the events, and runs the stages.
 //!
-//! - **Machines** (`machines`, `lifecycle`, `readiness`, `status`, `termination`, `claims`, `census`) follow what the others want of
-//!   them, and are the only writers of nodes and claims.
-//! - **Ends** that no plan chooses (`drift`, `health`, `collection`), and **pools** (`pools`, `statics`, `failures`).
-//! - **Provisioning** (`provisioning`, `batches`) finds room for pending pods.
-//! - **Consolidation** (`consolidation`, `steps`, `phases`, `evictions`, `surges`, `pace`) runs a plan's steps.
-//!   `siblings` and `groups` say which pods take turns and which move together, there and in the `evacuation` of a
-//!   deleted node. `returns` watches that they come back, and `pins` keeps new pods off nodes that are to go.
-//!   `record` and `reports` tell of it, and `suspension` stops it.
-//! - **Calm** (`stabilization`, `ghosts`, `swing`, `regret`, `moves`, `market`, `prices`, `allocatable`) tells a
-//!   plan what the past has shown.
-//! - **Headroom** (`placeholders`) is held on every node.
-//! - **Slots** (`slots`, `room`, `projection`, `revalidation`) are the room that plans have set aside.
-//! - **Steering** (`steering`, `gates`, `nominations`, `trials`, `sizes`, `wishes`) brings pods to their slots.
+//! | Owner | Its state |
+//! |---|---|
+//! | `view` | The cluster as the API server has shown it, the settings and the time |
+//! | `store` | Which NodePoolStates are stored |
+//! | `replanner` | Whether a consolidation plan is due |
+//! | `pending` | The pods that wait for a provisioning plan |
+//! | `turns` | Which replicas are leaving, so that siblings leave in turn |
+//! | `protections` | The `do-not-disrupt` annotations to report on |
+//! | `market` | The catalog, and what launches and prices have shown |
+//! | `demand` | Each pool's recent demand |
+//! | `fleet` | What Tenon intends for each machine |
+//! | `bookings` | The room that plans have set aside |
+//! | `steering` | The webhook's reach, scheduling gates and nominations |
+//! | `collection` | Instances without claims |
+//! | `placeholders` | The pods that hold headroom |
+//! | `drains` | The plan's steps, and the pods that they move |
+//! | `lifecycle` | The writes that bring each node and claim to what `fleet` intends |
+//! | `pools` | The writes to NodePools, and static pools' replicas |
+//! | `provisioner` | Pending pods on their way to their nodes |
+//! | `consolidator` | What the last consolidation plan said of the nodes that stay |
 
 mod action;
-mod allocatable;
-mod batches;
-mod census;
-mod claims;
+mod bookings;
 mod collection;
 mod config;
-mod consolidation;
+mod consolidator;
 mod controller;
-mod drift;
-mod evacuation;
+mod demand;
+mod drains;
 mod event;
-mod evictions;
 mod facts;
-mod failures;
-mod gates;
-mod ghosts;
-mod groups;
-mod health;
+mod fleet;
+mod ids;
 mod lifecycle;
-mod machines;
 mod market;
-mod moves;
-mod nominations;
-mod observe;
+mod move_counts;
 mod outbox;
-mod pace;
-mod phases;
-mod pins;
+mod outcome;
+mod peers;
+mod pending;
 mod placeholders;
 mod pools;
-mod prices;
-mod projection;
 mod protections;
-mod provisioning;
-mod readiness;
-mod record;
-mod regret;
-mod reports;
-mod resumption;
-mod returns;
-mod revalidation;
-mod room;
-mod siblings;
-mod sizes;
-mod slots;
-mod stabilization;
+mod provisioner;
+mod replanner;
+mod retry;
 mod state;
-mod statics;
-mod status;
 mod steering;
-mod steps;
-mod surges;
-mod suspension;
-mod swing;
-mod termination;
-mod trials;
-mod wishes;
+mod store;
+#[cfg(test)]
+mod testing;
+mod turns;
+mod view;
 
 pub use action::{Action, Aim, ClaimEdit, NodeEdit, Notice, PoolEdit, Target, Ticket};
 pub use config::{Config, Gates, RepairRule, Steering};
 pub use controller::Controller;
-pub use event::{Event, Instance, Outcome, Urgency, Warning};
+pub use event::{Event, Urgency, Warning};
 pub use facts::{Conclusion, Decision, Fact};
+pub use outcome::{Answer, Instance, Outcome};
 pub use state::{NodePoolState, PAUSE};

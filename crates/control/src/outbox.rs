@@ -1,81 +1,85 @@
-//! Actions and notices on their way out, and what each open ticket is for.
+//! Actions, notices and facts on their way out, and when the loop wants to be called again.
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Key, Kind, Name, SignedDuration, Timestamp};
+use tenon_model::{Key, Name, Timestamp};
 
-use crate::slots::SlotId;
-use crate::surges::SurgeWrite;
-use crate::{Action, Fact, NodePoolState, Notice, Outcome, Target, Ticket};
+use crate::ids::{MachineId, PoolName, SlotId, Subject};
+use crate::{Action, Fact, Notice, Ticket};
 
-/// Why an action was issued, which says who gets its outcome.
-#[derive(Clone, Debug)]
-pub(crate) enum Errand {
+/// What an action is for, which says who gets its outcome.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
     Provision,
     Consolidate,
-    /// A write to a machine's node or claim.
-    Machine(Name),
-    /// The creation of a claim, or its launch.
-    Start(Name),
-    Terminate(Name),
+    CreateClaim(MachineId),
+    Launch(MachineId),
+    /// An edit or deletion of the machine's node or claim.
+    Write(MachineId),
+    Terminate(MachineId),
+    ListPods(MachineId),
     /// An eviction or deletion from a machine that is being deleted.
-    Drain(Name, Key),
+    Evacuate(MachineId, Key),
     /// An eviction in a step, and the PodDisruptionBudget that it is charged to.
     Move(SlotId, Option<Key>),
+    /// A write to a pod that is released from its ReplicaSet, or is to be.
+    Surge(Key, SurgeWrite),
     Tolerate(SlotId),
     Nominate(Key),
     /// The watch shows whether it worked.
     Withdraw,
     LiftGate(Key),
-    /// The deletion of a pod whose gate cannot be lifted.
-    Discard(Key),
+    DeleteGatedPod(Key),
     /// A dry run for this controller, on this pod.
     Trial(Key, Key),
-    /// A write to a pod that is released from its ReplicaSet, or is to be.
-    Surge(Key, SurgeWrite),
+    Probe,
     /// The creation of this node's placeholder, or else its deletion.
     Placeholder(Name, bool),
-    Probe,
-    /// A listing of this machine's pods.
-    Census(Name),
     ListInstances,
     Collect(Name),
-    Pool(Name),
-    Save(Name, Box<NodePoolState>),
+    EditPool(PoolName),
+    Save(PoolName),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SurgeWrite {
+    Release,
+    Evict,
+    Readopt,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
-    pub actions: VecDeque<(Ticket, Action)>,
-    pub notices: VecDeque<Notice>,
-    pub facts: VecDeque<Fact>,
-    pub alarm: Option<Timestamp>,
-    errands: FxHashMap<Ticket, Errand>,
+    actions: VecDeque<(Ticket, Action)>,
+    notices: VecDeque<Notice>,
+    facts: VecDeque<Fact>,
+    purposes: FxHashMap<Ticket, Purpose>,
     issued: u64,
+    deadline: Option<Timestamp>,
 }
 
 impl Outbox {
-    pub fn send(&mut self, errand: Errand, action: Action) {
+    pub fn send(&mut self, purpose: Purpose, action: Action) {
         self.issued += 1;
-        self.errands.insert(Ticket(self.issued), errand);
+        self.purposes.insert(Ticket(self.issued), purpose);
         self.actions.push_back((Ticket(self.issued), action));
     }
 
-    pub fn redeem(&mut self, ticket: Ticket) -> Option<Errand> {
-        self.errands.remove(&ticket)
+    pub fn info(&mut self, reason: &'static str, subject: Subject, message: impl Into<String>) {
+        self.notices.push_back(Notice { warning: false, reason, subject, message: message.into() });
     }
 
-    pub fn info(&mut self, reason: &'static str, subject: Option<(Kind, Key)>, message: String) {
-        self.notices.push_back(Notice { warning: false, reason, subject, message });
+    pub fn warn(&mut self, reason: &'static str, subject: Subject, message: impl Into<String>) {
+        self.notices.push_back(Notice { warning: true, reason, subject, message: message.into() });
     }
 
-    pub fn warn(&mut self, reason: &'static str, subject: Option<(Kind, Key)>, message: String) {
-        self.notices.push_back(Notice { warning: true, reason, subject, message });
+    pub fn count(&mut self, fact: Fact) {
+        self.facts.push_back(fact);
     }
 
-    /// Whether `at` has come. If not, the driver is asked to call again then.
-    pub fn is_due(&mut self, now: Timestamp, at: Timestamp) -> bool {
+    /// Has the driver call again at `at`, unless that has come. Returns whether it has.
+    pub fn poll(&mut self, now: Timestamp, at: Timestamp) -> bool {
         if now < at {
             self.wake_at(at);
         }
@@ -83,36 +87,30 @@ impl Outbox {
     }
 
     pub fn wake_at(&mut self, at: Timestamp) {
-        self.alarm = Some(self.alarm.map_or(at, |alarm| alarm.min(at)));
+        self.deadline = Some(self.deadline.map_or(at, |known| known.min(at)));
     }
-}
 
-/// The subject of a notice about a cluster-scoped object.
-pub(crate) fn about(kind: Kind, name: &Name) -> Option<(Kind, Key)> {
-    Some((kind, global(name)))
-}
-
-pub(crate) fn global(name: &Name) -> Key {
-    Key::new(Name::default(), name.clone())
-}
-
-/// `first`, doubled for every failure after the first, up to `most`.
-pub(crate) fn back_off(first: SignedDuration, failures: u32, most: SignedDuration) -> SignedDuration {
-    (first * (1 << failures.saturating_sub(1).min(16))).min(most)
-}
-
-impl Target {
-    pub(crate) fn new(key: Key, uid: &Name) -> Self {
-        Self { key, uid: uid.clone() }
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.deadline
     }
-}
 
-impl Outcome {
-    /// Why the action did not take effect, if it did not.
-    pub(crate) fn fault(&self) -> Option<&str> {
-        match self {
-            Outcome::Blocked(why) | Outcome::Refused(why) | Outcome::Failed(why) => Some(why),
-            _ => None,
-        }
+    pub fn clear_deadline(&mut self) {
+        self.deadline = None;
+    }
+
+    pub fn redeem(&mut self, ticket: Ticket) -> Option<Purpose> {
+        self.purposes.remove(&ticket)
+    }
+
+    pub fn next_action(&mut self) -> Option<(Ticket, Action)> {
+        self.actions.pop_front()
+    }
+
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
+    pub fn next_fact(&mut self) -> Option<Fact> {
+        self.facts.pop_front()
     }
 }

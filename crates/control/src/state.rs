@@ -8,11 +8,16 @@ use serde::{Deserialize, Serialize};
 use tenon_model::{Money, Name, Resources};
 
 use crate::Decision;
-use crate::moves::{MoveLedger, WorkloadId};
-use crate::pace::{MOST_STORED_EVICTIONS, SPARED};
+use crate::move_counts::{MoveCounts, WorkloadId};
+use crate::retry::Retry;
 
-/// Raised when a field changes its meaning. State of another version is dropped, which undoes its steps.
-pub(crate) const VERSION: u32 = 1;
+/// A field never changes its meaning: a new meaning gets a new name. So a state of any version is read field by field,
+/// and is written back as this one.
+const VERSION: u32 = 1;
+/// No rate limit is higher, so a stored count above this is not Tenon's.
+const MOST_STORED_EVICTIONS: u64 = 1_000_000;
+/// No machine is avoided for longer.
+pub(crate) const LONGEST_AVOIDANCE: SignedDuration = SignedDuration::from_hours(24);
 
 /// Nothing that Tenon stores lies further ahead, even by another replica's clock, unless a field's check says so.
 const FURTHEST: SignedDuration = SignedDuration::from_hours(2);
@@ -36,21 +41,21 @@ pub struct NodePoolState {
     /// By the machine that each drains.
     pub(crate) steps: BTreeMap<Name, Arc<StepRecord>>,
     /// Holds the whole pool.
-    pub(crate) back_off: BackOff,
+    pub(crate) back_off: Retry,
     /// Moved pods, as `namespace/name`, that never became ready. They hold the whole pool until they do, or go.
     pub(crate) unready_pods: Vec<String>,
     /// Machines whose steps were undone.
-    pub(crate) avoided: BTreeMap<Name, BackOff>,
+    pub(crate) avoided: BTreeMap<Name, Retry>,
     /// Deployments, as `namespace/name`, whose replacements could not start beside their pods, and when that was.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) failed_surges: BTreeMap<String, Timestamp>,
     /// The evictions of the last minute: by when, and how many.
     pub(crate) evictions: Vec<(Timestamp, u32)>,
     /// Those of the last day, by workload.
-    pub(crate) moves: Arc<MoveLedger>,
+    pub(crate) moves: Arc<MoveCounts>,
     pub(crate) history: History,
     /// Holds its launches.
-    pub(crate) launch_back_off: BackOff,
+    pub(crate) launch_back_off: Retry,
     /// By instance type, what its nodes had where that was less than the catalog said.
     pub(crate) allocatable: BTreeMap<Name, Lesson>,
     /// The latest steps, oldest first.
@@ -70,7 +75,7 @@ impl NodePoolState {
         let is_time = |at: &Timestamp| (Timestamp::UNIX_EPOCH..=latest).contains(at);
         let is_price = |price: &i64| Money(*price).dollars().abs() <= HIGHEST_PRICE;
         let are_amounts = |totals: &Totals| totals.values().all(|amount| (0..=LARGEST_AMOUNT).contains(amount));
-        let is_back_off = |it: &BackOff| it.until.iter().all(is_time);
+        let is_back_off = |it: &Retry| it.until.iter().all(is_time);
         let mut checks = Checks::default();
         checks.field("steps", &mut self.steps, |steps| {
             steps.values().all(|step| step.ceilings.iter().chain([&step.price]).all(is_price))
@@ -81,11 +86,11 @@ impl NodePoolState {
             avoided
                 .values()
                 .flat_map(|it| it.until)
-                .all(|end| is_time(&end) || end.checked_sub(SPARED).is_ok_and(|at| is_time(&at)))
+                .all(|end| is_time(&end) || end.checked_sub(LONGEST_AVOIDANCE).is_ok_and(|at| is_time(&at)))
         });
         checks.field("failedSurges", &mut self.failed_surges, |failed| failed.values().all(is_time));
         checks.field("evictions", &mut self.evictions, |evictions| {
-            evictions.iter().map(|(_, count)| u64::from(*count)).sum::<u64>() <= MOST_STORED_EVICTIONS as u64
+            evictions.iter().map(|(_, count)| u64::from(*count)).sum::<u64>() <= MOST_STORED_EVICTIONS
                 && evictions.iter().all(|(at, _)| is_time(at))
                 && evictions.is_sorted_by_key(|(at, _)| *at)
         });
@@ -135,14 +140,14 @@ impl Default for NodePoolState {
             version: VERSION,
             window: 1,
             steps: BTreeMap::new(),
-            back_off: BackOff::default(),
+            back_off: Retry::default(),
             unready_pods: Vec::new(),
             avoided: BTreeMap::new(),
             failed_surges: BTreeMap::new(),
             evictions: Vec::new(),
             moves: Arc::default(),
             history: History::default(),
-            launch_back_off: BackOff::default(),
+            launch_back_off: Retry::default(),
             allocatable: BTreeMap::new(),
             decisions: Vec::new(),
         }
@@ -218,21 +223,6 @@ pub(crate) struct StepRecord {
     pub moves: Vec<(String, Name)>,
     /// The workload of each of those pods.
     pub workloads: Vec<WorkloadId>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct BackOff {
-    pub failures: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub until: Option<Timestamp>,
-}
-
-impl BackOff {
-    /// Its end, unless that has come.
-    pub fn pending(&self, now: Timestamp) -> Option<Timestamp> {
-        self.until.filter(|until| *until > now)
-    }
 }
 
 /// Reads a pod's name as the state spells it.

@@ -71,7 +71,7 @@ pub async fn ungate(client: &Client, pod: &Target) -> Result<Ungated, ApiError> 
         lifted => return lifted.map(|_| Ungated::Lifted),
     };
     match delete_gated_pod(client, pod).await? {
-        Outcome::Done => Ok(Ungated::Deleted),
+        Outcome::Done(()) => Ok(Ungated::Deleted),
         Outcome::Gone => Ok(Ungated::Lifted),
         _ => Err(refusal),
     }

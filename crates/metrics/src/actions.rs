@@ -1,11 +1,11 @@
 //! The driver's actions, under the names that Karpenter has for its controllers' work.
 
-use tenon_control::Outcome;
+use tenon_control::{Answer, Outcome};
 
 use crate::{State, names};
 
 impl State {
-    pub(crate) fn finish(&mut self, action: &'static str, outcome: &Outcome, seconds: f64) {
+    pub(crate) fn finish(&mut self, action: &'static str, outcome: &Outcome<Answer>, seconds: f64) {
         let ledger = &mut self.ledger;
         let result = match outcome {
             Outcome::Blocked(_) => "requeue",
@@ -30,7 +30,7 @@ impl State {
         }
     }
 
-    fn call_provider(&mut self, method: &str, outcome: &Outcome, seconds: f64) {
+    fn call_provider(&mut self, method: &str, outcome: &Outcome<Answer>, seconds: f64) {
         let provider = &*self.status.options.provider;
         self.ledger.time(&names::PROVIDER_TIME, [method, provider], seconds);
         let error = match outcome {
@@ -43,7 +43,7 @@ impl State {
 }
 
 /// The HTTP status that an outcome stands for, or its class where several lead to it.
-fn eviction_code(outcome: &Outcome) -> &'static str {
+fn eviction_code(outcome: &Outcome<Answer>) -> &'static str {
     match outcome {
         Outcome::Gone => "404",
         Outcome::Blocked(_) => "429",

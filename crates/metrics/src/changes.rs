@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_control::{Event, Outcome};
+use tenon_control::{Answer, Event, Outcome};
 use tenon_model::{Claim, Cluster, Kind, Name, Node, Object, Phase, Pod, Timestamp, keys};
 
 use crate::{State, label, names, seconds_since};
@@ -30,7 +30,7 @@ impl State {
             Event::Rival(has_rival) => self.status.has_rival = *has_rival,
             Event::Stale(true) => self.status.stale_since = self.status.stale_since.or(Some(now)),
             Event::Stale(false) if self.status.stale_since.is_some() => self.catch_up(now, cluster),
-            Event::Finished(_, Outcome::Planned(plan)) => {
+            Event::Finished(_, Outcome::Done(Answer::Plan(plan))) => {
                 self.status.unschedulable = plan.unschedulable.iter().map(|left| left.pod.clone()).collect();
             }
             _ => {}

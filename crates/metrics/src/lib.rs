@@ -17,7 +17,7 @@ mod page;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tenon_control::{Event, Fact, Outcome};
+use tenon_control::{Answer, Event, Fact, Outcome};
 use tenon_model::{Catalog, Cluster, Key, Name, Plan, Timestamp};
 
 use crate::changes::Fleet;
@@ -101,7 +101,7 @@ impl Metrics {
     }
 
     /// Notes how an action ended that was [`Self::started`].
-    pub fn finished(&self, action: &'static str, outcome: &Outcome, took: Duration) {
+    pub fn finished(&self, action: &'static str, outcome: &Outcome<Answer>, took: Duration) {
         self.state().finish(action, outcome, took.as_secs_f64());
     }
 

@@ -62,7 +62,7 @@ pub use drift::*;
 pub use headroom::{Headroom, Margin};
 pub use hold::*;
 pub use jiff::{SignedDuration, Timestamp};
-pub use labels::{Labels, Name};
+pub use labels::{Labels, Name, Uid};
 pub use machine::Machine;
 pub use money::Money;
 pub use node::*;

@@ -1,12 +1,12 @@
 //! Ways in which the cluster can be made to misbehave.
 
-use tenon_control::{Action, Outcome};
+use tenon_control::{Action, Answer, Outcome};
 use tenon_model::{Cluster, Name, Pod, Timestamp};
 
 use crate::Offerings;
 
 /// Sees each of Tenon's requests as it arrives. An outcome answers it in place of the API server, cloud or planner.
-pub type Interceptor = Box<dyn FnMut(Timestamp, &Cluster, &Action) -> Option<Outcome>>;
+pub type Interceptor = Box<dyn FnMut(Timestamp, &Cluster, &Action) -> Option<Outcome<Answer>>>;
 
 /// Changes each new pod before Tenon's webhook sees it.
 pub type Mutator = Box<dyn FnMut(&mut Pod)>;

@@ -76,14 +76,14 @@ impl Launch {
 
 impl Machines {
     /// Answers `Action::Launch`.
-    pub async fn launch(self: Arc<Self>, wish: Wish) -> Outcome {
+    pub async fn launch(self: Arc<Self>, wish: Wish) -> Outcome<Instance> {
         let (claim, wish) = (wish.claim.clone(), Arc::new(wish));
         self.enter(wish.clone());
         let mut lack = "no available offering meets the claim's requirements".to_owned();
         for _ in 0..MOST_FLEETS {
             let step = self.step(&wish).await;
             match (self.started(&claim), step) {
-                (Some(instance), _) => return Outcome::Launched(instance),
+                (Some(instance), _) => return Outcome::Done(instance),
                 (None, Some(Step::Next(why))) => lack = why,
                 (None, Some(Step::Failed(why))) => return Outcome::Failed(why),
                 (None, Some(Step::Refused(why))) => return Outcome::Refused(why),

@@ -92,11 +92,9 @@ impl Machines {
     }
 
     /// Answers `Action::ListInstances`.
-    pub async fn list(&self) -> Outcome {
+    pub async fn list(&self) -> Outcome<Vec<(Name, Timestamp)>> {
         match self.inventory(Instant::now()).await {
-            Ok(all) => {
-                Outcome::Listed(all.values().map(|it| (provider_id(&it.zone, &it.id), it.launched_at)).collect())
-            }
+            Ok(all) => Outcome::Done(all.values().map(|it| (provider_id(&it.zone, &it.id), it.launched_at)).collect()),
             Err(error) => Outcome::Failed(error.to_string()),
         }
     }

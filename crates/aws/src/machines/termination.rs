@@ -77,7 +77,7 @@ impl Machines {
             let machines = self.clone();
             self.terminations.join(0, instance.id.clone(), move |ids| machines.clone().stop_all(ids)).await?;
         }
-        Ok(if instance.state == State::Terminated { Outcome::Gone } else { Outcome::Done })
+        Ok(if instance.state == State::Terminated { Outcome::Gone } else { Outcome::Done(()) })
     }
 
     async fn stop_all(self: Arc<Self>, ids: Vec<String>) -> Vec<Result<(), CallError>> {

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_control::{Event, Outcome};
+use tenon_control::{Event, Instance, Outcome};
 use tenon_ec2::keys;
 use tenon_fake_aws::Fault;
 use tenon_live::Leadership;
@@ -13,7 +13,7 @@ const LOST: [Fault; ATTEMPTS] = [Fault::LoseReply; ATTEMPTS];
 
 /// Each outcome is a launch of another instance, and no further one runs.
 #[track_caller]
-fn assert_one_each(world: &World, outcomes: Vec<Outcome>) {
+fn assert_one_each(world: &World, outcomes: Vec<Outcome<Instance>>) {
     let count = outcomes.len();
     let ids: BTreeSet<_> = outcomes.into_iter().map(|outcome| instance(outcome).provider_id).collect();
     assert_eq!((ids.len(), world.running(), world.aws.account().instances.len()), (count, count, count));
@@ -76,7 +76,7 @@ async fn a_fleet_that_is_filled_in_part_blocks_only_the_rest() {
     let world = World::new().await;
     world.aws.account().subnets.iter_mut().for_each(|subnet| subnet.free = 2);
     let outcomes = world.launch_all(&spot_claims(6)).await;
-    let (launched, blocked): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(|it| matches!(it, Outcome::Launched(_)));
+    let (launched, blocked): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(|it| matches!(it, Outcome::Done(_)));
     assert_eq!(blocked.len(), 2);
     blocked.iter().for_each(|outcome| assert_is(outcome, "Blocked", "InsufficientFreeAddressesInSubnet"));
     assert_one_each(&world, launched);

@@ -80,11 +80,11 @@ impl World {
         Wish::new(claim.clone(), self.class.clone(), self.site.clone(), &self.types)
     }
 
-    async fn launch(&self, claim: &Arc<Claim>) -> Outcome {
+    async fn launch(&self, claim: &Arc<Claim>) -> Outcome<Instance> {
         self.machines.clone().launch(self.wish(claim)).await
     }
 
-    async fn launch_all(&self, claims: &[Arc<Claim>]) -> Vec<Outcome> {
+    async fn launch_all(&self, claims: &[Arc<Claim>]) -> Vec<Outcome<Instance>> {
         futures::future::join_all(claims.iter().map(|claim| self.launch(claim))).await
     }
 
@@ -121,9 +121,9 @@ fn spot_claims(count: usize) -> Vec<Arc<Claim>> {
 }
 
 #[track_caller]
-fn instance(outcome: Outcome) -> Instance {
+fn instance(outcome: Outcome<Instance>) -> Instance {
     match outcome {
-        Outcome::Launched(instance) => instance,
+        Outcome::Done(instance) => instance,
         other => panic!("no launch: {other:?}"),
     }
 }
@@ -134,7 +134,7 @@ fn offering(instance: &Instance) -> String {
 }
 
 #[track_caller]
-fn assert_is(outcome: &Outcome, kind: &str, words: &str) {
+fn assert_is(outcome: &Outcome<impl std::fmt::Debug>, kind: &str, words: &str) {
     let text = format!("{outcome:?}");
     assert!(text.starts_with(kind) && text.contains(words), "{text} should be {kind} with {words:?}");
 }

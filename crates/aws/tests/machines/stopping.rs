@@ -80,7 +80,7 @@ async fn a_listing_is_whole_or_fails_and_holds_only_this_clusters_instances() {
     }
     world.aws.account().page_size = 2;
     world.aws.account().instances[0].state = "stopped";
-    assert!(matches!(world.machines.list().await, Outcome::Listed(all) if all.len() == 5));
+    assert!(matches!(world.machines.list().await, Outcome::Done(all) if all.len() == 5));
     let second_page_fails = [Fault::None].into_iter().chain([Fault::Refuse(500, "InternalError"); ATTEMPTS]);
     world.aws.account().fail("ec2:DescribeInstances", second_page_fails);
     assert_is(&world.machines.list().await, "Failed", "ec2:DescribeInstances");

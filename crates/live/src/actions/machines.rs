@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use tenon_control::{ClaimEdit, NodeEdit, Outcome, PoolEdit, Target};
-use tenon_model::{Claim, Key, Kind, NodePool, Timestamp};
+use tenon_model::{Claim, Key, Kind, NodePool, Object, Timestamp};
 
 use super::{Api, merge};
 use crate::client::{ApiError, Patch, unless_absent};
@@ -15,7 +15,7 @@ const CONFLICT_RETRIES: u32 = 5;
 type Merge<'a> = &'a (dyn Fn(&Value) -> Option<Value> + Sync);
 
 impl Api {
-    pub(super) async fn create_claim(&self, claim: &Claim, pool: &NodePool) -> Result<Outcome, ApiError> {
+    pub(super) async fn create_claim(&self, claim: &Claim, pool: &NodePool) -> Result<Outcome<Object>, ApiError> {
         let json = match self.client.post(&paths::collection(Kind::Claim), &encode::claim(claim, pool)).await {
             Err(error) if error.code() == Some(409) => {
                 self.client.get(&paths::object(Kind::Claim, &Key::new("", claim.name.clone()))).await?
@@ -25,7 +25,7 @@ impl Api {
         Ok(self.stored(Kind::Claim, &json))
     }
 
-    pub(super) async fn edit_claim(&self, target: &Target, edit: &ClaimEdit) -> Result<Outcome, ApiError> {
+    pub(super) async fn edit_claim(&self, target: &Target, edit: &ClaimEdit) -> Result<Outcome<Object>, ApiError> {
         let metadata = |claim: &Value| merge::claim_metadata(claim, edit);
         let status = |claim: &Value| merge::claim_status(claim, edit, Timestamp::now());
         self.edit(Kind::Claim, target, &[("", &metadata), ("/status", &status)]).await
@@ -34,17 +34,17 @@ impl Api {
     pub(super) async fn edit_pool(&self, target: &Target, edit: &PoolEdit) -> Result<Outcome, ApiError> {
         let metadata = |pool: &Value| merge::pool_metadata(pool, edit);
         let status = |pool: &Value| merge::pool_status(pool, edit, Timestamp::now());
-        Ok(match self.edit(Kind::Pool, target, &[("", &metadata), ("/status", &status)]).await? {
-            Outcome::Stored(_) => Outcome::Done,
-            other => other,
-        })
+        Ok(self
+            .edit(Kind::Pool, target, &[("", &metadata), ("/status", &status)])
+            .await?
+            .and_then(|_| Outcome::Done(())))
     }
 
-    pub(super) async fn edit_node(&self, target: &Target, edit: &NodeEdit) -> Result<Outcome, ApiError> {
+    pub(super) async fn edit_node(&self, target: &Target, edit: &NodeEdit) -> Result<Outcome<Object>, ApiError> {
         self.edit(Kind::Node, target, &[("", &|node| merge::node(node, edit))]).await
     }
 
-    pub(super) async fn delete(&self, kind: Kind, target: &Target) -> Result<Outcome, ApiError> {
+    pub(super) async fn delete(&self, kind: Kind, target: &Target) -> Result<Outcome<Object>, ApiError> {
         let json = match self.client.delete(&paths::object(kind, &target.key), Some(&target.uid)).await {
             Err(error) if matches!(error.code(), Some(404 | 409)) => return Ok(Outcome::Gone),
             reply => reply?,
@@ -58,7 +58,7 @@ impl Api {
         kind: Kind,
         target: &Target,
         parts: &[(&str, Merge<'_>)],
-    ) -> Result<Outcome, ApiError> {
+    ) -> Result<Outcome<Object>, ApiError> {
         for _ in 0..CONFLICT_RETRIES {
             match self.try_edit(kind, target, parts).await {
                 Err(error) if error.code() == Some(409) => {}
@@ -68,7 +68,12 @@ impl Api {
         self.try_edit(kind, target, parts).await
     }
 
-    async fn try_edit(&self, kind: Kind, target: &Target, parts: &[(&str, Merge<'_>)]) -> Result<Outcome, ApiError> {
+    async fn try_edit(
+        &self,
+        kind: Kind,
+        target: &Target,
+        parts: &[(&str, Merge<'_>)],
+    ) -> Result<Outcome<Object>, ApiError> {
         let path = paths::object(kind, &target.key);
         // The model drops fields that a rewritten list must keep, so the stored object is read anew.
         let Some(mut json) = self.client.find(&path).await? else { return Ok(Outcome::Gone) };
@@ -90,8 +95,8 @@ impl Api {
         Ok(self.stored(kind, &json))
     }
 
-    fn stored(&self, kind: Kind, json: &str) -> Outcome {
-        self.decoder.decode(kind, json).map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Stored)
+    fn stored(&self, kind: Kind, json: &str) -> Outcome<Object> {
+        self.decoder.decode(kind, json).map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done)
     }
 }
 

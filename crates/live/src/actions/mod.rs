@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tenon_control::{Action, Event, Outcome, Ticket};
+use tenon_control::{Action, Answer, Event, Outcome, Ticket};
 use tenon_metrics::Metrics;
-use tenon_model::{Catalog, Cluster, Key, Kind, Name, Request};
+use tenon_model::{Catalog, Cluster, Key, Kind, Name, Plan, Request};
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
@@ -151,60 +151,68 @@ impl Executor {
         });
     }
 
-    fn work(&self, action: Action, cluster: &Cluster) -> BoxFuture<'static, Outcome> {
+    fn work(&self, action: Action, cluster: &Cluster) -> BoxFuture<'static, Outcome<Answer>> {
         let api = self.api.clone();
         match action {
-            Action::Plan { cluster, catalog, request } => plan(cluster, catalog, request).boxed(),
-            Action::CreateClaim { claim, pool } => settle(async move { api.create_claim(&claim, &pool).await }),
-            Action::EditClaim(target, edit) => settle(async move { api.edit_claim(&target, &edit).await }),
-            Action::DeleteClaim(target) => settle(async move { api.delete(Kind::Claim, &target).await }),
-            Action::EditNode(target, edit) => settle(async move { api.edit_node(&target, &edit).await }),
-            Action::DeleteNode(target) => settle(async move { api.delete(Kind::Node, &target).await }),
-            Action::Launch(claim) => self.provider.launch(claim, cluster),
-            Action::Terminate(claim) => self.provider.terminate(claim),
-            Action::ListPods(node) => settle(async move { api.list_pods(&node).await }),
-            Action::ListInstances => self.provider.list(cluster),
-            Action::Collect(provider_id) => self.provider.collect(provider_id),
-            Action::EditPool(target, edit) => settle(async move { api.edit_pool(&target, &edit).await }),
-            Action::DeletePod(pod, grace) => settle(async move { api.delete_pod(&pod, Some(grace)).await }),
-            Action::Evict(pod) => settle(async move { api.evict(&pod).await }),
-            Action::Release(pod, hash) => settle(async move { api.release(&pod, &hash).await }),
-            Action::Readopt(pod, hash) => settle(async move { api.readopt(&pod, &hash).await }),
+            Action::Plan { cluster, catalog, request } => plan(cluster, catalog, request).map(Outcome::packed).boxed(),
+            Action::CreateClaim { claim, pool } => request(async move { api.create_claim(&claim, &pool).await }),
+            Action::EditClaim(target, edit) => request(async move { api.edit_claim(&target, &edit).await }),
+            Action::DeleteClaim(target) => request(async move { api.delete(Kind::Claim, &target).await }),
+            Action::EditNode(target, edit) => request(async move { api.edit_node(&target, &edit).await }),
+            Action::DeleteNode(target) => request(async move { api.delete(Kind::Node, &target).await }),
+            Action::Launch(claim) => self.provider.launch(claim, cluster).map(Outcome::packed).boxed(),
+            Action::Terminate(claim) => self.provider.terminate(claim).map(Outcome::packed).boxed(),
+            Action::ListPods(node) => request(async move { api.list_pods(&node).await }),
+            Action::ListInstances => self.provider.list(cluster).map(Outcome::packed).boxed(),
+            Action::Collect(provider_id) => self.provider.collect(provider_id).map(Outcome::packed).boxed(),
+            Action::EditPool(target, edit) => request(async move { api.edit_pool(&target, &edit).await }),
+            Action::DeletePod(pod, grace) => request(async move { api.delete_pod(&pod, Some(grace)).await }),
+            Action::Evict(pod) => request(async move { api.evict(&pod).await }),
+            Action::Release(pod, hash) => request(async move { api.release(&pod, &hash).await }),
+            Action::Readopt(pod, hash) => request(async move { api.readopt(&pod, &hash).await }),
             Action::CreatePlaceholder { pod, node, requests } => {
                 let image = self.placeholder_image.clone();
-                settle(async move { api.create_placeholder(&pod, &node, &requests, &image).await })
+                request(async move { api.create_placeholder(&pod, &node, &requests, &image).await })
             }
-            Action::DeletePlaceholder(pod) => settle(async move { api.delete_pod(&pod, None).await }),
-            Action::Nominate(pod, node) => settle(async move { api.nominate(&pod, &node).await }),
-            Action::Tolerate(pod, taint) => settle(async move { api.tolerate(&pod, &taint, "").await }),
-            Action::TryTolerating(pod, taint) => settle(async move { api.tolerate(&pod, &taint, "?dryRun=All").await }),
-            Action::Withdraw(pod, node) => settle(async move { api.withdraw(&pod, &node).await }),
-            Action::DeleteGatedPod(pod) => settle(async move { delete_gated_pod(&api.client, &pod).await }),
-            Action::LiftGate(pod) => settle(async move { api.lift_gate(&pod).await }),
+            Action::DeletePlaceholder(pod) => request(async move { api.delete_pod(&pod, None).await }),
+            Action::Nominate(pod, node) => request(async move { api.nominate(&pod, &node).await }),
+            Action::Tolerate(pod, taint) => request(async move { api.tolerate(&pod, &taint, "").await }),
+            Action::TryTolerating(pod, taint) => {
+                request(async move { api.tolerate(&pod, &taint, "?dryRun=All").await })
+            }
+            Action::Withdraw(pod, node) => request(async move { api.withdraw(&pod, &node).await }),
+            Action::DeleteGatedPod(pod) => request(async move { delete_gated_pod(&api.client, &pod).await }),
+            Action::LiftGate(pod) => request(async move { api.lift_gate(&pod).await }),
             Action::ProbeWebhook => match self.webhook.clone() {
-                Some(webhook) => async move { webhook.probe().await }.boxed(),
-                None => async { Outcome::Done }.boxed(),
+                Some(webhook) => async move { webhook.probe().await.packed() }.boxed(),
+                None => async { Outcome::Done(()).packed() }.boxed(),
             },
             Action::SaveState(pool, state) => {
-                settle(async move { state::save(&api.client, &pool, &state).await.map(|()| Outcome::Done) })
+                request(async move { state::save(&api.client, &pool, &state).await.map(Outcome::Done) })
             }
         }
     }
 }
 
+fn request<T: Into<Answer> + 'static>(
+    work: impl Future<Output = Result<Outcome<T>, ApiError>> + Send + 'static,
+) -> BoxFuture<'static, Outcome<Answer>> {
+    settle(work).map(Outcome::packed).boxed()
+}
+
 /// The outcome of requests, of which the last may have failed.
-pub(crate) fn settle(
-    work: impl Future<Output = Result<Outcome, ApiError>> + Send + 'static,
-) -> BoxFuture<'static, Outcome> {
+pub(crate) fn settle<T: 'static>(
+    work: impl Future<Output = Result<Outcome<T>, ApiError>> + Send + 'static,
+) -> BoxFuture<'static, Outcome<T>> {
     let classify = |error: ApiError| {
         if error.is_final() { Outcome::Refused(error.to_string()) } else { Outcome::Failed(error.to_string()) }
     };
     work.map(move |result| result.unwrap_or_else(classify)).boxed()
 }
 
-async fn plan(cluster: Box<Cluster>, catalog: Arc<Catalog>, request: Request) -> Outcome {
+async fn plan(cluster: Box<Cluster>, catalog: Arc<Catalog>, request: Request) -> Outcome<Box<Plan>> {
     match tokio::task::spawn_blocking(move || tenon_planner::plan(&cluster, &catalog, &request)).await {
-        Ok(plan) => Outcome::Planned(Box::new(plan)),
+        Ok(plan) => Outcome::Done(Box::new(plan)),
         Err(error) => Outcome::Failed(format!("the planner stopped: {error}")),
     }
 }
@@ -242,7 +250,7 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
     (name, Some(object))
 }
 
-fn summarize(outcome: &Outcome) -> (&'static str, Option<&str>) {
+fn summarize(outcome: &Outcome<Answer>) -> (&'static str, Option<&str>) {
     match outcome {
         Outcome::Gone => ("Gone", None),
         Outcome::Blocked(cause) => ("Blocked", Some(cause)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tenon_control::Outcome;
-use tenon_model::Name;
+use tenon_model::Uid;
 use tokio::time::timeout;
 
 use super::Api;
@@ -27,13 +27,13 @@ struct Item {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    uid: Name,
+    uid: Uid,
     resource_version: String,
 }
 
 impl Api {
     /// The cache has an index by node, and etcd has none. So the cache is asked first, for etcd's present version.
-    pub(super) async fn list_pods(&self, node: &str) -> Result<Outcome, ApiError> {
+    pub(super) async fn list_pods(&self, node: &str) -> Result<Outcome<Vec<Uid>>, ApiError> {
         let present = self.listing("/api/v1/namespaces/kube-public/pods?limit=1").await?.metadata.resource_version;
         let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}");
         let cached = format!("{path}&resourceVersion={present}&resourceVersionMatch=NotOlderThan");
@@ -41,7 +41,7 @@ impl Api {
             Ok(Ok(listing)) => listing,
             _ => self.listing(&path).await?,
         };
-        Ok(Outcome::Occupants(listing.items.into_iter().flatten().map(|pod| pod.metadata.uid).collect()))
+        Ok(Outcome::Done(listing.items.into_iter().flatten().map(|pod| pod.metadata.uid).collect()))
     }
 
     async fn listing(&self, path: &str) -> Result<Listing, ApiError> {

@@ -44,7 +44,7 @@ impl Api {
             }
             created = unless_present(self.client.post(&path, &pod).await);
         }
-        created.map(|()| Outcome::Done)
+        created.map(|()| Outcome::Done(()))
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) async fn delete_gated_pod(client: &Client, pod: &Target) -> Result<Ou
     }
     // Any later version may have lost the gate, and run.
     let unchanged = json!({"preconditions": {"uid": pod.uid, "resourceVersion": metadata["resourceVersion"]}});
-    client.delete_with(&path, &unchanged).await.map(|_| Outcome::Done)
+    client.delete_with(&path, &unchanged).await.map(|_| Outcome::Done(()))
 }
 
 /// Hands a released pod, which had this `pod-template-hash`, back to its ReplicaSet.
@@ -42,7 +42,7 @@ impl Api {
         let options = json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace.map(|it| it.as_secs())});
         match self.client.delete_with(&paths::object(Kind::Pod, &pod.key), &options).await {
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(Outcome::Gone),
-            reply => reply.map(|_| Outcome::Done),
+            reply => reply.map(|_| Outcome::Done(())),
         }
     }
 
@@ -54,7 +54,7 @@ impl Api {
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         });
         match self.client.post(&format!("{}/eviction", paths::object(Kind::Pod, &pod.key)), &eviction).await {
-            Ok(_) => Ok(Outcome::Done),
+            Ok(_) => Ok(Outcome::Done(())),
             Err(error) if is_budget_refusal(&error) => Ok(Outcome::Blocked(error.to_string())),
             // A conflict is a failed precondition, or else a budget that others kept writing to.
             Err(error) => self.explain(pod, error, |_| false).await,
@@ -62,18 +62,16 @@ impl Api {
     }
 
     pub(super) async fn release(&self, pod: &Target, hash: &str) -> Result<Outcome, ApiError> {
-        Ok(match self.edit(Kind::Pod, pod, &[("", &|pod| merge::release(pod, hash))]).await? {
-            Outcome::Stored(Object::Pod(pod)) if pod.released_from().is_some() => Outcome::Done,
-            Outcome::Stored(_) => Outcome::Refused(format!("no ReplicaSet of revision {hash} controls the pod")),
-            other => other,
-        })
+        Ok(self.edit(Kind::Pod, pod, &[("", &|pod| merge::release(pod, hash))]).await?.and_then(
+            |stored| match stored {
+                Object::Pod(pod) if pod.released_from().is_some() => Outcome::Done(()),
+                _ => Outcome::Refused(format!("no ReplicaSet of revision {hash} controls the pod")),
+            },
+        ))
     }
 
     pub(super) async fn readopt(&self, pod: &Target, hash: &str) -> Result<Outcome, ApiError> {
-        Ok(match self.edit(Kind::Pod, pod, &[("", &|pod| merge::readopt(pod, hash))]).await? {
-            Outcome::Stored(_) => Outcome::Done,
-            other => other,
-        })
+        Ok(self.edit(Kind::Pod, pod, &[("", &|pod| merge::readopt(pod, hash))]).await?.and_then(|_| Outcome::Done(())))
     }
 
     pub(super) async fn nominate(&self, pod: &Target, node: &str) -> Result<Outcome, ApiError> {
@@ -87,7 +85,7 @@ impl Api {
             |pod: &Value| pod["spec"]["nodeName"].is_string() || pod["status"]["nominatedNodeName"].is_string();
         let path = format!("{}/status", paths::object(Kind::Pod, &pod.key));
         match self.client.patch(&path, Patch::Operations, &operations).await {
-            Ok(_) => Ok(Outcome::Done),
+            Ok(_) => Ok(Outcome::Done(())),
             Err(error) => self.explain(pod, error, has_node).await,
         }
     }
@@ -101,7 +99,7 @@ impl Api {
         ]);
         let path = format!("{}/status", paths::object(Kind::Pod, &pod.key));
         match self.client.patch(&path, Patch::Operations, &operations).await {
-            Ok(_) => Ok(Outcome::Done),
+            Ok(_) => Ok(Outcome::Done(())),
             Err(error) => self.explain(pod, error, |pod| pod["status"]["nominatedNodeName"] != node).await,
         }
     }
@@ -118,11 +116,11 @@ impl Api {
             let has_none = json!({"op": "test", "path": "/spec/tolerations", "value": null});
             let begin = json!({"op": "add", "path": "/spec/tolerations", "value": [toleration]});
             if self.client.patch(&path, Patch::Operations, &json!([same_pod, has_none, begin])).await.is_ok() {
-                return Ok(Outcome::Done);
+                return Ok(Outcome::Done(()));
             }
         }
         match reply {
-            Ok(_) => Ok(Outcome::Done),
+            Ok(_) => Ok(Outcome::Done(())),
             Err(error) => self.explain(pod, error, |_| false).await,
         }
     }
@@ -133,7 +131,7 @@ impl Api {
             "spec": {"schedulingGates": [{"$patch": "delete", "name": keys::STEERING_GATE}]},
         });
         match self.client.patch(&paths::object(Kind::Pod, &pod.key), Patch::Strategic, &patch).await {
-            Ok(_) => Ok(Outcome::Done),
+            Ok(_) => Ok(Outcome::Done(())),
             Err(error) => self.explain(pod, error, |pod| pod["spec"]["schedulingGates"].is_null()).await,
         }
     }
@@ -151,7 +149,7 @@ impl Api {
         let stored = self.client.find(&paths::object(Kind::Pod, &pod.key)).await?;
         match stored.as_deref().map(serde_json::from_str::<Value>).transpose()? {
             Some(stored) if stored["metadata"]["uid"] == *pod.uid => {
-                is_settled(&stored).then_some(Outcome::Done).ok_or(error)
+                is_settled(&stored).then_some(Outcome::Done(())).ok_or(error)
             }
             _ => Ok(Outcome::Gone),
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_control::{Event, Outcome};
+use tenon_control::{Answer, Event, Outcome};
 use tenon_model::{Buffer, Key, Kind, Object, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -40,7 +40,7 @@ impl Rooms {
     }
 
     pub(crate) fn notice(&self, event: &Event) {
-        if let Event::Finished(_, Outcome::Planned(plan)) = event
+        if let Event::Finished(_, Outcome::Done(Answer::Plan(plan))) = event
             && !plan.buffers.is_empty()
         {
             let found = plan.buffers.iter().map(|room| (room.buffer.clone(), Room::of(room))).collect();

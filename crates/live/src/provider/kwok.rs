@@ -67,7 +67,7 @@ impl Provider for Kwok {
         }
     }
 
-    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome> {
+    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome<Instance>> {
         if let Some(node) = cluster.nodes().get(&claim.name) {
             return std::future::ready(adopt(&claim, node)).boxed();
         }
@@ -82,7 +82,7 @@ impl Provider for Kwok {
                 return kwok.create_node(&claim, &instance).await;
             }
             kwok.boot_later(claim, instance.clone(), delay);
-            Ok(Outcome::Launched(instance))
+            Ok(Outcome::Done(instance))
         })
     }
 
@@ -98,7 +98,7 @@ impl Provider for Kwok {
         })
     }
 
-    fn list(&self, cluster: &Cluster) -> BoxFuture<'static, Outcome> {
+    fn list(&self, cluster: &Cluster) -> BoxFuture<'static, Outcome<Vec<(Name, Timestamp)>>> {
         let now = Timestamp::now();
         // Other tools make kwok nodes too. As with a cloud's tags, only the labels of a launch make one Tenon's.
         let was_launched = |node: &Node| {
@@ -111,7 +111,7 @@ impl Provider for Kwok {
         for (name, _) in self.booting().iter().filter(|(_, boot)| !boot.task.is_finished()) {
             instances.entry(format!("{}{name}", kwok_node::ID_PREFIX).into()).or_insert(now);
         }
-        std::future::ready(Outcome::Listed(instances.into_iter().collect())).boxed()
+        std::future::ready(Outcome::Done(instances.into_iter().collect())).boxed()
     }
 
     fn collect(&self, provider_id: Name) -> BoxFuture<'static, Outcome> {
@@ -138,9 +138,9 @@ impl Kwok {
         Ok(Outcome::Gone)
     }
 
-    async fn create_node(&self, claim: &Claim, instance: &Instance) -> Result<Outcome, ApiError> {
+    async fn create_node(&self, claim: &Claim, instance: &Instance) -> Result<Outcome<Instance>, ApiError> {
         match self.client.post(&paths::collection(Kind::Node), &kwok_node::node(claim, instance)).await {
-            Ok(_) => Ok(Outcome::Launched(instance.clone())),
+            Ok(_) => Ok(Outcome::Done(instance.clone())),
             Err(error) if error.code() == Some(409) => {
                 self.find_node(&claim.name).await?.map(|node| adopt(claim, &node)).ok_or(error)
             }
@@ -181,9 +181,9 @@ impl Kwok {
 }
 
 /// The outcome of a launch that finds a Node with the claim's name.
-fn adopt(claim: &Claim, node: &Node) -> Outcome {
+fn adopt(claim: &Claim, node: &Node) -> Outcome<Instance> {
     if node.provider_id == Some(kwok_node::provider_id(claim)) {
-        Outcome::Launched(kwok_node::instance_of(claim, node))
+        Outcome::Done(kwok_node::instance_of(claim, node))
     } else {
         Outcome::Refused(format!("another machine's Node is named {}", node.name))
     }

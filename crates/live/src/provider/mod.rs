@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 pub(crate) use kwok::Kwok;
-use tenon_control::{Event, Outcome, RepairRule};
+use tenon_control::{Event, Instance, Outcome, RepairRule};
 use tenon_metrics::Metrics;
-use tenon_model::{Catalog, Claim, Cluster, Name};
+use tenon_model::{Catalog, Claim, Cluster, Name, Timestamp};
 use tokio::sync::mpsc;
 
 use crate::client::Client;
@@ -77,13 +77,13 @@ pub trait Provider: Send {
     fn resume(&self, _cluster: &Cluster) {}
 
     /// Starts the claim's instance, or finds the one that it has.
-    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome>;
+    fn launch(&self, claim: Arc<Claim>, cluster: &Cluster) -> BoxFuture<'static, Outcome<Instance>>;
 
     /// Stops the claim's instance, if it has one.
     fn terminate(&self, claim: Arc<Claim>) -> BoxFuture<'static, Outcome>;
 
     /// Lists the instances that it runs for this cluster.
-    fn list(&self, cluster: &Cluster) -> BoxFuture<'static, Outcome>;
+    fn list(&self, cluster: &Cluster) -> BoxFuture<'static, Outcome<Vec<(Name, Timestamp)>>>;
 
     /// Stops an instance that no claim accounts for.
     fn collect(&self, provider_id: Name) -> BoxFuture<'static, Outcome>;

@@ -157,12 +157,12 @@ impl Webhook {
     pub(crate) async fn probe(&self) -> Outcome {
         let registered = &mut *self.registered.lock().await;
         if *registered == Some(Hooks::Steering) && self.send_probe(Hooks::Steering).await.is_ok() {
-            return Outcome::Done;
+            return Outcome::Done(());
         }
         if let Err(cause) = self.establish(Hooks::Probe, registered).await {
             return Outcome::Failed(cause);
         }
-        let Err(cause) = self.establish(Hooks::Steering, registered).await else { return Outcome::Done };
+        let Err(cause) = self.establish(Hooks::Steering, registered).await else { return Outcome::Done(()) };
         Outcome::Failed(self.register(Hooks::Probe, registered).await.map_or_else(unregistered, |()| cause))
     }
 

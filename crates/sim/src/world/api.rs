@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_control::{Action, ClaimEdit, NodeEdit, Outcome, PoolEdit, Target};
+use tenon_control::{Action, Answer, ClaimEdit, NodeEdit, Outcome, PoolEdit, Target};
 use tenon_model::{Claim, Kind, Name, Node, Object, Phase, Pod, Stamp, Taint, Toleration, keys};
 
 use super::World;
@@ -10,76 +10,88 @@ use super::cloud::provider_id;
 use crate::{Departure, Record, RemovalCause};
 
 impl World {
-    pub(super) fn carry_out(&mut self, action: Action) -> Outcome {
+    pub(super) fn carry_out(&mut self, action: Action) -> Outcome<Answer> {
         let now = Some(self.now);
         match action {
             Action::Plan { cluster, catalog, request } => {
-                Outcome::Planned(Box::new(tenon_planner::plan(&cluster, &catalog, &request)))
+                Outcome::Done(Box::new(tenon_planner::plan(&cluster, &catalog, &request))).packed()
             }
-            Action::CreateClaim { claim, .. } => self.create_claim(&claim),
-            Action::EditClaim(target, edit) => self.change_claim(&target, |claim| edit_claim(claim, *edit)),
+            Action::CreateClaim { claim, .. } => self.create_claim(&claim).packed(),
+            Action::EditClaim(target, edit) => self.change_claim(&target, |claim| edit_claim(claim, *edit)).packed(),
             Action::DeleteClaim(target) => {
                 let node = self.cluster.claims().get(&target.key.name).and_then(|claim| self.cluster.node_of(claim));
                 node.inspect(|node| self.cloud.blame(node, RemovalCause::Voluntary));
-                self.change_claim(&target, |claim| claim.deleted_at = claim.deleted_at.or(now))
+                self.change_claim(&target, |claim| claim.deleted_at = claim.deleted_at.or(now)).packed()
             }
-            Action::EditNode(target, edit) => self.change_node(&target, |node| edit_node(node, *edit)),
-            Action::DeleteNode(target) => self.change_node(&target, |node| node.deleted_at = node.deleted_at.or(now)),
-            Action::Launch(claim) => self.launch(&claim),
-            Action::Terminate(claim) => self.terminate(&provider_id(&claim)),
-            Action::Evict(target) => self.with_pod(&target, Self::evict),
-            Action::Release(target, hash) => self.with_pod(&target, |world, pod| world.release(pod, hash)),
-            Action::Readopt(target, hash) => self.with_pod(&target, |world, pod| world.readopt(pod, hash)),
-            Action::CreatePlaceholder { pod, node, requests } => self.create_placeholder(pod, node, requests),
-            Action::DeletePlaceholder(target) => self.with_pod(&target, |world, pod| {
-                world.erase(Kind::Pod, &pod.key);
-                Outcome::Done
-            }),
-            Action::Tolerate(target, Taint { key, value, effect }) => self.edit_pod(&target, |pod| {
-                let toleration = Toleration { key: Some(key), value: Some(value), effect: Some(effect) };
-                Arc::make_mut(&mut pod.shape).placement.tolerations.push(toleration);
-            }),
-            Action::Nominate(target, node) => self.edit_pod(&target, |pod| {
-                if pod.node.is_none() {
-                    pod.nominated_node.get_or_insert(node);
-                }
-            }),
-            Action::TryTolerating(target, _) => self.with_pod(&target, |_, _| Outcome::Done),
+            Action::EditNode(target, edit) => self.change_node(&target, |node| edit_node(node, *edit)).packed(),
+            Action::DeleteNode(target) => {
+                self.change_node(&target, |node| node.deleted_at = node.deleted_at.or(now)).packed()
+            }
+            Action::Launch(claim) => self.launch(&claim).packed(),
+            Action::Terminate(claim) => self.terminate(&provider_id(&claim)).packed(),
+            Action::Evict(target) => self.with_pod(&target, Self::evict).packed(),
+            Action::Release(target, hash) => self.with_pod(&target, |world, pod| world.release(pod, hash)).packed(),
+            Action::Readopt(target, hash) => self.with_pod(&target, |world, pod| world.readopt(pod, hash)).packed(),
+            Action::CreatePlaceholder { pod, node, requests } => self.create_placeholder(pod, node, requests).packed(),
+            Action::DeletePlaceholder(target) => self
+                .with_pod(&target, |world, pod| {
+                    world.erase(Kind::Pod, &pod.key);
+                    Outcome::Done(())
+                })
+                .packed(),
+            Action::Tolerate(target, Taint { key, value, effect }) => self
+                .edit_pod(&target, |pod| {
+                    let toleration = Toleration { key: Some(key), value: Some(value), effect: Some(effect) };
+                    Arc::make_mut(&mut pod.shape).placement.tolerations.push(toleration);
+                })
+                .packed(),
+            Action::Nominate(target, node) => self
+                .edit_pod(&target, |pod| {
+                    if pod.node.is_none() {
+                        pod.nominated_node.get_or_insert(node);
+                    }
+                })
+                .packed(),
+            Action::TryTolerating(target, _) => self.with_pod(&target, |_, _| Outcome::Done(())).packed(),
             Action::Withdraw(target, node) => {
-                self.edit_pod(&target, |pod| drop(pod.nominated_node.take_if(|known| *known == node)))
+                self.edit_pod(&target, |pod| drop(pod.nominated_node.take_if(|known| *known == node))).packed()
             }
-            Action::DeleteGatedPod(target) => self.with_pod(&target, |world, pod| {
-                if pod.gates.iter().all(|gate| &**gate != keys::STEERING_GATE) {
-                    return Outcome::Gone;
-                }
-                world.delete_pod(pod);
-                Outcome::Done
-            }),
+            Action::DeleteGatedPod(target) => self
+                .with_pod(&target, |world, pod| {
+                    if pod.gates.iter().all(|gate| &**gate != keys::STEERING_GATE) {
+                        return Outcome::Gone;
+                    }
+                    world.delete_pod(pod);
+                    Outcome::Done(())
+                })
+                .packed(),
             Action::LiftGate(target) => {
-                self.edit_pod(&target, |pod| pod.gates.retain(|gate| &**gate != keys::STEERING_GATE))
+                self.edit_pod(&target, |pod| pod.gates.retain(|gate| &**gate != keys::STEERING_GATE)).packed()
             }
             Action::ProbeWebhook if self.faults.webhook_is_unreachable => {
                 Outcome::Failed("connection refused".to_owned())
             }
-            Action::ProbeWebhook => Outcome::Done,
-            Action::ListInstances => Outcome::Listed(self.cloud.list()),
-            Action::Collect(provider_id) => self.terminate(&provider_id),
+            Action::ProbeWebhook => Outcome::Done(()).packed(),
+            Action::ListInstances => Outcome::Done(self.cloud.list()).packed(),
+            Action::Collect(provider_id) => self.terminate(&provider_id).packed(),
             Action::ListPods(node) => {
-                Outcome::Occupants(self.cluster.pods_on(&node).map(|pod| pod.uid.clone()).collect())
+                Outcome::Done(self.cluster.pods_on(&node).map(|pod| pod.uid.clone()).collect::<Vec<_>>()).packed()
             }
-            Action::EditPool(target, edit) => self.edit_pool(&target.key.name, *edit),
-            Action::DeletePod(target, grace) => self.with_pod(&target, |world, pod| {
-                if pod.is_active() {
-                    world.note_departure(pod, Record::Evicted);
-                }
-                world.delete_pod_within(pod, grace);
-                Outcome::Done
-            }),
-            Action::SaveState(pool, state) => self.save_state(&pool.name, &state),
+            Action::EditPool(target, edit) => self.edit_pool(&target.key.name, *edit).packed(),
+            Action::DeletePod(target, grace) => self
+                .with_pod(&target, |world, pod| {
+                    if pod.is_active() {
+                        world.note_departure(pod, Record::Evicted);
+                    }
+                    world.delete_pod_within(pod, grace);
+                    Outcome::Done(())
+                })
+                .packed(),
+            Action::SaveState(pool, state) => self.save_state(&pool.name, &state).packed(),
         }
     }
 
-    pub(super) fn change_node(&mut self, target: &Target, change: impl FnOnce(&mut Node)) -> Outcome {
+    pub(super) fn change_node(&mut self, target: &Target, change: impl FnOnce(&mut Node)) -> Outcome<Object> {
         let node = self.cluster.nodes().get(&target.key.name).filter(|node| node.uid == target.uid);
         let Some(mut node) = node.cloned() else { return Outcome::Gone };
         change(Arc::make_mut(&mut node));
@@ -93,15 +105,15 @@ impl World {
         self.note(|| record(Departure { pod: pod.key.clone(), workload, node }));
     }
 
-    fn create_claim(&mut self, claim: &Claim) -> Outcome {
+    fn create_claim(&mut self, claim: &Claim) -> Outcome<Object> {
         if let Some(known) = self.cluster.claims().get(&claim.name) {
-            return Outcome::Stored(Object::Claim(known.clone()));
+            return Outcome::Done(Object::Claim(known.clone()));
         }
         let claim = Claim { uid: self.new_uid(), created_at: Some(self.now), ..claim.clone() };
-        Outcome::Stored(self.store(Object::Claim(Arc::new(claim))))
+        Outcome::Done(self.store(Object::Claim(Arc::new(claim))))
     }
 
-    fn change_claim(&mut self, target: &Target, change: impl FnOnce(&mut Claim)) -> Outcome {
+    fn change_claim(&mut self, target: &Target, change: impl FnOnce(&mut Claim)) -> Outcome<Object> {
         let claim = self.cluster.claims().get(&target.key.name).filter(|claim| claim.uid == target.uid);
         let Some(mut claim) = claim.cloned() else { return Outcome::Gone };
         change(Arc::make_mut(&mut claim));
@@ -115,12 +127,12 @@ impl World {
         pool.stamp = Stamp::of(&edit.annotations).or(pool.stamp.take());
         edit.status.into_iter().for_each(|status| pool.status = status);
         self.store(Object::Pool(stored));
-        Outcome::Done
+        Outcome::Done(())
     }
 
-    fn store_unless(&mut self, is_released: bool, object: Object) -> Outcome {
+    fn store_unless(&mut self, is_released: bool, object: Object) -> Outcome<Object> {
         if !is_released {
-            return Outcome::Stored(self.store(object));
+            return Outcome::Done(self.store(object));
         }
         let (kind, key) = object.id();
         self.erase(kind, &key);
@@ -134,20 +146,20 @@ impl World {
     fn edit_pod(&mut self, target: &Target, change: impl FnOnce(&mut Pod)) -> Outcome {
         self.with_pod(target, |world, pod| {
             world.change_pod(pod, change);
-            Outcome::Done
+            Outcome::Done(())
         })
     }
 
     fn evict(&mut self, pod: &Pod) -> Outcome {
         if !pod.is_active() {
-            return Outcome::Done;
+            return Outcome::Done(());
         }
         if let Some(why) = self.budget_refusal(pod).filter(|_| pod.phase != Phase::Pending) {
             return Outcome::Blocked(why.to_owned());
         }
         self.note_departure(pod, Record::Evicted);
         self.delete_pod(pod);
-        Outcome::Done
+        Outcome::Done(())
     }
 }
 

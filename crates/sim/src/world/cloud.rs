@@ -95,7 +95,7 @@ impl Cloud {
 }
 
 impl World {
-    pub(super) fn launch(&mut self, claim: &Claim) -> Outcome {
+    pub(super) fn launch(&mut self, claim: &Claim) -> Outcome<Instance> {
         let id = provider_id(claim);
         if !self.cloud.instances.contains_key(&id) {
             let Some(node) = self.cheapest_node(claim) else {
@@ -107,7 +107,7 @@ impl World {
         let mut labels = node.labels.clone();
         labels.remove(keys::HOSTNAME);
         let (capacity, allocatable) = (node.capacity.clone(), node.allocatable.clone());
-        Outcome::Launched(Instance { provider_id: id, labels, capacity, allocatable, ..Instance::default() })
+        Outcome::Done(Instance { provider_id: id, labels, capacity, allocatable, ..Instance::default() })
     }
 
     /// Starts the claim's instance as a node with these labels and resources.

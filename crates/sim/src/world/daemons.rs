@@ -39,7 +39,7 @@ impl World {
     pub(super) fn create_placeholder(&mut self, key: Key, node: Target, requests: Resources) -> Outcome {
         // The garbage collector would remove it at once.
         if self.cluster.nodes().get(&node.key.name).is_none_or(|known| known.uid != node.uid) {
-            return Outcome::Done;
+            return Outcome::Done(());
         }
         let mut shape = PodShape { requests, priority: PLACEHOLDER_PRIORITY, ..PodShape::default() };
         shape.placement.tolerations.push(Toleration::default());
@@ -51,7 +51,7 @@ impl World {
             ..Pod::default()
         };
         self.create_for(&node.key.name, pod);
-        Outcome::Done
+        Outcome::Done(())
     }
 
     /// Leaves the binding to kube-scheduler, with no other node to choose.

@@ -115,7 +115,7 @@ impl World {
         match serde_json::to_string(state) {
             Ok(json) => {
                 self.tenon.states.insert(pool.clone(), json);
-                Outcome::Done
+                Outcome::Done(())
             }
             Err(error) => Outcome::Refused(error.to_string()),
         }

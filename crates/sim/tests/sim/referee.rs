@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_control::{Action, NodeEdit, Outcome};
+use tenon_control::{Action, Answer, NodeEdit, Outcome};
 use tenon_model::{
     BudgetUse, Cluster, DisruptionReason, DisruptionRules, Machine, Name, Pod, SignedDuration, Taint, Timestamp,
 };
 
-pub type Answer = Box<dyn FnMut(&Action) -> Option<Outcome>>;
+pub type Interceptor = Box<dyn FnMut(&Action) -> Option<Outcome<Answer>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harm {
@@ -28,14 +28,14 @@ pub struct Referee {
     /// When a step evicted a pod that it need not have, as far as the cluster shows, and the pod's app.
     pub harms: Vec<(Timestamp, Name, Harm)>,
     /// Answers actions in the API server's stead.
-    pub answer: Option<Answer>,
+    pub answer: Option<Interceptor>,
     stopped_instances: BTreeSet<Name>,
     /// The nodes that were tainted before they were deleted. Budgets do not restrain the others.
     chosen: BTreeSet<Name>,
 }
 
 impl Referee {
-    pub fn see(&mut self, now: Timestamp, cluster: &Cluster, action: &Action) -> Option<Outcome> {
+    pub fn see(&mut self, now: Timestamp, cluster: &Cluster, action: &Action) -> Option<Outcome<Answer>> {
         // Listing instances is the one thing that an idle loop does.
         if !matches!(action, Action::ListInstances) {
             self.actions.push((now, action.clone()));

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tenon_control::{Action, Event, Notice, Outcome, Steering};
+use tenon_control::{Action, Answer, Event, Notice, Outcome, Steering};
 use tenon_fixtures::{Fixture, NOW, catalog};
 use tenon_model::{
     Catalog, Claim, Cluster, Key, Kind, Name, Node, NodePool, Object, Pod, Policy, SettingsPatch, SignedDuration,
@@ -140,7 +140,7 @@ impl World {
     }
 
     /// Answers actions in the API server's stead.
-    pub fn intercept(&mut self, answer: impl FnMut(&Action) -> Option<Outcome> + 'static) {
+    pub fn intercept(&mut self, answer: impl FnMut(&Action) -> Option<Outcome<Answer>> + 'static) {
         self.referee.borrow_mut().answer = Some(Box::new(answer));
     }
 

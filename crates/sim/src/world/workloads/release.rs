@@ -12,7 +12,7 @@ use crate::world::World;
 impl World {
     pub(in crate::world) fn release(&mut self, pod: &Pod, hash: Name) -> Outcome {
         if pod.released_from().is_some() {
-            return Outcome::Done;
+            return Outcome::Done(());
         }
         if !pod.labels.has(keys::POD_TEMPLATE_HASH, &hash) {
             return Outcome::Refused(format!("the pod's {} is not {hash}", keys::POD_TEMPLATE_HASH));
@@ -22,12 +22,12 @@ impl World {
             relabel(pod, keys::POD_TEMPLATE_HASH, keys::RELEASED, hash);
             pod.owner = None;
         });
-        Outcome::Done
+        Outcome::Done(())
     }
 
     pub(in crate::world) fn readopt(&mut self, pod: &Pod, hash: Name) -> Outcome {
         if pod.released_from().is_none() {
-            return Outcome::Done;
+            return Outcome::Done(());
         }
         let mut adopted = pod.clone();
         relabel(&mut adopted, keys::RELEASED, keys::POD_TEMPLATE_HASH, hash);
@@ -44,7 +44,7 @@ impl World {
             // A rollout has left its ReplicaSet with no replicas.
             None => self.delete_pod(&adopted),
         }
-        Outcome::Done
+        Outcome::Done(())
     }
 }
 

@@ -1,4 +1,4 @@
-use tenon_control::{Action, Outcome};
+use tenon_control::{Action, Answer, Outcome};
 use tenon_fixtures::{cluster, pod, pool};
 use tenon_model::{Key, Kind};
 use tenon_sim::Incident;
@@ -62,7 +62,9 @@ fn nothing_is_collected_without_a_whole_listing() {
 #[test]
 fn an_unlisted_instance_costs_its_claim_only_once_the_node_is_not_ready() {
     let mut world = World::eager(full_cluster(1, 0));
-    world.intercept(|action| matches!(action, Action::ListInstances).then(|| Outcome::Listed(Vec::new())));
+    world.intercept(|action| {
+        matches!(action, Action::ListInstances).then(|| Outcome::Done(Answer::Instances(Vec::new())))
+    });
     world.run(HOUR);
     assert_eq!(world.churn(), [0; 3]);
     world.intercept(|_| None);

@@ -44,7 +44,7 @@ fn a_refused_eviction_undoes_its_step_and_no_other() {
 
 #[test]
 fn a_launch_that_fails_evicts_nothing_and_leaves_nothing() {
-    let faults: [fn(&Action) -> Option<Outcome>; 3] = [
+    let faults: [fn(&Action) -> Option<_>; 3] = [
         |action| matches!(action, Action::CreateClaim { .. }).then(|| Outcome::Refused("invalid".to_owned())),
         |action| matches!(action, Action::Launch(_)).then(|| Outcome::Blocked("no capacity".to_owned())),
         |action| matches!(action, Action::Launch(_)).then(|| Outcome::Failed("timeout".to_owned())),

@@ -144,7 +144,7 @@ fn a_drained_node_that_lingers_as_an_empty_spread_domain_starts_no_loop() {
         replicas.collect::<Vec<_>>().add_to(&mut cluster);
     }
     let mut world = World::eager(cluster);
-    world.intercept(|action| matches!(action, Action::Terminate(_)).then_some(Outcome::Done));
+    world.intercept(|action| matches!(action, Action::Terminate(_)).then_some(Outcome::Done(()).packed()));
     world.run(3 * HOUR);
     let churn = world.churn();
     world.run(6 * HOUR);

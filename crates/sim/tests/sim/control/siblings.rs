@@ -223,7 +223,7 @@ fn a_guarded_pod_that_comes_back_keeps_its_node_unless_that_must_go() {
 
 #[test]
 fn refused_evictions_use_up_neither_the_rate_nor_the_allowance() {
-    for fault in [Outcome::Blocked as fn(String) -> Outcome, Outcome::Failed] {
+    for fault in [Outcome::Blocked as fn(String) -> Outcome<_>, Outcome::Failed] {
         let mut cluster = oversized(deployed("web", 2));
         let (rate, moves) = (Some(Amount::Pods(2)), Some(1));
         let limits = SettingsPatch {

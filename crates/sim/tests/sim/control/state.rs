@@ -59,7 +59,7 @@ fn resume(state: NodePoolState) -> (Vec<Action>, Vec<Notice>) {
         controller.advance(now);
         while let Some((ticket, action)) = controller.poll_action() {
             if matches!(action, Action::SaveState(..)) {
-                controller.handle(now, Event::Finished(ticket, Outcome::Done));
+                controller.handle(now, Event::Finished(ticket, Outcome::Done(()).packed()));
             }
             actions.push(action);
         }
@@ -113,7 +113,7 @@ fn largest_state(nodes: usize) -> usize {
     let mut cluster = cluster![pool("default").budget(BudgetSize::Percent(100))];
     (0..nodes).for_each(|index| node(&format!("n{index}"), &catalog().types["large"]).add_to(&mut cluster));
     let mut world = World::eager(cluster);
-    world.intercept(|action| matches!(action, Action::Terminate(_)).then_some(Outcome::Done));
+    world.intercept(|action| matches!(action, Action::Terminate(_)).then_some(Outcome::Done(()).packed()));
     world.run(70);
     let size = |(_, action)| match action {
         Action::SaveState(_, state) => serde_json::to_string(&state).unwrap().len(),

@@ -1,0 +1,160 @@
+//! Asks for consolidation plans, and follows what the last one said of the nodes that stay.
+
+mod pins;
+mod reports;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tenon_model::{Kept, KeptReason, Money, Name, Plan, Pod, Request, Timestamp, keys};
+
+use self::pins::Pins;
+use self::reports::Blockers;
+use crate::bookings::Bookings;
+use crate::demand::Demand;
+use crate::drains::{Drains, Projection, Scope};
+use crate::fleet::Fleet;
+use crate::ids::{MachineId, PoolName};
+use crate::market::Market;
+use crate::outbox::{Outbox, Purpose};
+use crate::pending::Pending;
+use crate::replanner::{Goal, Replanner};
+use crate::steering::PodSteering;
+use crate::view::View;
+use crate::{Action, Fact};
+
+pub(crate) struct Peers<'a> {
+    pub view: &'a View,
+    pub market: &'a Market,
+    pub bookings: &'a Bookings,
+    pub drains: &'a Drains,
+    pub out: &'a mut Outbox,
+    pub replanner: &'a mut Replanner,
+    pub pending: &'a mut Pending,
+    pub demand: &'a mut Demand,
+    pub fleet: &'a mut Fleet,
+    pub steering: &'a mut PodSteering,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Consolidator {
+    pins: Pins,
+    blockers: Blockers,
+    /// The machines that the last plan kept for work that cannot resume, at a cost.
+    await_work: BTreeSet<MachineId>,
+}
+
+impl Consolidator {
+    /// Asks for a plan if one is due. Returns whether it has looked for steps to take.
+    pub fn tend(&mut self, peers: &mut Peers) -> bool {
+        let view = peers.view;
+        self.pins.review(view, peers.out, peers.fleet, peers.pending);
+        let goal = peers.replanner.poll(view, peers.out, peers.drains.has_running(), peers.drains.has_queued());
+        let Some(goal) = goal.filter(|_| peers.steering.prove(view, peers.out)) else { return false };
+        peers.replanner.begin(goal, view.now());
+        let mut request = peers.steering.request(view);
+        request.outlooks = peers.market.outlooks(view, true);
+        if goal == Goal::Act {
+            request.busy = busy_machines(peers);
+            let mut candidates =
+                view.cluster().nodes().values().filter(|node| node.labels.get(keys::NODE_POOL).is_some());
+            if candidates.all(|node| request.busy.contains(&node.name)) {
+                peers.replanner.cancel();
+                self.unpin_all(peers.fleet);
+                // A report may be due as well.
+                peers.out.wake_at(view.now());
+                return true;
+            }
+        }
+        ask(peers, Scope::Consolidation, request);
+        goal == Goal::Act
+    }
+
+    /// In a dry run: plans the whole cluster, pending pods included, when it has changed.
+    pub fn rehearse(&self, peers: &mut Peers) {
+        if peers.replanner.begin_dry_run(peers.view, peers.out, peers.pending.has_arrivals()) {
+            peers.pending.close_batch();
+            ask(peers, Scope::Provisioning, peers.steering.request(peers.view));
+        }
+    }
+
+    /// The planner has answered, or with `None` has failed. Returns the plan if its steps are to be taken.
+    pub fn finish(
+        &mut self,
+        Peers { view, out, replanner, fleet, .. }: &mut Peers,
+        plan: Option<Arc<Plan>>,
+    ) -> Option<Arc<Plan>> {
+        let (goal, plan) = replanner.finish(plan.as_deref(), view.now()).zip(plan)?;
+        out.count(Fact::Planned(plan.clone()));
+        if goal == Goal::Report {
+            reports::report(view, out, &plan);
+            return None;
+        }
+        self.blockers.report(view, out, &plan);
+        self.pins.follow(view, out, fleet, replanner, &plan.kept);
+        let awaits_work = |kept: &&Kept| {
+            kept.hold.reason == KeptReason::RunsToCompletion
+                && (kept.retirement.is_some() || kept.blocked_saving > Money::ZERO)
+        };
+        self.await_work = plan.kept.iter().filter(awaits_work).map(|kept| view.id_of(&kept.node)).collect();
+        Some(plan)
+    }
+
+    pub fn unpin_all(&mut self, fleet: &mut Fleet) {
+        self.pins.clear(fleet);
+    }
+
+    /// A pod that no plan had foreseen came to the machine, or left it. Returns whether that calls for a plan.
+    pub fn observe_pod(&mut self, view: &View, machine: &MachineId, pod: &Pod, came: bool) -> bool {
+        if came {
+            view.cluster().runs_to_completion(pod) && self.pins.observe_work(machine, view.now())
+        } else {
+            self.pins.has(machine) || (pod.shape.runs_once && self.await_work.contains(machine))
+        }
+    }
+}
+
+fn ask(
+    Peers { view, market, bookings, drains, out, replanner, pending, demand, fleet, .. }: &mut Peers,
+    scope: Scope,
+    mut request: Request,
+) {
+    let mut cluster = Box::new(drains.project(&Projection { view, pending, market, fleet, bookings }, scope));
+    if scope == Scope::Consolidation {
+        demand.add_to_plan(view, replanner, |pool| drains.churn(pool, view.now()), &mut cluster, &mut request);
+    }
+    out.send(
+        Purpose::Consolidate,
+        Action::Plan { catalog: market.voluntary_catalog_for(view, &cluster), cluster, request },
+    );
+}
+
+/// The machines that the next plan must keep. Has another plan made when the first of them is free.
+fn busy_machines(Peers { view, market, bookings, drains, replanner, demand, fleet, .. }: &mut Peers) -> BTreeSet<Name> {
+    let (mut busy, end) = drains.immovable(view, fleet, bookings);
+    let mut ends: Vec<Timestamp> = end.into_iter().chain(market.next_change(view.now())).collect();
+    let rules = view.rules();
+    let must_go = |id: &MachineId| view.machine(id).is_some_and(|machine| rules.retirement(&machine).is_some());
+    busy.retain(|id| !must_go(id));
+    for (id, end) in drains.pace().avoided(view.now(), must_go) {
+        ends.push(end);
+        busy.insert(id);
+    }
+    let mut stopped = BTreeSet::new();
+    for pool in view.pool_names() {
+        let halt = drains.pace().halted_until(view, &pool).max(demand.stabilizing_until(view, &pool));
+        ends.extend(halt);
+        stopped.extend((halt.is_some() || view.is_observed(&pool)).then_some(pool));
+    }
+    ends.into_iter().for_each(|at| replanner.revisit_by(at));
+    let nodes = view.cluster().nodes().values().map(|node| (view.id_of_node(node), &node.labels));
+    for (id, labels) in nodes.chain(fleet.claims(view).map(|claim| (MachineId::of(claim), &claim.labels))) {
+        let is_stopped = PoolName::among(labels).is_some_and(|pool| stopped.contains(&pool));
+        if is_stopped || !view.is_initialized(&id) || bookings.has_inbound(&id) {
+            busy.insert(id);
+        }
+    }
+    busy.iter().map(|id| view.name_of(id)).collect()
+}
