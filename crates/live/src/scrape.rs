@@ -35,7 +35,7 @@ async fn scrape(State(Scraper { metrics, inbox, turn }): State<Scraper>) -> Resu
     let cluster = copy.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
     let page = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        metrics.render(Timestamp::now(), &cluster)
+        metrics.render(Timestamp::now(), cluster)
     });
     let page = page.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, tenon_metrics::CONTENT_TYPE)], page))

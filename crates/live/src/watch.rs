@@ -1,4 +1,8 @@
 //! Follows a collection: lists it, watches it, and lists again when the watch cannot resume.
+//!
+//! `kube::runtime::watcher` does not serve here. The loop stops voluntary disruption while a watch is broken, and that
+//! watcher does not say when one has resumed, so a quiet kind would stay broken for good. It also parses every object,
+//! which the decoder would then parse again.
 
 use std::collections::VecDeque;
 use std::pin::Pin;

@@ -23,7 +23,9 @@ impl State {
             Event::Applied(Object::Claim(claim)) => self.see_claim(claim),
             Event::Removed(Kind::Node, key) => self.lose_node(now, &key.name),
             Event::Removed(Kind::Claim, key) => self.lose_claim(now, &key.name),
-            Event::Removed(Kind::Pool, key) => self.ledger.forget("nodepool", &key.name),
+            Event::Removed(Kind::Pool, key) => {
+                self.ledger.retain(|_, labels| !labels.contains(&("nodepool", key.name.clone())))
+            }
             Event::Catalog(catalog) => self.status.catalog = catalog.clone(),
             Event::Synced => self.status.is_synced = true,
             Event::Paused(is_paused) => self.status.is_paused = *is_paused,
@@ -50,7 +52,7 @@ impl State {
             self.ledger.time(&names::POD_BOUND, [], age);
         }
         if old.phase == Phase::Pending && pod.phase == Phase::Running {
-            self.ledger.sample(&names::POD_STARTUP, [], now, age);
+            self.ledger.sample(&names::POD_STARTUP, &[], now, age);
         }
     }
 
@@ -79,7 +81,7 @@ impl State {
             self.ledger.time(&names::NODE_LIFETIME, [pool], seconds_since(created_at, now));
         }
         if let Some(deleted_at) = node.deleted_at {
-            self.ledger.sample(&names::NODE_TERMINATION, [pool], now, seconds_since(deleted_at, now));
+            self.ledger.sample(&names::NODE_TERMINATION, &[pool], now, seconds_since(deleted_at, now));
         }
     }
 

@@ -13,6 +13,7 @@ mod gauges;
 mod ledger;
 mod names;
 mod page;
+mod summary;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -22,10 +23,9 @@ use tenon_model::{Catalog, Cluster, Key, Name, Plan, Timestamp};
 
 use crate::changes::Fleet;
 use crate::ledger::Ledger;
-use crate::page::Page;
 
-/// The media type of [`Metrics::render`].
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+/// The media type of [`Metrics::render`]. It is the format that Karpenter serves.
+pub const CONTENT_TYPE: &str = prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 /// What is fixed for the life of the process.
 #[derive(Clone, Debug, Default)]
@@ -125,15 +125,15 @@ impl Metrics {
     }
 
     /// The answer to a scrape. It is long work for a large cluster, and blocks no other method meanwhile.
-    pub fn render(&self, now: Timestamp, cluster: &Cluster) -> String {
+    pub fn render(&self, now: Timestamp, cluster: Cluster) -> String {
         let (status, mut ledger) = {
             let state = self.state();
             (state.status.clone(), state.ledger.clone())
         };
-        let mut page = Page::default();
-        gauges::write(&mut page, &mut ledger, &status, cluster, now);
-        ledger.write(&mut page, now, |metric| status.acts() || metric.is_for_every_replica());
-        page.finish()
+        gauges::add(&mut ledger, &status, &cluster, now);
+        ledger.retain(|metric, _| status.acts() || metric.is_for_every_replica());
+        let summaries = ledger.summaries(now);
+        page::encode(move |page| ledger.write(page).and(gauges::write(page, &status, &cluster, now))) + &summaries
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

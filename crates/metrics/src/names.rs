@@ -74,12 +74,12 @@ metrics! {
     EVICTIONS: "tenon_evictions_total", Counter, [nodepool, reason], "Pods evicted.";
     STEERED: "tenon_steered_pods_total", Counter, [result], "Steered pods, by whether they landed as planned.";
     CLOUD_REQUEST_TIME: "tenon_cloud_request_duration_seconds", Histogram(SHORT), [operation], "Requests to the cloud.";
-    CLOUD_REQUEST_ERRORS: "tenon_cloud_request_errors_total", Counter, [operation, code], "Those that failed.";
+    CLOUD_REQUEST_ERRORS: "tenon_cloud_request_errors_total", Counter, [operation, code], "Failed requests.";
 
     KARPENTER_BUILD: "karpenter_build_info", Gauge, [version], "Always 1.";
     MASTER_STATUS: "leader_election_master_status", Gauge, [], "Whether this replica leads.";
     SYNCED: "karpenter_cluster_state_synced", Gauge, [], "Whether the view of the cluster is current.";
-    UNSYNCED_TIME: "karpenter_cluster_state_unsynced_time_seconds", Gauge, [], "For how long it has not been.";
+    UNSYNCED_TIME: "karpenter_cluster_state_unsynced_time_seconds", Gauge, [], "How long the view has been stale.";
     NODE_COUNT: "karpenter_cluster_state_node_count", Gauge, [], "Nodes, and launched claims that have none yet.";
     UTILIZATION: "karpenter_cluster_utilization_percent", Gauge, [resource_type], "Requests over allocatable.";
 
@@ -124,7 +124,7 @@ metrics! {
 
     SCHEDULING_TIME: "karpenter_scheduler_scheduling_duration_seconds", Histogram(SHORT), [controller], "Planning.";
     WAITING_PODS: "karpenter_scheduler_queue_depth", Gauge, [controller], "Pods that kube-scheduler cannot place.";
-    UNSCHEDULABLE: "karpenter_scheduler_unschedulable_pods_count", Gauge, [controller], "Those that no pool can take.";
+    UNSCHEDULABLE: "karpenter_scheduler_unschedulable_pods_count", Gauge, [controller], "Pods that fit no pool.";
 
     DECISIONS: "karpenter_voluntary_disruption_decisions_total", Counter, [decision, reason, consolidation_type],
         "Steps begun.";
@@ -142,15 +142,16 @@ metrics! {
 
     PROVIDER_TIME: "karpenter_cloudprovider_duration_seconds", Histogram(SHORT), [method, provider],
         "Launching, terminating and listing instances.";
-    PROVIDER_ERRORS: "karpenter_cloudprovider_errors_total", Counter, [method, provider, error], "Those that failed.";
+    PROVIDER_ERRORS: "karpenter_cloudprovider_errors_total", Counter, [method, provider, error], "Failed calls.";
     OFFERING_AVAILABLE: "karpenter_cloudprovider_instance_type_offering_available", Gauge, [],
         "Whether the provider sells an offering.";
-    OFFERING_PRICE: "karpenter_cloudprovider_instance_type_offering_price_estimate", Gauge, [], "Its hourly price.";
+    OFFERING_PRICE: "karpenter_cloudprovider_instance_type_offering_price_estimate", Gauge, [],
+        "An offering's hourly price.";
     TYPE_CORES: "karpenter_cloudprovider_instance_type_cpu_cores", Gauge, [], "An instance type's cores.";
     TYPE_MEMORY: "karpenter_cloudprovider_instance_type_memory_bytes", Gauge, [], "An instance type's memory.";
 
     ACTIONS: "controller_runtime_reconcile_total", Counter, [controller, result], "Actions that have ended.";
-    ACTION_ERRORS: "controller_runtime_reconcile_errors_total", Counter, [controller], "Those that failed.";
-    ACTION_TIME: "controller_runtime_reconcile_time_seconds", Histogram(SHORT), [controller], "How long they took.";
+    ACTION_ERRORS: "controller_runtime_reconcile_errors_total", Counter, [controller], "Failed actions.";
+    ACTION_TIME: "controller_runtime_reconcile_time_seconds", Histogram(SHORT), [controller], "How long actions took.";
     QUEUE_DEPTH: "workqueue_depth", Gauge, [name], "Actions that wait or run.";
 }

@@ -1,67 +1,51 @@
-//! Prometheus' text format.
+//! A scrape's text, as `prometheus-client` encodes it.
 
-use std::fmt::Write;
+use std::fmt;
 
-use crate::names::{Metric, Shape};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
 
-/// A scrape's text, written metric by metric.
-#[derive(Default)]
-pub(crate) struct Page {
-    text: String,
-    /// The metric whose heading was written last.
-    open: &'static str,
+use crate::names::Metric;
+
+pub(crate) type Page<'a> = DescriptorEncoder<'a>;
+
+/// The text of the series that `write` puts on a page. They are streamed, as a large cluster has too many to collect.
+pub(crate) fn encode(write: impl Fn(&mut Page) -> fmt::Result + Send + Sync + 'static) -> String {
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(Writer(write)));
+    prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
+    text
 }
 
-/// Labels as they stand between the braces, escaped once however many samples carry them.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tags(String);
+struct Writer<F>(F);
 
-impl Tags {
-    /// Adds a label, unless its value is empty.
-    pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
-        if value.is_empty() {
-            return self;
-        }
-        self.0.extend([if self.0.is_empty() { "" } else { "," }, name, "=\""]);
-        if value.contains(['\\', '"', '\n']) {
-            self.0 += &value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        } else {
-            self.0 += value;
-        }
-        self.0.push('"');
-        self
+impl<F: Fn(&mut Page) -> fmt::Result + Send + Sync + 'static> Collector for Writer<F> {
+    fn encode(&self, mut page: Page) -> fmt::Result {
+        self.0(&mut page)
     }
 }
 
-impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Tags {
-    fn from_iter<I: IntoIterator<Item = (N, V)>>(labels: I) -> Self {
-        labels.into_iter().fold(Self::default(), |tags, (name, value)| tags.with(name.as_ref(), value.as_ref()))
+impl<F> fmt::Debug for Writer<F> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Writer")
     }
 }
 
-impl Page {
-    /// Writes one sample. All those of a metric must follow each other.
-    pub(crate) fn sample(&mut self, metric: &Metric, suffix: &str, tags: &Tags, value: f64) {
-        let Metric { name, shape, help, .. } = metric;
-        // Writing to a string cannot fail.
-        if self.open != *name {
-            self.open = name;
-            let kind = match shape {
-                Shape::Counter => "counter",
-                Shape::Gauge => "gauge",
-                Shape::Histogram(_) => "histogram",
-                Shape::Summary => "summary",
-            };
-            let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        }
-        self.text.extend([name, suffix]);
-        if !tags.0.is_empty() {
-            self.text.extend(["{", &tags.0, "}"]);
-        }
-        let _ = writeln!(self.text, " {value}");
-    }
+/// Writes all series of a gauge, each with its labels.
+pub(crate) fn gauge<N: AsRef<str>, V: AsRef<str>>(
+    page: &mut Page,
+    metric: &Metric,
+    series: impl IntoIterator<Item = (impl AsRef<[(N, V)]>, f64)>,
+) -> fmt::Result {
+    let mut family = page.encode_descriptor(metric.name, metric.help, None, MetricType::Gauge)?;
+    series
+        .into_iter()
+        .try_for_each(|(labels, value)| family.encode_family(&given(labels.as_ref()))?.encode_gauge(&value))
+}
 
-    pub(crate) fn finish(self) -> String {
-        self.text
-    }
+/// The labels that have a value. Prometheus takes an empty one for none.
+pub(crate) fn given(labels: &[(impl AsRef<str>, impl AsRef<str>)]) -> Vec<(&str, &str)> {
+    labels.iter().map(|(name, value)| (name.as_ref(), value.as_ref())).filter(|(_, value)| !value.is_empty()).collect()
 }

@@ -56,7 +56,7 @@ impl Process {
     /// Checks what Prometheus insists on: one heading for each metric, and no series twice.
     fn scrape_at(&self, now: Timestamp) -> Scrape {
         let (mut headings, mut samples) = (BTreeSet::new(), BTreeMap::new());
-        for line in self.metrics.render(now, &self.cluster).lines() {
+        for line in self.metrics.render(now, self.cluster.clone()).lines() {
             if line.starts_with('#') {
                 assert!(headings.insert(line.to_owned()), "{line}");
             } else {
@@ -193,6 +193,24 @@ fn a_summary_has_the_quantiles_of_ten_minutes_and_the_count_of_all_time() {
     let later = process.scrape_at(NOW + SignedDuration::from_mins(10));
     later.shows("karpenter_pods_startup_duration_seconds_count 100");
     assert!(later.0[r#"karpenter_pods_startup_duration_seconds{quantile="1"}"#].is_nan());
+}
+
+#[test]
+fn each_metric_has_karpenters_type() {
+    let mut process = Process::leader(fleet());
+    process.apply(pod("web-2").on("n1").with(|pod| pod.phase = Phase::Running));
+    let text = process.metrics.render(NOW, process.cluster.clone());
+    for heading in [
+        "tenon_steps_total counter",
+        "karpenter_nodepools_cost_total gauge",
+        "karpenter_build_info gauge",
+        "karpenter_pods_bound_duration_seconds histogram",
+        "karpenter_pods_startup_duration_seconds summary",
+    ] {
+        assert!(text.contains(&format!("\n# TYPE {heading}\n")), "{heading}");
+    }
+    let declared = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    assert_eq!(declared.filter(|name| !tenon_metrics::names().any(|it| it == *name)).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]

@@ -1,6 +1,14 @@
-//! Plain words for the mistakes that schemas catch most often.
+//! Plain words for what a schema refuses.
 
+use std::collections::BTreeSet;
+
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
+use tenon_api::Fault;
+
+use super::path_to;
+use crate::spelling::{listed, suggestion};
 
 const LABEL_VALUE: &str = "a label value: letters and digits, with -, _ and . between them";
 const DURATION: &str = "a duration in whole h, m and s, such as 1h30m";
@@ -36,18 +44,76 @@ const MOVES: [(&str, &str); 10] = [
     ("spec.budgets", "spec.disruption.budgets"),
 ];
 
-pub(super) fn form(text: &str, path: &str, pattern: &str) -> String {
-    match FORMS.iter().find(|(part, _)| path.contains(part)) {
-        Some((_, form)) => format!("{text:?} is not {form}"),
-        None => format!("{text:?} does not match {pattern}"),
+/// What the validator found at `path`, whose schema is `schema`.
+pub(super) fn faults(error: &ValidationError, path: &str, schema: &Value) -> Vec<Fault> {
+    let value: &Value = error.instance();
+    let (length, unit) = match value {
+        Value::String(text) => (text.chars().count(), "characters"),
+        Value::Array(items) => (items.len(), "entries"),
+        other => (other.as_object().map_or(0, |fields| fields.len()), "entries"),
+    };
+    let cause = match error.kind() {
+        Kind::AdditionalProperties { unexpected } => {
+            return unexpected.iter().map(|name| unknown(path, name, schema)).collect();
+        }
+        Kind::Required { property } => {
+            return vec![Fault::new(path_to(path, property.as_str().unwrap_or_default()), "missing")];
+        }
+        Kind::UniqueItems => {
+            let (items, mut seen) = (value.as_array().into_iter().flatten().enumerate(), BTreeSet::new());
+            let twice = |(at, item)| Fault::new(format_args!("{path}[{at}]"), format_args!("{item} is listed twice"));
+            return items.filter(|(_, item)| !seen.insert(item.to_string())).map(twice).collect();
+        }
+        Kind::Type { .. } => wrong_type(value, &schema["type"]),
+        Kind::Enum { options } => {
+            let options: Vec<&str> = options.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+            let is_old = path.ends_with("consolidationPolicy") && value == "WhenUnderutilized";
+            let hint = if is_old { "; v1 renamed it to WhenEmptyOrUnderutilized" } else { "" };
+            format!("{value} is not {}{hint}", listed(&options, "or"))
+        }
+        Kind::Pattern { .. } => match FORMS.iter().find(|(part, _)| path.contains(part)) {
+            Some((_, form)) => format!("{value} is not {form}"),
+            None => format!("{value} does not match {}", schema["pattern"].as_str().unwrap_or_default()),
+        },
+        Kind::Not { .. } => format!("{value} is not allowed here"),
+        Kind::Minimum { limit } => format!("{value} is less than {limit}"),
+        Kind::Maximum { limit } => format!("{value} is more than {limit}"),
+        Kind::MaxLength { limit } | Kind::MaxItems { limit } | Kind::MaxProperties { limit } => {
+            format!("{length} {unit}, but at most {limit} are allowed")
+        }
+        Kind::MinLength { limit } | Kind::MinItems { limit } | Kind::MinProperties { limit } => match length {
+            0 => "must not be empty".into(),
+            _ => format!("{length} {unit}, but at least {limit} are needed"),
+        },
+        _ => error.to_string(),
+    };
+    vec![Fault::new(path, cause)]
+}
+
+fn unknown(parent: &str, name: &str, schema: &Value) -> Fault {
+    let path = path_to(parent, name);
+    let known = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str));
+    let moved = MOVES.iter().find(|(old, _)| *old == path).map(|(_, place)| format!("; in v1 it is {place}"));
+    Fault::new(path, format_args!("unknown field{}", moved.unwrap_or_else(|| suggestion(name, known))))
+}
+
+fn wrong_type(value: &Value, wanted: &Value) -> String {
+    let expected = match wanted.as_str() {
+        Some("string") => "a string",
+        Some("integer") => "a whole number",
+        Some("number") => "a number",
+        Some("boolean") => "true or false",
+        Some("array") => "a list",
+        Some(_) => "an object",
+        None => "a whole number or a string",
+    };
+    let advice = if expected.ends_with("string") { "; put it in quotes" } else { "" };
+    match value {
+        Value::Bool(_) => format!("expected {expected}, but YAML reads this as the boolean {value}{advice}"),
+        Value::Number(_) => format!("expected {expected}, not the number {value}{advice}"),
+        Value::String(_) => format!("expected {expected}, not the string {value}"),
+        Value::Array(_) => format!("expected {expected}, not a list"),
+        Value::Object(_) => format!("expected {expected}, not an object"),
+        Value::Null => format!("expected {expected}, but it is empty"),
     }
-}
-
-pub(super) fn moved(path: &str) -> Option<String> {
-    MOVES.iter().find(|(old, _)| *old == path).map(|(_, place)| format!("; in v1 it is {place}"))
-}
-
-pub(super) fn renamed(path: &str, value: &Value) -> &'static str {
-    let is_old = path.ends_with("consolidationPolicy") && value == "WhenUnderutilized";
-    if is_old { "; v1 renamed it to WhenEmptyOrUnderutilized" } else { "" }
 }

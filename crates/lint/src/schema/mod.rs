@@ -2,70 +2,41 @@
 
 mod hints;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use regex_lite::Regex;
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value, json};
+use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::paths::LocationSegment;
+use jsonschema::{Draft, PatternOptions, Validator};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tenon_api::Fault;
 
-use crate::spelling::{listed, suggestion};
-
-/// The schemas of some custom resources, by `apiVersion` and `kind`.
+/// The schemas of some custom resources, by `apiVersion` and `kind`. Each is compiled when an object first needs it.
 #[derive(Debug)]
-pub struct Schemas(BTreeMap<(String, String), Schema>);
+pub struct Schemas(BTreeMap<(String, String), (Value, OnceLock<Validator>)>);
 
 /// What is wrong with an object.
 #[derive(Default)]
 pub(crate) struct Faults {
     pub(crate) plain: Vec<Fault>,
-    /// Strings that miss a pattern, which a decoder may put in better words.
+    /// Strings that miss a pattern or are ruled out, which a decoder may put in better words.
     pub(crate) patterns: Vec<Fault>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Schema {
-    r#type: String,
-    properties: BTreeMap<String, Schema>,
-    additional_properties: Option<Box<Schema>>,
-    items: Option<Box<Schema>>,
-    required: Vec<String>,
-    default: Value,
-    r#enum: Vec<Value>,
-    #[serde(deserialize_with = "pattern")]
-    pattern: Option<Regex>,
-    minimum: Option<f64>,
-    maximum: Option<f64>,
-    #[serde(alias = "minItems", alias = "minProperties")]
-    min_length: usize,
-    #[serde(alias = "maxItems", alias = "maxProperties")]
-    max_length: Option<usize>,
-    #[serde(rename = "x-kubernetes-int-or-string")]
-    is_int_or_string: bool,
-    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
-    is_open: bool,
-    #[serde(rename = "x-kubernetes-list-type")]
-    list_type: String,
-}
-
-fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Regex>, D::Error> {
-    Regex::new(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
-}
-
 impl Schemas {
-    /// Reads the schemas from a YAML stream of CustomResourceDefinitions.
+    /// Reads the schemas from a YAML stream of CustomResourceDefinitions, which must be valid.
     pub fn parse(yaml: &str) -> serde_json::Result<Self> {
         let definitions: Vec<Value> = serde_saphyr::from_multiple(yaml).map_err(serde::de::Error::custom)?;
         let mut schemas = BTreeMap::new();
         for spec in definitions.iter().map(|definition| &definition["spec"]) {
             for version in spec["versions"].as_array().into_iter().flatten() {
-                let mut schema = Schema::deserialize(&version["schema"]["openAPIV3Schema"])?;
-                schema.properties.extend(common_fields()?);
-                schema.required.push("metadata".into());
+                let mut schema = version["schema"]["openAPIV3Schema"].clone();
+                add_common_fields(&mut schema);
+                translate(&mut schema);
                 let api_version =
                     format!("{}/{}", String::deserialize(&spec["group"])?, String::deserialize(&version["name"])?);
-                schemas.insert((api_version, String::deserialize(&spec["names"]["kind"])?), schema);
+                schemas.insert((api_version, String::deserialize(&spec["names"]["kind"])?), (schema, OnceLock::new()));
             }
         }
         Ok(Self(schemas))
@@ -74,15 +45,39 @@ impl Schemas {
     /// `None` if its kind has no schema here.
     pub(crate) fn check(&self, object: &Value) -> Option<Faults> {
         let text = |field: &str| object[field].as_str().map(str::to_owned);
-        let mut faults = Faults::default();
-        self.0.get(&(text("apiVersion")?, text("kind")?))?.check(object, "", &mut faults);
+        let (schema, validator) = self.0.get(&(text("apiVersion")?, text("kind")?))?;
+        let validator = validator.get_or_init(|| {
+            // This engine takes linear time, as the API server's does.
+            let options = jsonschema::options().with_draft(Draft::Draft7).with_pattern_options(PatternOptions::regex());
+            options.should_validate_formats(false).build(schema).expect("a definition's schema is valid")
+        });
+        let (mut object, mut faults) = (object.clone(), Faults::default());
+        drop_nulls(&mut object, schema);
+        let mut errors: Vec<_> = validator.iter_errors(&object).collect();
+        // A value of the wrong type is also none of the allowed values, which adds nothing.
+        errors.sort_by_cached_key(|it| (it.instance_path().to_string(), !matches!(it.kind(), Kind::Type { .. })));
+        errors.dedup_by(|it, first| {
+            matches!(first.kind(), Kind::Type { .. }) && it.instance_path() == first.instance_path()
+        });
+        for error in errors {
+            let path = error.instance_path().segments().fold(String::new(), |path, segment| match segment {
+                LocationSegment::Property(field) => path_to(&path, &field),
+                LocationSegment::Index(at) => format!("{path}[{at}]"),
+            });
+            let broken = error.schema_path().as_str().rsplit_once('/').and_then(|(rules, _)| schema.pointer(rules));
+            let is_pattern = matches!(error.kind(), Kind::Pattern { .. } | Kind::Not { .. });
+            if is_pattern { &mut faults.patterns } else { &mut faults.plain }.extend(hints::faults(
+                &error,
+                &path,
+                broken.unwrap_or(&Value::Null),
+            ));
+        }
         Some(faults)
     }
 }
 
-/// What the API server knows of every object. It drops the status of one that is applied.
-fn common_fields() -> serde_json::Result<BTreeMap<String, Schema>> {
-    let any = json!({"x-kubernetes-preserve-unknown-fields": true});
+/// Adds what the API server knows of every object. It drops the status of one that is applied.
+fn add_common_fields(schema: &mut Value) {
     let label = json!({"type": "string", "maxLength": 63, "pattern": r"^([A-Za-z0-9]([-\w.]*[A-Za-z0-9])?)?$"});
     let name = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
     let mut metadata = json!({
@@ -92,112 +87,55 @@ fn common_fields() -> serde_json::Result<BTreeMap<String, Schema>> {
     });
     let others = "namespace generateName uid resourceVersion generation selfLink creationTimestamp deletionTimestamp \
                   deletionGracePeriodSeconds ownerReferences finalizers managedFields";
-    others.split_whitespace().for_each(|field| metadata[field] = any.clone());
-    let metadata = json!({"type": "object", "properties": metadata});
-    serde_json::from_value(json!({"apiVersion": any, "kind": any, "status": any, "metadata": metadata}))
+    others.split_whitespace().for_each(|field| metadata[field] = json!({}));
+    schema["properties"]["metadata"] = json!({"type": "object", "properties": metadata});
+    ["apiVersion", "kind", "status"].into_iter().for_each(|field| schema["properties"][field] = json!({}));
+    schema["required"] =
+        schema["required"].as_array().into_iter().flatten().cloned().chain(["metadata".into()]).collect();
+}
+
+/// Says in JSON Schema what Kubernetes means by its extensions, by defaults and by leaving a field out.
+fn translate(schema: &mut Value) {
+    let Some(rules) = schema.as_object_mut() else { return };
+    let is = |rules: &serde_json::Map<_, _>, key: &str, value: Value| rules.get(key) == Some(&value);
+    if is(rules, "x-kubernetes-int-or-string", true.into()) {
+        rules.remove("anyOf");
+        rules.insert("type".into(), json!(["integer", "string"]));
+    }
+    if is(rules, "x-kubernetes-list-type", "set".into()) {
+        rules.insert("uniqueItems".into(), true.into());
+    }
+    if is(rules, "type", "object".into()) && !rules.contains_key("x-kubernetes-preserve-unknown-fields") {
+        rules.entry("properties").or_insert(json!({}));
+        rules.entry("additionalProperties").or_insert(false.into());
+    }
+    if let Some(Value::Array(mut required)) = rules.remove("required") {
+        let default_of = |name: &Value| rules.get("properties")?.get(name.as_str()?)?.get("default");
+        required.retain(|name| default_of(name).is_none());
+        rules.insert("required".into(), required.into());
+    }
+    for (keyword, part) in rules {
+        match (keyword.as_str(), part) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(translate),
+            ("items" | "additionalProperties", part) => translate(part),
+            _ => {}
+        }
+    }
+}
+
+/// The API server drops a known field that is null before it validates.
+fn drop_nulls(value: &mut Value, schema: &Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, &schema["items"])),
+        Value::Object(fields) => fields.retain(|name, field| {
+            let known = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            drop_nulls(field, known);
+            !(known.is_object() && field.is_null())
+        }),
+        _ => {}
+    }
 }
 
 pub(crate) fn path_to(parent: &str, field: &str) -> String {
     if parent.is_empty() { field.to_owned() } else { format!("{parent}.{field}") }
-}
-
-impl Schema {
-    fn check(&self, value: &Value, path: &str, faults: &mut Faults) {
-        if let Some(cause) = self.wrong_type(value).or_else(|| self.wrong_value(value, path)) {
-            return faults.plain.push(Fault::new(path, cause));
-        }
-        match value {
-            Value::Object(fields) => self.check_fields(fields, path, faults),
-            Value::Array(items) => self.check_items(items, path, faults),
-            Value::String(text) => {
-                let missed = self.pattern.iter().filter(|pattern| !pattern.is_match(text));
-                faults
-                    .patterns
-                    .extend(missed.map(|pattern| Fault::new(path, hints::form(text, path, pattern.as_str()))));
-            }
-            _ => {}
-        }
-    }
-
-    fn wrong_type(&self, value: &Value) -> Option<String> {
-        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
-        let (fits, expected) = match &*self.r#type {
-            _ if self.is_int_or_string => (value.is_string() || is_whole, "a whole number or a string"),
-            "string" => (value.is_string(), "a string"),
-            "integer" => (is_whole, "a whole number"),
-            "number" => (value.is_number(), "a number"),
-            "boolean" => (value.is_boolean(), "true or false"),
-            "array" => (value.is_array(), "a list"),
-            "object" => (value.is_object(), "an object"),
-            _ => (true, ""),
-        };
-        let advice = if expected.ends_with("string") { "; put it in quotes" } else { "" };
-        (!fits).then(|| match value {
-            Value::Bool(_) => format!("expected {expected}, but YAML reads this as the boolean {value}{advice}"),
-            Value::Number(_) => format!("expected {expected}, not the number {value}{advice}"),
-            Value::String(_) => format!("expected {expected}, not the string {value}"),
-            Value::Array(_) => format!("expected {expected}, not a list"),
-            Value::Object(_) => format!("expected {expected}, not an object"),
-            Value::Null => format!("expected {expected}, but it is empty"),
-        })
-    }
-
-    fn wrong_value(&self, value: &Value, path: &str) -> Option<String> {
-        if !self.r#enum.is_empty() && !self.r#enum.contains(value) {
-            let options: Vec<&str> = self.r#enum.iter().filter_map(Value::as_str).collect();
-            return Some(format!("{value} is not {}{}", listed(&options, "or"), hints::renamed(path, value)));
-        }
-        let (length, unit) = match value {
-            Value::String(text) => (text.chars().count(), "characters"),
-            Value::Array(items) => (items.len(), "entries"),
-            Value::Object(fields) => (fields.len(), "entries"),
-            _ => {
-                let number = value.as_f64()?;
-                let low =
-                    self.minimum.filter(|least| number < *least).map(|least| format!("{value} is less than {least}"));
-                return low
-                    .or(self.maximum.filter(|most| number > *most).map(|most| format!("{value} is more than {most}")));
-            }
-        };
-        match self.max_length {
-            Some(most) if length > most => Some(format!("{length} {unit}, but at most {most} are allowed")),
-            _ if length >= self.min_length => None,
-            _ if length == 0 => Some("must not be empty".into()),
-            _ => Some(format!("{length} {unit}, but at least {} are needed", self.min_length)),
-        }
-    }
-
-    /// A null counts as absent, since the API server drops it.
-    fn check_fields(&self, fields: &Map<String, Value>, path: &str, faults: &mut Faults) {
-        for (name, value) in fields {
-            let path = path_to(path, name);
-            match self.properties.get(name).or(self.additional_properties.as_deref()) {
-                Some(_) if value.is_null() => {}
-                Some(schema) => schema.check(value, &path, faults),
-                None if self.is_open => {}
-                None => {
-                    let guess = || suggestion(name, self.properties.keys().map(String::as_str));
-                    faults.plain.push(Fault::new(
-                        &path,
-                        format_args!("unknown field{}", hints::moved(&path).unwrap_or_else(guess)),
-                    ));
-                }
-            }
-        }
-        let has_default = |name: &str| self.properties.get(name).is_some_and(|schema| !schema.default.is_null());
-        let missing =
-            self.required.iter().filter(|name| fields.get(*name).is_none_or(Value::is_null) && !has_default(name));
-        faults.plain.extend(missing.map(|name| Fault::new(path_to(path, name), "missing")));
-    }
-
-    fn check_items(&self, items: &[Value], path: &str, faults: &mut Faults) {
-        let mut seen = BTreeSet::new();
-        for (at, item) in items.iter().enumerate() {
-            let path = format!("{path}[{at}]");
-            if self.list_type == "set" && !seen.insert(item.to_string()) {
-                faults.plain.push(Fault::new(&path, format_args!("{item} is listed twice")));
-            }
-            self.items.iter().for_each(|schema| schema.check(item, &path, faults));
-        }
-    }
 }

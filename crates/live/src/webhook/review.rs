@@ -7,9 +7,9 @@ use std::time::Duration;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
 use axum::{Json, Router};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use http::StatusCode;
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde_json::{Value, json};
 use tenon_control::Aim;
 use tenon_model::{Kind, Name, Object, keys};
@@ -33,20 +33,8 @@ pub(super) struct Reviewer {
     pub(super) probes_seen: Arc<AtomicU64>,
 }
 
-#[derive(Deserialize)]
-struct Review {
-    request: Request,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Request {
-    uid: String,
-    namespace: Name,
-    #[serde(default)]
-    dry_run: bool,
-    object: Box<RawValue>,
-}
+type Review = Json<AdmissionReview<DynamicObject>>;
+type Request = AdmissionRequest<DynamicObject>;
 
 impl Reviewer {
     pub(super) fn routes(self) -> Router {
@@ -58,32 +46,30 @@ impl Reviewer {
         if request.dry_run {
             return None;
         }
-        let Object::Pod(mut pod) = self.decoder.decode(Kind::Pod, request.object.get()).ok()? else { return None };
-        Arc::make_mut(&mut pod).key.namespace = request.namespace.clone();
+        let object = serde_json::to_value(request.object.as_ref()?).ok()?;
+        let Object::Pod(mut pod) = self.decoder.decode(Kind::Pod, &object.to_string()).ok()? else { return None };
+        Arc::make_mut(&mut pod).key.namespace = request.namespace.as_deref()?.into();
         let (reply, aim) = oneshot::channel();
         self.inbox.send(Message::Admit(pod, reply)).await;
-        let aim = aim.await.ok()??;
-        Some(operations(serde_json::from_str(request.object.get()).ok()?, &aim))
+        Some(operations(object, &aim.await.ok()??))
     }
 }
 
-async fn steer(State(reviewer): State<Reviewer>, Json(Review { request }): Json<Review>) -> Json<Value> {
+async fn steer(State(reviewer): State<Reviewer>, Json(review): Review) -> Result<Review, StatusCode> {
+    let request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
     let patch = tokio::time::timeout(PATIENCE, reviewer.patch_for(&request)).await;
-    allow(&request, patch.ok().flatten())
+    Ok(allow(&request, patch.ok().flatten()))
 }
 
-async fn probe(State(reviewer): State<Reviewer>, Json(Review { request }): Json<Review>) -> Json<Value> {
+async fn probe(State(reviewer): State<Reviewer>, Json(review): Review) -> Result<Review, StatusCode> {
+    let request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
     reviewer.probes_seen.fetch_add(1, Ordering::Relaxed);
-    allow(&request, Some(json!([{"op": "add", "path": "/metadata/annotations", "value": {PROBE_KEY: REACHED}}])))
+    Ok(allow(&request, Some(json!([{"op": "add", "path": "/metadata/annotations", "value": {PROBE_KEY: REACHED}}]))))
 }
 
-fn allow(request: &Request, patch: Option<Value>) -> Json<Value> {
-    let mut response = json!({"uid": request.uid, "allowed": true});
-    if let Some(patch) = patch {
-        response["patchType"] = "JSONPatch".into();
-        response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
-    }
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+fn allow(request: &Request, patch: Option<Value>) -> Review {
+    let patched = |patch| AdmissionResponse::from(request).with_patch(serde_json::from_value(patch).ok()?).ok();
+    Json(patch.and_then(patched).unwrap_or_else(|| request.into()).into_review())
 }
 
 /// The JSON patch that aims a pod. An invalid patch would fail the pod's creation, so nothing is added twice.

@@ -7,6 +7,8 @@ mod offerings;
 mod plan;
 mod pools;
 
+use std::fmt;
+
 use tenon_model::{Cluster, Pod, Resources, Timestamp, keys};
 
 use crate::ledger::Ledger;
@@ -15,7 +17,7 @@ use crate::{Status, facts, names, seconds_since};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(crate) fn write(page: &mut Page, ledger: &mut Ledger, status: &Status, cluster: &Cluster, now: Timestamp) {
+pub(crate) fn add(ledger: &mut Ledger, status: &Status, cluster: &Cluster, now: Timestamp) {
     process(ledger, status, now);
     // Half a listing would look like a cluster that has shrunk.
     if !status.is_synced || !(status.is_leading || status.options.dry_run) {
@@ -30,14 +32,20 @@ pub(crate) fn write(page: &mut Page, ledger: &mut Ledger, status: &Status, clust
     status.plan.iter().for_each(|(at, plan)| plan::add(ledger, plan, *at));
     if status.acts() {
         facts::open_counters(ledger, cluster);
-        offerings::write(page, &status.catalog);
-        objects::write_pools(page, cluster);
+    }
+}
+
+pub(crate) fn write(page: &mut Page, status: &Status, cluster: &Cluster, now: Timestamp) -> fmt::Result {
+    if status.is_synced && status.acts() {
+        offerings::write(page, &status.catalog)?;
+        objects::write_pools(page, cluster)?;
         if !status.options.hides_cluster_state {
-            objects::write_nodes(page, &machines, now);
-            objects::write_claims(page, cluster);
-            objects::write_pods(page, cluster, now);
+            objects::write_nodes(page, &cluster.machines(), now)?;
+            objects::write_claims(page, cluster)?;
+            objects::write_pods(page, cluster, now)?;
         }
     }
+    Ok(())
 }
 
 fn process(ledger: &mut Ledger, status: &Status, now: Timestamp) {
