@@ -54,11 +54,6 @@ pub fn path_of(object: &Value) -> String {
     format!("{}/{}", collection_of(object), object["metadata"]["name"].as_str().expect("a name"))
 }
 
-/// The array at a JSON pointer, or nothing if it is absent.
-pub fn items_at<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
 pub(crate) fn collection_of(object: &Value) -> String {
     let version = object["apiVersion"].as_str().expect("an apiVersion");
     let kind = object["kind"].as_str().expect("a kind").to_lowercase();

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::POLL_INTERVAL;
-use crate::api::{Api, items_at};
+use crate::api::Api;
+use crate::{POLL_INTERVAL, is_condition_true, is_terminating, items_at};
 
 /// A node with this label never turns ready.
 pub const NEVER_READY: &str = "testbed/never-ready";
@@ -30,18 +30,8 @@ impl Default for Delays {
     }
 }
 
-/// Whether the object's status has this condition, and it is true.
-pub fn is_condition_true(object: &Value, condition: &str) -> bool {
-    items_at(object, "/status/conditions").iter().any(|it| it["type"] == condition && it["status"] == "True")
-}
-
-/// Whether the object has been deleted, but is not gone yet.
-pub fn is_terminating(object: &Value) -> bool {
-    object["metadata"]["deletionTimestamp"].is_string()
-}
-
 /// A request that a kubelet makes once it has been called for throughout `delay`.
-struct Chore {
+struct DelayedRequest {
     delay: Duration,
     method: &'static str,
     path: String,
@@ -57,43 +47,43 @@ pub(crate) async fn play(api: Api, delays: Delays) {
         let Ok(nodes) = api.call("GET", "/api/v1/nodes", &Value::Null).await else { continue };
         let (pods, nodes) = (items_at(&pods, "/items"), items_at(&nodes, "/items"));
         let booting = nodes.iter().filter(|node| node["metadata"]["labels"][NEVER_READY].is_null());
-        let node_chores = booting.filter_map(|node| node_chore(node, delays));
-        let pod_chores = pods.iter().filter_map(|pod| pod_chore(pod, nodes, delays));
+        let node_requests = booting.filter_map(|node| node_request(node, delays));
+        let pod_requests = pods.iter().filter_map(|pod| pod_request(pod, nodes, delays));
         let earlier = std::mem::take(&mut first_seen);
-        for chore in node_chores.chain(pod_chores).collect::<Vec<_>>() {
-            let since = earlier.get(&chore.path).copied().unwrap_or_else(Instant::now);
-            if since.elapsed() >= chore.delay {
-                // A chore that fails is still called for in the next round.
-                let _ = api.call(chore.method, &chore.path, &chore.body).await;
+        for request in node_requests.chain(pod_requests).collect::<Vec<_>>() {
+            let since = earlier.get(&request.path).copied().unwrap_or_else(Instant::now);
+            if since.elapsed() >= request.delay {
+                // A request that fails is still called for in the next round.
+                let _ = api.call(request.method, &request.path, &request.body).await;
             }
-            first_seen.insert(chore.path, since);
+            first_seen.insert(request.path, since);
         }
     }
 }
 
-fn node_chore(node: &Value, delays: Delays) -> Option<Chore> {
+fn node_request(node: &Value, delays: Delays) -> Option<DelayedRequest> {
     let path = format!("/api/v1/nodes/{}", node["metadata"]["name"].as_str()?);
     if !is_condition_true(node, "Ready") {
         let body = json!({"status": {"conditions": [true_now("Ready")]}});
-        return Some(Chore { delay: delays.node_boot, method: "PATCH", path: path + "/status", body });
+        return Some(DelayedRequest { delay: delays.node_boot, method: "PATCH", path: path + "/status", body });
     }
     let taints = items_at(node, "/spec/taints");
     let kept: Vec<_> = taints.iter().filter(|taint| taint["key"] != NOT_READY_TAINT).collect();
     let body = json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": kept}});
-    (kept.len() < taints.len()).then_some(Chore { delay: Duration::ZERO, method: "PATCH", path, body })
+    (kept.len() < taints.len()).then_some(DelayedRequest { delay: Duration::ZERO, method: "PATCH", path, body })
 }
 
-fn pod_chore(pod: &Value, nodes: &[Value], delays: Delays) -> Option<Chore> {
+fn pod_request(pod: &Value, nodes: &[Value], delays: Delays) -> Option<DelayedRequest> {
     let (meta, host) = (&pod["metadata"], pod["spec"]["nodeName"].as_str()?);
     let path = format!("/api/v1/namespaces/{}/pods/{}", meta["namespace"].as_str()?, meta["name"].as_str()?);
     if is_terminating(pod) || !nodes.iter().any(|node| node["metadata"]["name"] == host) {
         let body = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
-        return Some(Chore { delay: delays.pod_stop, method: "DELETE", path, body });
+        return Some(DelayedRequest { delay: delays.pod_stop, method: "DELETE", path, body });
     }
     (pod["status"]["phase"] == "Pending").then(|| {
         let conditions = [true_now("PodScheduled"), true_now("Ready")];
         let body = json!({"status": {"phase": "Running", "startTime": now(), "conditions": conditions}});
-        Chore { delay: delays.pod_start, method: "PATCH", path: path + "/status", body }
+        DelayedRequest { delay: delays.pod_start, method: "PATCH", path: path + "/status", body }
     })
 }
 

@@ -2,22 +2,30 @@
 //!
 //! [`Testbed::start`] runs etcd, kube-apiserver, kube-scheduler and, if asked, the controller manager from `PATH`,
 //! and kills them on drop. Objects are plain JSON. Every method blocks, and panics when it fails, as a test should.
+//! A [`World`] is a testbed on which the `tenon` binary runs, and [`manifests`] builds the objects.
 //!
 //! ```no_run
-//! use serde_json::json;
-//! use tenon_testbed::{Options, Testbed};
+//! use tenon_testbed::{Options, Testbed, manifests};
 //!
 //! let bed = Testbed::start(Options::default());
-//! bed.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "apps"}}));
+//! bed.create(&manifests::namespace("apps", serde_json::json!({})));
 //! bed.wait_until("the namespace exists", || bed.get("/api/v1/namespaces/apps").is_some());
 //! ```
 
 mod api;
+pub mod aws;
+pub mod helm;
+mod json;
 mod kubelets;
+pub mod manifests;
+pub mod paths;
 mod plane;
 mod process;
+pub mod program;
 mod proxy;
 mod relay;
+mod replica;
+mod world;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -27,16 +35,19 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::api::Api;
-pub use crate::api::{Refusal, items_at, path_of};
-pub use crate::kubelets::{Delays, NEVER_READY, is_condition_true, is_terminating};
+pub use crate::api::{Refusal, path_of};
+pub use crate::json::*;
+pub use crate::kubelets::{Delays, NEVER_READY};
 use crate::plane::ControlPlane;
 pub use crate::plane::SECOND_SCHEDULER;
 pub use crate::process::{Process, free_port};
 use crate::proxy::Traffic;
 pub use crate::proxy::{Hold, Proxy};
 pub use crate::relay::Relay;
+pub use crate::replica::{Tenon, http_get};
+pub use crate::world::{USER, World};
 
-/// Generous, since tests share a few cores with several control planes.
+/// How long a test waits. It is generous, since tests share a few cores with several control planes.
 const PATIENCE: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 

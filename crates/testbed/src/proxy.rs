@@ -14,7 +14,7 @@ use futures::StreamExt;
 use http::{StatusCode, header};
 use tokio::net::TcpListener;
 
-const GLANCE_INTERVAL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// It serves on loopback for as long as its testbed lives.
 pub struct Proxy {
@@ -93,7 +93,7 @@ impl Traffic {
 
     async fn pass(&self, leg: Leg, request: &str) {
         while self.is_held(leg, request) {
-            tokio::time::sleep(GLANCE_INTERVAL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 

@@ -4,8 +4,8 @@
 //! or nowhere. (Node affinity would pin it too, but would narrow its spread domains.) Bound probes stay, and bear on
 //! later ones. `TENON_SEED` picks other nodes and pods.
 
+mod group;
 mod pods;
-mod world;
 
 use std::collections::BTreeMap;
 
@@ -17,10 +17,10 @@ use tenon_check::{Refusal, Replay};
 use tenon_model::{Cluster, Object};
 use tenon_testbed::{Options, Testbed, items_at, path_of};
 
+use crate::group::Group;
 use crate::pods::Probe;
-use crate::world::World;
 
-const WORLDS: usize = 20;
+const GROUPS: usize = 20;
 const ROUNDS: usize = 45;
 /// How often each rule must pass, and each filter must be the only one to refuse.
 const ENOUGH: usize = 3;
@@ -45,14 +45,14 @@ fn the_checker_agrees_with_kube_scheduler() {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let bed = Testbed::start(Options::default());
     let mut mirror = Mirror::default();
-    let mut worlds: Vec<World> = (0..WORLDS).map(World::new).collect();
-    world::build(&bed, &worlds, rng).iter().for_each(|object| mirror.apply(object));
+    let mut groups: Vec<Group> = (0..GROUPS).map(Group::new).collect();
+    group::build(&bed, &groups, rng).iter().for_each(|object| mirror.apply(object));
 
     let (mut seen, mut disagreements) = (BTreeMap::<String, usize>::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let probes: Vec<Probe> = worlds.iter_mut().map(|world| Probe::new(world, rng)).collect();
+        let probes: Vec<Probe> = groups.iter_mut().map(|group| Probe::new(group, rng)).collect();
         let created: Vec<Value> = probes.iter().map(|probe| bed.create(&probe.pod)).collect();
-        for ((probe, mut pod), world) in probes.into_iter().zip(created).zip(&mut worlds) {
+        for ((probe, mut pod), group) in probes.into_iter().zip(created).zip(&mut groups) {
             let refusals = mirror.refusals(&pod, &probe.node);
             let verdict = bed.wait_for("kube-scheduler has tried a probe", || verdict(&bed, &probe));
             if verdict.is_ok() != refusals.is_empty() {
@@ -62,7 +62,7 @@ fn the_checker_agrees_with_kube_scheduler() {
             if verdict.is_ok() {
                 pod["spec"]["nodeName"] = probe.node.into();
                 mirror.apply(&pod);
-                world.unbound_claims.retain(|claim| Some(claim) != probe.unbound_claim.as_ref());
+                group.unbound_claims.retain(|claim| Some(claim) != probe.unbound_claim.as_ref());
             } else {
                 bed.delete(&format!("{}?gracePeriodSeconds=0", path_of(&pod)));
             }
@@ -72,7 +72,7 @@ fn the_checker_agrees_with_kube_scheduler() {
     println!("{seen:#?}");
     assert!(disagreements.is_empty(), "seed {seed}:\n{}", disagreements.join("\n\n"));
     let times = |label: &str| seen.get(label).copied().unwrap_or(0);
-    assert!(times("bound").min(times("refused")) >= WORLDS * ROUNDS / 4);
+    assert!(times("bound").min(times("refused")) >= GROUPS * ROUNDS / 4);
     for label in REFUSALS.into_iter().chain(pods::RULES.map(|(name, _)| name)) {
         assert!(times(label) >= ENOUGH, "too little is shown about {label}");
     }
@@ -83,7 +83,7 @@ fn verdict(bed: &Testbed, probe: &Probe) -> Option<Result<(), String>> {
     let pod = bed.get(&path_of(&probe.pod))?;
     // With no provisioner running, the choice of a node for a new volume is as far as a pod gets.
     let awaits_volume = probe.unbound_claim.as_ref().is_some_and(|claim| {
-        let claim = bed.get(&format!("/api/v1/namespaces/{}/persistentvolumeclaims/{claim}", world::NAMESPACES[0]));
+        let claim = bed.get(&format!("/api/v1/namespaces/{}/persistentvolumeclaims/{claim}", group::NAMESPACES[0]));
         claim.is_some_and(|claim| claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"] == *probe.node)
     });
     if pod["spec"]["nodeName"] == *probe.node || awaits_volume {

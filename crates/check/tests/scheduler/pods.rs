@@ -5,14 +5,15 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng as Rng;
 use serde_json::{Value, json};
 use tenon_model::keys;
+use tenon_testbed::manifests::namespaced;
 
-use crate::world::{GPU, NAMESPACES, NODES, VOLUMES, World, ZONES, pick, pin};
+use crate::group::{GPU, Group, NAMESPACES, NODES, VOLUMES, ZONES, pick, pin};
 
 const APPS: [&str; 3] = ["web", "db", "cache"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 /// Adds one kind of constraint to a pod.
-type Rule = fn(&World, &mut Value, &mut Rng);
+type Rule = fn(&Group, &mut Value, &mut Rng);
 
 pub const RULES: [(&str, Rule); 13] = [
     ("init containers and sidecars", init_containers),
@@ -39,59 +40,55 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(world: &mut World, rng: &mut Rng) -> Self {
-        world.probes += 1;
-        let node = world.name("node", rng.random_range(0..NODES));
-        let mut pod = plain(&world.name("probe", world.probes), rng);
+    pub fn new(group: &mut Group, rng: &mut Rng) -> Self {
+        group.probes += 1;
+        let node = group.name("node", rng.random_range(0..NODES));
+        let mut pod = plain(&group.name("probe", group.probes), rng);
         set_request(&mut pod, &pin(&node), "1");
         if rng.random_bool(0.7) {
             pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
         }
         let count = pick(rng, &[1, 1, 1, 2]);
         let rules: Vec<_> = RULES.sample(rng, count).collect();
-        rules.iter().for_each(|(_, rule)| rule(world, &mut pod, rng));
+        rules.iter().for_each(|(_, rule)| rule(group, &mut pod, rng));
         let claim = pod.pointer("/spec/volumes/0/persistentVolumeClaim/claimName");
-        let unbound_claim = world.unbound_claims.iter().find(|name| claim.is_some_and(|c| c == *name)).cloned();
+        let unbound_claim = group.unbound_claims.iter().find(|name| claim.is_some_and(|c| c == *name)).cloned();
         Self { pod, node, rules: rules.into_iter().map(|(name, _)| *name).collect(), unbound_claim }
     }
 }
 
 /// A pod that is created on its node, whatever the filters would say.
-pub fn running(world: &World, at: usize, rng: &mut Rng) -> Value {
-    let mut pod = plain(&world.name("pod", at), rng);
-    pod["spec"]["nodeName"] = world.name("node", rng.random_range(0..NODES)).into();
+pub fn running(group: &Group, at: usize, rng: &mut Rng) -> Value {
+    let mut pod = plain(&group.name("pod", at), rng);
+    pod["spec"]["nodeName"] = group.name("node", rng.random_range(0..NODES)).into();
     set_request(&mut pod, "cpu", pick(rng, &["100m", "0.25", "500m"]));
     let rules: [(Rule, f64); 4] =
         [(host_ports, 0.3), (bound_claims, 0.2), (inline_disk, 0.15), (pod_anti_affinity, 0.03)];
     for (rule, chance) in rules {
         if rng.random_bool(chance) {
-            rule(world, &mut pod, rng);
+            rule(group, &mut pod, rng);
         }
     }
     pod
 }
 
-/// A pod that kube-scheduler can bind once it knows the world's last nodes.
-pub fn sentinel(world: &World) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "sentinel"},
-        "spec": {
-            "containers": [{"name": "main", "image": "pause"}],
-            "tolerations": [{"operator": "Exists"}],
-            "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [
-                {"matchExpressions": [{"key": world.key("host"), "operator": "Exists"}]},
-            ]}}},
-        },
-    })
+/// A pod that kube-scheduler can bind once it knows the group's last nodes.
+pub fn sentinel(group: &Group) -> Value {
+    let spec = json!({
+        "containers": [{"name": "main", "image": "pause"}],
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [
+            {"matchExpressions": [{"key": group.key("host"), "operator": "Exists"}]},
+        ]}}},
+    });
+    namespaced("v1", "Pod", "default", "sentinel", json!({"spec": spec}))
 }
 
 fn plain(name: &str, rng: &mut Rng) -> Value {
     let namespace = if rng.random_bool(0.75) { NAMESPACES[0] } else { pick(rng, &NAMESPACES[1..]) };
     let labels = json!({"app": pick(rng, &APPS), "revision": pick(rng, &["1", "2"])});
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": name, "labels": labels},
-        "spec": {"containers": [{"name": "main", "image": "pause"}]},
-    })
+    let body = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "pause"}]}});
+    namespaced("v1", "Pod", namespace, name, body)
 }
 
 /// Sets only the limit, which the API server copies.
@@ -110,7 +107,7 @@ fn one_or_two(rng: &mut Rng, mut make: impl FnMut(&mut Rng) -> Value) -> Value {
     (0..pick(rng, &[1, 1, 2])).map(|_| make(rng)).collect()
 }
 
-fn init_containers(_: &World, pod: &mut Value, rng: &mut Rng) {
+fn init_containers(_: &Group, pod: &mut Value, rng: &mut Rng) {
     set_request(pod, "memory", pick(rng, &["512Mi", "1G", "1.5Gi"]));
     for at in 0..rng.random_range(1..=3) {
         let requests = json!({"memory": pick(rng, &["512Mi", "1Gi", "2Gi", "3Gi"])});
@@ -121,7 +118,7 @@ fn init_containers(_: &World, pod: &mut Value, rng: &mut Rng) {
     }
 }
 
-fn pod_resources(_: &World, pod: &mut Value, rng: &mut Rng) {
+fn pod_resources(_: &Group, pod: &mut Value, rng: &mut Rng) {
     set_request(pod, "cpu", pick(rng, &["100m", "1"]));
     if rng.random_bool(0.5) {
         pod["spec"]["runtimeClassName"] = "sandbox".into();
@@ -134,11 +131,11 @@ fn pod_resources(_: &World, pod: &mut Value, rng: &mut Rng) {
     }
 }
 
-fn node_selector(_: &World, pod: &mut Value, rng: &mut Rng) {
+fn node_selector(_: &Group, pod: &mut Value, rng: &mut Rng) {
     pod["spec"]["nodeSelector"] = json!({"disk": pick(rng, &["ssd", "hdd"])});
 }
 
-fn node_affinity(world: &World, pod: &mut Value, rng: &mut Rng) {
+fn node_affinity(group: &Group, pod: &mut Value, rng: &mut Rng) {
     let expression = |rng: &mut Rng| match rng.random_range(0..4) {
         0 => json!({"key": keys::ZONE, "operator": pick(rng, &["In", "NotIn"]), "values": [pick(rng, &ZONES), "b"]}),
         1 => json!({"key": "disk", "operator": "NotIn", "values": ["hdd"]}),
@@ -148,7 +145,7 @@ fn node_affinity(world: &World, pod: &mut Value, rng: &mut Rng) {
     let terms = one_or_two(rng, |rng| match rng.random_range(0..8) {
         0 => json!({}),
         1 => {
-            let (operator, node) = (pick(rng, &["In", "NotIn"]), world.name("node", rng.random_range(0..NODES)));
+            let (operator, node) = (pick(rng, &["In", "NotIn"]), group.name("node", rng.random_range(0..NODES)));
             json!({"matchFields": [{"key": "metadata.name", "operator": operator, "values": [node]}]})
         }
         _ => json!({"matchExpressions": one_or_two(rng, expression)}),
@@ -156,7 +153,7 @@ fn node_affinity(world: &World, pod: &mut Value, rng: &mut Rng) {
     pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": terms});
 }
 
-fn tolerations(_: &World, pod: &mut Value, rng: &mut Rng) {
+fn tolerations(_: &Group, pod: &mut Value, rng: &mut Rng) {
     let choices = [
         json!({"key": "dedicated"}),
         json!({"key": "dedicated", "value": "batch"}),
@@ -167,7 +164,7 @@ fn tolerations(_: &World, pod: &mut Value, rng: &mut Rng) {
     pod["spec"]["tolerations"] = one_or_two(rng, |rng| pick(rng, &choices));
 }
 
-fn host_ports(_: &World, pod: &mut Value, rng: &mut Rng) {
+fn host_ports(_: &Group, pod: &mut Value, rng: &mut Rng) {
     let (protocol, ip) = (pick(rng, &["TCP", "TCP", "UDP"]), pick(rng, &["", "0.0.0.0", "10.0.0.1", "10.0.0.2"]));
     let ports = json!([{"containerPort": 80, "hostPort": 80, "protocol": protocol, "hostIP": ip}]);
     let init = |policy: Value| json!({"name": "proxy", "image": "pause", "ports": ports, "restartPolicy": policy});
@@ -194,12 +191,12 @@ fn selector(rng: &mut Rng, app: &Value) -> Value {
     }
 }
 
-fn spread(world: &World, pod: &mut Value, rng: &mut Rng) {
+fn spread(group: &Group, pod: &mut Value, rng: &mut Rng) {
     let count = pick(rng, &[1, 1, 2]);
     let constraint = |level: &&str| {
         let is_hard = rng.random_bool(0.95);
         let mut constraint = json!({
-            "topologyKey": world.key(level),
+            "topologyKey": group.key(level),
             "maxSkew": pick(rng, &[1, 1, 1, 2]),
             "whenUnsatisfiable": if is_hard { "DoNotSchedule" } else { "ScheduleAnyway" },
             "labelSelector": selector(rng, &pod["metadata"]["labels"]["app"]),
@@ -216,10 +213,10 @@ fn spread(world: &World, pod: &mut Value, rng: &mut Rng) {
     pod["spec"]["topologySpreadConstraints"] = levels.iter().map(constraint).collect();
 }
 
-fn spread_with_policies(world: &World, pod: &mut Value, rng: &mut Rng) {
+fn spread_with_policies(group: &Group, pod: &mut Value, rng: &mut Rng) {
     let policies = [Value::Null, "Honor".into(), "Ignore".into()];
     pod["spec"]["topologySpreadConstraints"] = json!([{
-        "topologyKey": world.key(pick(rng, &["zone", "host"])),
+        "topologyKey": group.key(pick(rng, &["zone", "host"])),
         "maxSkew": pick(rng, &[1, 2]),
         "whenUnsatisfiable": "DoNotSchedule",
         "labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]},
@@ -231,17 +228,17 @@ fn spread_with_policies(world: &World, pod: &mut Value, rng: &mut Rng) {
     pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": [term]});
 }
 
-fn pod_affinity(world: &World, pod: &mut Value, rng: &mut Rng) {
-    pod["spec"]["affinity"]["podAffinity"][REQUIRED] = terms(world, pod, rng);
+fn pod_affinity(group: &Group, pod: &mut Value, rng: &mut Rng) {
+    pod["spec"]["affinity"]["podAffinity"][REQUIRED] = terms(group, pod, rng);
 }
 
-fn pod_anti_affinity(world: &World, pod: &mut Value, rng: &mut Rng) {
-    pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED] = terms(world, pod, rng);
+fn pod_anti_affinity(group: &Group, pod: &mut Value, rng: &mut Rng) {
+    pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED] = terms(group, pod, rng);
 }
 
-fn terms(world: &World, pod: &Value, rng: &mut Rng) -> Value {
+fn terms(group: &Group, pod: &Value, rng: &mut Rng) -> Value {
     one_or_two(rng, |rng| {
-        let key = world.key(pick(rng, &["zone", "host", "host", "rack"]));
+        let key = group.key(pick(rng, &["zone", "host", "host", "rack"]));
         let mut term = json!({"topologyKey": key, "labelSelector": selector(rng, &pod["metadata"]["labels"]["app"])});
         if rng.random_bool(0.25) {
             term["namespaces"] = json!([pick(rng, &NAMESPACES)]);
@@ -263,17 +260,17 @@ fn mount(pod: &mut Value, claims: &[String]) {
     pod["spec"]["volumes"] = claims.iter().map(volume).collect();
 }
 
-fn bound_claims(world: &World, pod: &mut Value, rng: &mut Rng) {
-    let (claims, count): (Vec<_>, _) = ((0..VOLUMES).map(|at| world.name("disk", at)).collect(), pick(rng, &[1, 1, 2]));
+fn bound_claims(group: &Group, pod: &mut Value, rng: &mut Rng) {
+    let (claims, count): (Vec<_>, _) = ((0..VOLUMES).map(|at| group.name("disk", at)).collect(), pick(rng, &[1, 1, 2]));
     mount(pod, &claims.sample(rng, count).cloned().collect::<Vec<_>>());
 }
 
-fn unbound_claim(world: &World, pod: &mut Value, rng: &mut Rng) {
-    let claims = [&world.unbound_claims[..], &world.unbound_claims, &["waiting".into(), "missing".into()]].concat();
+fn unbound_claim(group: &Group, pod: &mut Value, rng: &mut Rng) {
+    let claims = [&group.unbound_claims[..], &group.unbound_claims, &["waiting".into(), "missing".into()]].concat();
     mount(pod, &[pick(rng, &claims)]);
 }
 
-fn inline_disk(_: &World, pod: &mut Value, rng: &mut Rng) {
+fn inline_disk(_: &Group, pod: &mut Value, rng: &mut Rng) {
     let disk = json!({"targetPortal": "10.0.0.9:3260", "iqn": "iqn.2026-01.com.example:disk", "lun": 0, "readOnly": rng.random_bool(0.6)});
     push(&mut pod["spec"]["volumes"], json!({"name": "inline", "iscsi": disk}));
 }

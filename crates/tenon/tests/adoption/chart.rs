@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tenon_testbed::items_at;
-
-use crate::helm::{self, CHART, documents, of_kind, render, result, template};
+use tenon_testbed::helm::{self, CHART, render, template};
+use tenon_testbed::program::result;
+use tenon_testbed::{documents, items_at, of_kind};
 
 const EVERYTHING: &str = "provider=aws,settings.clusterName=shop,crds.karpenter=true,serviceMonitor.enabled=true,\
                           prometheusRule.enabled=true,dashboard.enabled=true";

@@ -7,12 +7,11 @@ use std::fs;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_testbed::{free_port, items_at};
+use tenon_testbed::helm::render;
+use tenon_testbed::manifests::{self, LARGE};
+use tenon_testbed::{Delays, World, free_port, items_at, of_kind};
 
-use crate::helm::{of_kind, render};
-use crate::objects::{self, LARGE};
 use crate::prometheus::{Prometheus, serve};
-use crate::site::Site;
 
 /// A Tenon with which everything is wrong, and gets worse with each scrape.
 fn ailing(scrape: usize) -> String {
@@ -41,24 +40,24 @@ fn prometheus_answers_the_dashboard_and_alerts_only_on_trouble() {
     let rendered = render("prometheusRule.enabled=true,dashboard.enabled=true");
     let mut rules = of_kind(&rendered, "PrometheusRule")[0]["spec"].clone();
     rules["groups"][0]["rules"].as_array_mut().unwrap().iter_mut().for_each(|rule| rule["for"] = "0s".into());
-    let site = Site::start(Duration::from_secs(1));
+    let world = World::for_chart(Delays { node_boot: Duration::from_secs(1), ..Delays::default() });
     let [leader_port, standby_port, ailing_port] = [(); 3].map(|()| free_port());
     let targets = [("real", leader_port), ("real", standby_port), ("ailing", ailing_port)];
-    let prometheus = Prometheus::start(&site.folder(), &targets, &rules);
+    let prometheus = Prometheus::start(&world.folder(), &targets, &rules);
     serve(ailing_port, ailing);
 
-    site.install("crds.karpenter=true,replicas=0").unwrap();
-    add_wasteful_fleet(&site);
+    world.install_chart("crds.karpenter=true,replicas=0").unwrap();
+    add_wasteful_fleet(&world);
     let firing = |selector: &str| -> BTreeSet<String> {
         let alerts = prometheus.query(&format!("ALERTS{{alertstate='firing'{selector}}}"));
         alerts.iter().map(|alert| alert["metric"]["alertname"].to_string()).collect()
     };
     let all = items_at(&rules, "/groups/0/rules").iter().map(|rule| rule["alert"].to_string()).collect();
-    site.wait_until("every alert fires", || firing("") == all);
+    world.wait_until("every alert fires", || firing("") == all);
 
-    let leader = site.start_replica(leader_port);
-    site.wait_until("it leads", || leader.gauge("tenon_leader") == Some(1.0));
-    let _standby = site.start_replica(standby_port);
+    let leader = world.run_deployed(leader_port);
+    world.wait_until("it leads", || leader.gauge("tenon_leader") == Some(1.0));
+    let _standby = world.run_deployed(standby_port);
     for expression in [
         "sum(up{cluster='real'}) == 2",
         "sum(karpenter_nodes_terminated_total{nodepool='default', zone='zone-a'}) == 1",
@@ -76,7 +75,7 @@ fn prometheus_answers_the_dashboard_and_alerts_only_on_trouble() {
         "sum(karpenter_pods_state{phase='Running'}) == 3",
         "karpenter_nodes_termination_duration_seconds{quantile='0.5'} >= 0",
     ] {
-        site.wait_until(expression, || prometheus.holds(expression));
+        world.wait_until(expression, || prometheus.holds(expression));
     }
 
     let own = of_kind(&rendered, "ConfigMap")[0]["data"]["tenon.json"].as_str().unwrap().to_owned();
@@ -85,32 +84,32 @@ fn prometheus_answers_the_dashboard_and_alerts_only_on_trouble() {
     for dashboard in others.chain([own]) {
         let queries = queries(&serde_json::from_str(&dashboard).unwrap());
         assert!(queries.len() > 10);
-        queries.iter().for_each(|query| site.wait_until(query, || prometheus.holds(query)));
+        queries.iter().for_each(|query| world.wait_until(query, || prometheus.holds(query)));
     }
-    site.wait_until("no alert is about the real Tenon", || firing(", cluster!='ailing'").is_empty());
+    world.wait_until("no alert is about the real Tenon", || firing(", cluster!='ailing'").is_empty());
     assert!(prometheus.holds("max(max_over_time(scrape_samples_scraped{cluster='real'}[1h])) > 100"));
-    let complaints = fs::read_to_string(site.folder().join("prometheus.log")).unwrap();
+    let complaints = fs::read_to_string(world.folder().join("prometheus.log")).unwrap();
     assert!(
         !complaints.contains("Evaluating rule failed") && !complaints.contains("Error on ingesting"),
         "{complaints}"
     );
-    assert!(!site.log().contains("forbidden"), "{}", site.log());
-    assert_eq!(site.forbidden_writes(), [Value::Null; 0]);
+    assert!(!world.log().contains("forbidden"), "{}", world.log());
+    assert_eq!(world.forbidden_writes(), [Value::Null; 0]);
 }
 
 /// Two large nodes: one with two small pods, and one that is pinned and closed to them.
-fn add_wasteful_fleet(site: &Site) {
-    site.create(&objects::node_class());
-    let mut pool = objects::pool("default");
+fn add_wasteful_fleet(world: &World) {
+    world.create(&manifests::node_class());
+    let mut pool = manifests::pool("default");
     pool["spec"]["limits"] = json!({"cpu": "1000", "memory": "4Ti"});
-    let pool = site.create(&pool);
-    site.add_node("pinned", LARGE, &pool, &Value::Null);
-    let mut batch = objects::deployment("batch", 1);
+    let pool = world.create(&pool);
+    world.add_node("pinned", LARGE, &pool);
+    let mut batch = manifests::deployment("batch", 1);
     batch["spec"]["template"]["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
-    site.deploy(&batch);
-    site.patch("/api/v1/nodes/pinned", &json!({"spec": {"unschedulable": true}}));
-    site.add_node("wasted", LARGE, &pool, &Value::Null);
-    site.deploy(&objects::deployment("web", 2));
+    world.deploy(&batch);
+    world.patch("/api/v1/nodes/pinned", &json!({"spec": {"unschedulable": true}}));
+    world.add_node("wasted", LARGE, &pool);
+    world.deploy(&manifests::deployment("web", 2));
 }
 
 /// Every query of a dashboard that is about the autoscaler, with its variables filled in.

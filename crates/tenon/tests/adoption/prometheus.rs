@@ -1,13 +1,13 @@
 //! A real Prometheus on loopback.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tenon_testbed::{Process, free_port};
+use tenon_testbed::{Process, free_port, http_get};
 
 pub struct Prometheus {
     port: u16,
@@ -33,7 +33,7 @@ impl Prometheus {
     /// The series of an instant query. There are none while Prometheus starts, or if it refuses the query.
     pub fn query(&self, expression: &str) -> Vec<Value> {
         let encoded: String = expression.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        let answer = get(self.port, &format!("/api/v1/query?query={encoded}"));
+        let answer = http_get(self.port, &format!("/api/v1/query?query={encoded}"));
         let answer: Value = answer.map_or(Value::Null, |json| serde_json::from_str(&json).unwrap());
         answer["data"]["result"].as_array().cloned().unwrap_or_default()
     }
@@ -41,15 +41,6 @@ impl Prometheus {
     pub fn holds(&self, expression: &str) -> bool {
         !self.query(expression).is_empty()
     }
-}
-
-/// The body of a successful answer from a loopback port.
-pub fn get(port: u16, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes()).ok()?;
-    stream.read_to_string(&mut answer).ok()?;
-    let (head, body) = answer.split_once("\r\n\r\n")?;
-    (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
 }
 
 /// Answers the nth scrape of a loopback port with `page(n)`, for as long as the tests run.

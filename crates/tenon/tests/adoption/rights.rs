@@ -1,29 +1,28 @@
 //! What the chart's admission policies leave of the rights that its roles give.
 
 use serde_json::{Value, json};
-use tenon_testbed::{Refusal, path_of};
-
-use crate::helm::NAMESPACE;
-use crate::objects;
-use crate::site::{Site, WEBHOOKS};
+use tenon_testbed::helm::NAMESPACE;
+use tenon_testbed::manifests;
+use tenon_testbed::paths::WEBHOOKS;
+use tenon_testbed::{Refusal, World, path_of};
 
 const ACCOUNT: &str = "system:serviceaccount:autoscaling:tenon";
 
-pub fn tenon_may_write_only_what_it_needs(site: &Site) {
-    pods_keep_all_but_tenons_own_marks(site);
-    only_placeholders_are_created(site);
-    the_webhook_sees_only_new_pods(site);
+pub fn tenon_may_write_only_what_it_needs(world: &World) {
+    pods_keep_all_but_tenons_own_marks(world);
+    only_placeholders_are_created(world);
+    the_webhook_sees_only_new_pods(world);
 }
 
-fn pods_keep_all_but_tenons_own_marks(site: &Site) {
+fn pods_keep_all_but_tenons_own_marks(world: &World) {
     let owner = |kind: &str, controller: bool| json!([{"apiVersion": "example.com/v1", "kind": kind, "name": "web-5d9", "uid": "1", "controller": controller}]);
-    let mut pod = objects::bare_pod("theirs");
+    let mut pod = manifests::bare_pod("theirs");
     pod["metadata"]["labels"]["pod-template-hash"] = "5d9".into();
     pod["metadata"]["ownerReferences"] = owner("ReplicaSet", true);
     pod["spec"]["schedulingGates"] = json!([{"name": "tenon.sh/steering"}, {"name": "quota"}]);
-    let pod = site.create(&pod);
+    let pod = world.create(&pod);
     let path = path_of(&pod);
-    let edit = |part: &str, patch: &Value| site.call_as(ACCOUNT, "PATCH", &format!("{path}{part}?dryRun=All"), patch);
+    let edit = |part: &str, patch: &Value| world.call_as(ACCOUNT, "PATCH", &format!("{path}{part}?dryRun=All"), patch);
     let tolerating = |key: &str| {
         let mut tolerations = pod["spec"]["tolerations"].as_array().unwrap().clone();
         tolerations.push(json!({"key": key, "operator": "Exists"}));
@@ -36,7 +35,7 @@ fn pods_keep_all_but_tenons_own_marks(site: &Site) {
     let mut containers = pod["spec"]["containers"].clone();
     containers[0]["image"] = "other".into();
     let image = json!({"spec": {"containers": containers}});
-    site.wait_until("the policy on edits is in force", || is_refused(edit("", &image), "in a pod's spec"));
+    world.wait_until("the policy on edits is in force", || is_refused(edit("", &image), "in a pod's spec"));
 
     for (part, patch) in [
         ("", tolerating("tenon.sh/awaiting-pods")),
@@ -62,11 +61,11 @@ fn pods_keep_all_but_tenons_own_marks(site: &Site) {
     ] {
         assert!(is_refused(edit(part, &patch), words), "{patch}: {:?}", edit(part, &patch));
     }
-    site.patch(&path, &image);
-    site.delete(&path);
+    world.patch(&path, &image);
+    world.delete(&path);
 }
 
-fn only_placeholders_are_created(site: &Site) {
+fn only_placeholders_are_created(world: &World) {
     let container = json!({
         "name": "pause", "image": "registry.k8s.io/pause:3.10",
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
@@ -81,15 +80,15 @@ fn only_placeholders_are_created(site: &Site) {
     let create = |parent: &str, field: &str, value: &Value| {
         let mut pod = placeholder.clone();
         pod.pointer_mut(parent).unwrap()[field] = value.clone();
-        site.call_as(ACCOUNT, "POST", &format!("/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All"), &pod)
+        world.call_as(ACCOUNT, "POST", &format!("/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All"), &pod)
     };
     // As in kube-system, nothing else stands in the way.
     let enforce = |level: &str| {
         let labels = json!({"pod-security.kubernetes.io/enforce": level});
-        site.patch(&format!("/api/v1/namespaces/{NAMESPACE}"), &json!({"metadata": {"labels": labels}}));
+        world.patch(&format!("/api/v1/namespaces/{NAMESPACE}"), &json!({"metadata": {"labels": labels}}));
     };
     enforce("privileged");
-    site.wait_until("the policy on creation is in force", || {
+    world.wait_until("the policy on creation is in force", || {
         is_refused(create("/spec", "hostPID", &json!(true)), "no privilege")
     });
     let main = "/spec/containers/0";
@@ -108,14 +107,14 @@ fn only_placeholders_are_created(site: &Site) {
         assert!(is_refused(create(parent, field, &value), words), "{field}: {:?}", create(parent, field, &value));
     }
     create("/metadata", "name", &json!("room")).unwrap();
-    let mut probe = objects::replica_pod(NAMESPACE, "probe");
+    let mut probe = manifests::replica_pod(NAMESPACE, "probe");
     probe["metadata"]["labels"] = json!({"tenon.sh/probe": "true"});
-    let in_earnest = site.call_as(ACCOUNT, "POST", &format!("/api/v1/namespaces/{NAMESPACE}/pods"), &probe);
+    let in_earnest = world.call_as(ACCOUNT, "POST", &format!("/api/v1/namespaces/{NAMESPACE}/pods"), &probe);
     assert!(is_refused(in_earnest, "only placeholders"));
     enforce("restricted");
 }
 
-fn the_webhook_sees_only_new_pods(site: &Site) {
+fn the_webhook_sees_only_new_pods(world: &World) {
     let rule = |operation: &str, resource: &str| json!([{"operations": [operation], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}]);
     let outside = |names: &[&str]| json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names}]});
     let service = |namespace: &str, name: &str| json!({"service": {"namespace": namespace, "name": name}});
@@ -129,13 +128,13 @@ fn the_webhook_sees_only_new_pods(site: &Site) {
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": "tenon"},
     });
-    site.create(&empty);
+    world.create(&empty);
     let register = |field: &str, value: &Value| {
         let mut hook = hook.clone();
         hook[field] = value.clone();
-        site.call_as(ACCOUNT, "PATCH", &format!("{path}?dryRun=All"), &json!({"webhooks": [hook]}))
+        world.call_as(ACCOUNT, "PATCH", &format!("{path}?dryRun=All"), &json!({"webhooks": [hook]}))
     };
-    site.wait_until("a hook on Secrets is refused", || {
+    world.wait_until("a hook on Secrets is refused", || {
         is_refused(register("rules", &rule("CREATE", "secrets")), "only the creation of pods")
     });
     for (field, value, words) in [
@@ -151,7 +150,7 @@ fn the_webhook_sees_only_new_pods(site: &Site) {
         assert!(is_refused(register(field, &value), words), "{value}: {:?}", register(field, &value));
     }
     register("timeoutSeconds", &json!(1)).unwrap();
-    site.delete(&path);
+    world.delete(&path);
 }
 
 fn is_refused(answer: Result<Value, Refusal>, words: &str) -> bool {

@@ -1,18 +1,19 @@
 use serde_json::{Value, json};
 use tenon_fake_aws::{FakeAws, Reservation};
-use tenon_testbed::path_of;
-
-use crate::objects::{CAPACITY_TYPE, class, condition, deployment, instance_of, label, pool};
-use crate::world::{CLAIMS, NODES, World, output_of, tenon};
+use tenon_testbed::aws::{instance_of, settle, tenon};
+use tenon_testbed::manifests::{CAPACITY_TYPE, ec2_class, ec2_pool, large_deployment};
+use tenon_testbed::paths::{CLAIMS, CLASSES, NODES};
+use tenon_testbed::program::output_of;
+use tenon_testbed::{World, condition, label, path_of};
 
 #[test]
 fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
     let aws = FakeAws::start();
     let (instance_type, zone) = ("m5.large".into(), "us-east-1b".into());
     aws.account().reservations.push(Reservation { id: "cr-1".into(), instance_type, zone, free: 1 });
-    let world = World::start(&aws.url);
-    let web = path_of(&world.create(&class("web", json!({"capacityReservationSelectorTerms": [{"id": "cr-1"}]}))));
-    world.create(&pool("web", &["m5.large"], &["reserved", "on-demand"], 2));
+    let world = World::on_aws(&aws.url);
+    let web = path_of(&world.create(&ec2_class("web", json!({"capacityReservationSelectorTerms": [{"id": "cr-1"}]}))));
+    world.create(&ec2_pool("web", &["m5.large"], &["reserved", "on-demand"], 2));
     let faulty = [
         (
             json!({"subnetSelectorTerms": [{"tags": {"tier": "none"}}]}),
@@ -29,25 +30,26 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
         (json!({"kubelet": {"maxPods": "vcpus * 8"}}), "spec.kubelet.maxPods: expected a number"),
     ];
     for (number, (changes, _)) in faulty.iter().enumerate() {
-        world.create(&class(&format!("faulty-{number}"), changes.clone()));
+        world.create(&ec2_class(&format!("faulty-{number}"), changes.clone()));
     }
     aws.account().denied.insert("ec2:RunInstances".into());
-    let tenon = world.run_tenon(&["--ami-wait", "1h"]);
+    let tenon = world.spawn_tenon(&["--ami-wait", "1h"]);
     for (number, (_, words)) in faulty.iter().enumerate() {
-        let ready = world.wait_for_condition(&format!("faulty-{number}"), "Ready", "False");
+        let ready = wait_for_condition(&world, &format!("faulty-{number}"), "Ready", "False");
         assert!(ready.contains(words), "{ready}");
     }
-    world.wait_for_condition("web", "ValidationSucceeded", "False Unauthorized: ec2:RunInstances failed");
+    wait_for_condition(&world, "web", "ValidationSucceeded", "False Unauthorized: ec2:RunInstances failed");
     aws.account().denied.clear();
 
-    world.create(&deployment("web", 2));
+    world.create(&large_deployment("web", 2));
     let capacity_types = |objects: &[Value]| {
         let mut types: Vec<String> = objects.iter().map(|it| label(it, CAPACITY_TYPE).to_owned()).collect();
         types.sort();
         types
     };
-    let first = world
-        .settle("the reservation is filled first", 2, |claims| capacity_types(claims) == ["on-demand", "reserved"]);
+    let first = settle(&world, "the reservation is filled first", 2, |claims| {
+        capacity_types(claims) == ["on-demand", "reserved"]
+    });
     assert_eq!(aws.account().reservations[0].free, 0);
     let is_untouched = || {
         let claims = world.list(CLAIMS);
@@ -62,9 +64,10 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
 
     aws.account().denied.extend(["ssm:GetParameter".into(), "ec2:DescribeInstanceStatus".into()]);
     let groups = std::mem::take(&mut aws.account().groups);
-    world.wait_for_condition("web", "AMIsReady", "False Unauthorized: ssm:GetParameter failed");
-    world.wait_for_condition("web", "SecurityGroupsReady", "False SecurityGroupsNotFound");
-    world.wait_for_condition(
+    wait_for_condition(&world, "web", "AMIsReady", "False Unauthorized: ssm:GetParameter failed");
+    wait_for_condition(&world, "web", "SecurityGroupsReady", "False SecurityGroupsNotFound");
+    wait_for_condition(
+        &world,
         "web",
         "PermissionsGranted",
         "False Unauthorized: IAM does not allow ec2:DescribeInstanceStatus",
@@ -73,7 +76,7 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
     assert!(is_untouched());
     aws.account().groups = groups;
     aws.account().denied.clear();
-    world.wait_for_condition("web", "Ready", "True");
+    wait_for_condition(&world, "web", "Ready", "True");
 
     {
         let mut account = aws.account();
@@ -88,16 +91,16 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
         world.has_logged(&["a new AMI waits", "\"old\":\"ami-1", "\"new\":\"ami-3"])
     });
     let_time_pass();
-    let version = world.class("web")["metadata"]["resourceVersion"].clone();
+    let version = stored(&world, "web")["metadata"]["resourceVersion"].clone();
     let_time_pass();
     assert!(is_untouched());
-    assert_eq!(world.class("web")["metadata"]["resourceVersion"], version, "a class at rest is not written");
+    assert_eq!(stored(&world, "web")["metadata"]["resourceVersion"], version, "a class at rest is not written");
 
     world.patch(&web, &json!({"metadata": {"annotations": {"tenon.sh/ami-wait": "1s"}}}));
-    world.settle("the nodes run the new AMI", 2, |claims| claims.iter().all(|it| it["status"]["imageID"] == "ami-3"));
+    settle(&world, "the nodes run the new AMI", 2, |claims| claims.iter().all(|it| it["status"]["imageID"] == "ami-3"));
     assert!(world.has_logged(&["moves to another AMI", "\"old\":\"ami-1", "\"new\":\"ami-3"]));
     assert!(aws.account().running().iter().map(|it| &it.image).eq(["ami-3"; 2]));
-    world.stop(tenon);
+    world.terminate(tenon);
 }
 
 #[test]
@@ -115,4 +118,15 @@ fn faulty_settings_are_refused_before_any_call() {
     }
     assert_eq!(aws.account().calls, []);
     assert!(output_of(tenon(&aws.url).arg("catalog")).contains("m5.2xlarge"));
+}
+
+/// Waits until the class has a condition that starts like this, and gives all of it.
+#[track_caller]
+fn wait_for_condition(world: &World, class: &str, kind: &str, start: &str) -> String {
+    let what = format!("{class} has {kind} {start}");
+    world.wait_for(&what, || Some(condition(&stored(world, class), kind)).filter(|it| it.starts_with(start)))
+}
+
+pub fn stored(world: &World, class: &str) -> Value {
+    world.get(&format!("{CLASSES}/{class}")).unwrap()
 }

@@ -1,10 +1,11 @@
 use serde_json::{Value, json};
 use tenon_fake_aws::{CLUSTER, NODE_ROLE};
-use tenon_testbed::{is_terminating, path_of};
+use tenon_testbed::aws::{event, instance_of, settle};
+use tenon_testbed::manifests::{CAPACITY_TYPE, TYPE_LABEL, ec2_class, ec2_pool, large_deployment};
+use tenon_testbed::paths::{CLAIMS, CLASSES, NODES};
+use tenon_testbed::{World, is_terminating, label, path_of};
 
 use crate::moto::Moto;
-use crate::objects::{CAPACITY_TYPE, TYPE, class, deployment, event, instance_of, label, pool};
-use crate::world::{CLAIMS, CLASSES, NODES, World};
 
 /// A cluster, a role and a queue. Gives the queue's URL, and a class that selects from moto's default VPC.
 fn prepare(moto: &Moto) -> (Value, Value) {
@@ -21,7 +22,7 @@ fn prepare(moto: &Moto) -> (Value, Value) {
         "amiFamily": "AL2023", "amiSelectorTerms": [{"name": "al2023-ami-*x86_64"}], "subnetSelectorTerms": subnets,
         "securityGroupSelectorTerms": [{"name": "default"}], "tags": {"team": "web & shop"},
     });
-    (moto.sqs("CreateQueue", json!({"QueueName": CLUSTER}))["QueueUrl"].clone(), class("web", terms))
+    (moto.sqs("CreateQueue", json!({"QueueName": CLUSTER}))["QueueUrl"].clone(), ec2_class("web", terms))
 }
 
 #[test]
@@ -35,15 +36,15 @@ fn pods_get_instances_which_shrink_are_replaced_and_leave_nothing_behind() {
         let templates = moto.ask("ec2", "DescribeLaunchTemplates&MaxResults=200", "launchTemplateName");
         (templates.len(), moto.ask("iam", "ListInstanceProfiles", "InstanceProfileName").len())
     };
-    let world = World::start(&moto.url());
+    let world = World::on_aws(&moto.url());
     world.create(&class);
-    let pool = path_of(&world.create(&pool("web", &["m5.large", "m5.2xlarge"], &["on-demand"], 1)));
+    let pool = path_of(&world.create(&ec2_pool("web", &["m5.large", "m5.2xlarge"], &["on-demand"], 1)));
     // moto has no Pricing API.
     let tenon =
-        world.run_tenon(&["--isolated-vpc=true", "--subnet-refresh-interval", "5s", "--ami-refresh-interval", "1m"]);
-    let web = path_of(&world.create(&deployment("web", 5)));
-    let is_one = |claims: &[Value], kind: &str| matches!(claims, [only] if label(only, TYPE) == kind);
-    let large = world.settle("five pods run on one node", 5, |claims| is_one(claims, "m5.2xlarge")).remove(0);
+        world.spawn_tenon(&["--isolated-vpc=true", "--subnet-refresh-interval", "5s", "--ami-refresh-interval", "1m"]);
+    let web = path_of(&world.create(&large_deployment("web", 5)));
+    let is_one = |claims: &[Value], kind: &str| matches!(claims, [only] if label(only, TYPE_LABEL) == kind);
+    let large = settle(&world, "five pods run on one node", 5, |claims| is_one(claims, "m5.2xlarge")).remove(0);
     assert_eq!(running("instanceId"), [instance_of(&large)]);
     world.wait_until("the instance is named after its node", || {
         running("value").iter().any(|it| *it == large["status"]["nodeName"])
@@ -51,11 +52,11 @@ fn pods_get_instances_which_shrink_are_replaced_and_leave_nothing_behind() {
     assert!(matches!(made(), (2.., 1)));
 
     world.patch(&web, &json!({"spec": {"replicas": 1}}));
-    let small = world.settle("the node is consolidated", 1, |claims| is_one(claims, "m5.large")).remove(0);
+    let small = settle(&world, "the node is consolidated", 1, |claims| is_one(claims, "m5.large")).remove(0);
     assert_eq!(running("instanceId"), [instance_of(&small)]);
 
     // The replacement must start although the budget is shut and the pod cannot be evicted yet.
-    let mut spec = crate::objects::pool("web", &["m5.large"], &["spot", "on-demand"], 0)["spec"].clone();
+    let mut spec = ec2_pool("web", &["m5.large"], &["spot", "on-demand"], 0)["spec"].clone();
     world.patch(&pool, &json!({"spec": spec.take()}));
     let budget = world.create(&json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web", "namespace": "default"},
@@ -67,7 +68,8 @@ fn pods_get_instances_which_shrink_are_replaced_and_leave_nothing_behind() {
     world.wait_until("a replacement is launched beside the drain", || running("instanceId").len() == 2);
     assert!(is_terminating(&world.get(&path_of(&small)).unwrap()));
     world.delete(&path_of(&budget));
-    let spot = world.settle(
+    let spot = settle(
+        &world,
         "the pod runs on the replacement",
         1,
         |claims| matches!(claims, [only] if label(only, CAPACITY_TYPE) == "spot"),
@@ -82,5 +84,5 @@ fn pods_get_instances_which_shrink_are_replaced_and_leave_nothing_behind() {
     let counts =
         moto.sqs("GetQueueAttributes", json!({"QueueUrl": queue, "AttributeNames": ["All"]}))["Attributes"].take();
     assert_eq!([&counts["ApproximateNumberOfMessages"], &counts["ApproximateNumberOfMessagesNotVisible"]], ["0", "0"]);
-    world.stop(tenon);
+    world.terminate(tenon);
 }

@@ -5,6 +5,4 @@
 mod classes;
 mod lifecycle;
 mod moto;
-mod objects;
 mod takeover;
-mod world;

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tenon_catalog::ec2::{Listing, Shape};
 use tenon_fake_aws::REGION;
+use tenon_testbed::aws::tenon;
+use tenon_testbed::manifests;
+use tenon_testbed::program::output_of;
 use tenon_testbed::{Process, free_port};
-
-use crate::world::{output_of, tenon};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -98,7 +99,7 @@ fn a_saved_catalog_has_the_embedded_shapes_and_serves_a_plan() {
     }
 
     let (catalog, cluster) = (moto.folder.path().join("catalog.json"), moto.folder.path().join("cluster.json"));
-    let items = [crate::objects::pool("web", &["m5.large"], &["on-demand"], 1), crate::objects::deployment("web", 2)];
+    let items = [manifests::ec2_pool("web", &["m5.large"], &["on-demand"], 1), manifests::large_deployment("web", 2)];
     std::fs::write(&cluster, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).unwrap();
     std::fs::write(&catalog, saved).unwrap();
     let plan =

@@ -4,11 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{EXAMPLE, NOW, assert_fails, command, cost, example, plan, run, tenon};
 
-pub const STATE: &str = r#"{"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePoolState", "metadata": {"name": "general"},
-  "state": {"version": 1, "decisions": [
-    {"at": "2030-01-05T08:00:00Z", "pool": "general", "node": "ip-10-0-9-9", "launches": ["ip-10-0-1-14"],
-     "reason": "Underutilized", "pods": 3, "plannedSaving": 0.1, "why": "a smaller node holds its pods",
-     "outcome": {"at": "2030-01-05T08:04:00Z", "realisedSaving": 0.08}}]}}"#;
+const STATE: &str = include_str!("../data/state.json");
 
 #[track_caller]
 fn explain(kind: &str, name: &str, extra: &str) -> Value {

@@ -1,15 +1,12 @@
 //! What users of other Kubernetes tools expect.
 
+use std::fs;
 use std::io::Write;
-use std::os::unix::fs::symlink;
 use std::process::Command;
-use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::{DEPLOYMENT, EXAMPLE, NOW, assert_fails, command, example, run, tenon};
-
-const TENON: &str = env!("CARGO_BIN_EXE_tenon");
+use crate::{DEPLOYMENT, EXAMPLE, assert_fails, command, example, run, tenon};
 
 #[test]
 fn a_closed_pipe_is_no_error() {
@@ -32,34 +29,6 @@ fn a_closed_pipe_is_no_error() {
     drop(reader);
     let output = command(&["completions", "zsh"]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
-}
-
-#[test]
-fn a_terminal_gets_colour_and_progress_unless_they_are_declined() {
-    let on_terminal = |prefix: &str, flags: &str| {
-        let line = format!("{prefix} '{TENON}' plan '{EXAMPLE}' --replans 1 {flags}");
-        let mut script = Command::new("script");
-        script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm").env_remove("NO_COLOR").env_remove("CLICOLOR");
-        let shown = String::from_utf8(script.output().unwrap().stdout).unwrap();
-        assert!(shown.contains("Saves "), "{shown}");
-        (shown.contains("\u{1b}[1m"), shown.contains("\rPlanning") && shown.contains("1 of 1"))
-    };
-    assert_eq!(on_terminal("", ""), (true, true));
-    assert_eq!(on_terminal("NO_COLOR=1", "--quiet"), (false, false));
-}
-
-#[test]
-fn kubectl_runs_it_as_a_plugin() {
-    let folder = TempDir::new().unwrap();
-    symlink(TENON, folder.path().join("kubectl-tenon")).unwrap();
-    let path = format!("{}:{}", folder.path().display(), env::var("PATH").unwrap());
-    let kubectl = |args: &[&str]| {
-        let output = Command::new("kubectl").arg("tenon").args(args).env_clear().env("PATH", &path).output().unwrap();
-        String::from_utf8(output.stdout).unwrap()
-    };
-    assert!(kubectl(&["plan", "--help"]).contains("Usage: kubectl tenon plan "));
-    let plan = ["plan", EXAMPLE, "--now", NOW, "-o", "json"];
-    assert_eq!(kubectl(&plan), tenon(&plan, "").stdout);
 }
 
 #[test]

@@ -2,15 +2,12 @@
 
 mod explain;
 mod habits;
-mod live;
 mod manual;
 mod protections;
 mod what_if;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use serde_json::{Value, json};
+use tenon_testbed::program::{command, run, tenon};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cluster.yaml");
 const NOW: &str = "2030-01-05T09:00:00Z";
@@ -19,33 +16,6 @@ kind: Deployment
 metadata: {name: new}
 spec: {replicas: 3, template: {spec: {containers: [{resources: {requests: {cpu: 1, memory: 1Gi}}}]}}}
 ";
-
-struct Outcome {
-    status: Option<i32>,
-    stdout: String,
-    stderr: String,
-}
-
-/// The binary, which finds no cluster whatever the machine has.
-fn command(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-    command.args(args).env_clear().env("KUBECONFIG", "/nonexistent");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
-}
-
-fn tenon(args: &[&str], stdin: &str) -> Outcome {
-    run(&mut command(args), stdin)
-}
-
-fn run(command: &mut Command, stdin: &str) -> Outcome {
-    let mut child = command.spawn().unwrap();
-    // A refusal may come before the input is read.
-    let _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Outcome { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
-}
 
 #[track_caller]
 fn plan(args: &[&str], stdin: &str) -> Value {

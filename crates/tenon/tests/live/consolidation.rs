@@ -1,10 +1,9 @@
 //! A fleet that is too large shrinks.
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, is_terminating};
-
-use crate::objects::{self, LARGE, MEDIUM, SMALL};
-use crate::world::{DISRUPTED, NODES, World, has_taint, name_of};
+use tenon_testbed::manifests::{self, DISRUPTED, LARGE, MEDIUM, SMALL};
+use tenon_testbed::paths::NODES;
+use tenon_testbed::{Delays, World, has_taint, is_terminating, name_of};
 
 pub const REPLICAS: usize = 12;
 const MAX_UNAVAILABLE: usize = 2;
@@ -12,10 +11,10 @@ const NODE_BUDGET: usize = 2;
 
 /// Four large nodes with work for one medium one. Gives the pool.
 pub fn oversize(world: &World) -> Value {
-    let pool = world.create(&objects::pool("default"));
+    let pool = world.create(&manifests::pool("default"));
     (1..=4).for_each(|number| world.add_node(&format!("large-{number}"), LARGE, &pool));
-    world.deploy(&objects::deployment("web", REPLICAS));
-    world.create(&objects::disruption_budget("web", MAX_UNAVAILABLE));
+    world.deploy(&manifests::deployment("web", REPLICAS));
+    world.create(&manifests::disruption_budget("web", MAX_UNAVAILABLE));
     pool
 }
 
@@ -73,8 +72,8 @@ fn without_steering_the_fleet_shrinks_and_no_pod_is_changed() {
 #[test]
 fn a_node_that_only_a_protected_pod_holds_turns_new_pods_away_and_goes_once_it_is_free() {
     let world = World::start(Delays::default());
-    world.add_node("large", LARGE, &world.create(&objects::pool("default")));
-    world.deploy(&objects::deployment("job", 1));
+    world.add_node("large", LARGE, &world.create(&manifests::pool("default")));
+    world.deploy(&manifests::deployment("job", 1));
     let pod = format!("/api/v1/namespaces/default/pods/{}", name_of(&world.serving("job")[0]));
     let protect =
         |value| world.patch(&pod, &json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": value}}}));

@@ -1,10 +1,8 @@
 //! What the API server makes of the definitions from `tenon crds`.
 
 use serde_json::{Value, json};
-use tenon_testbed::{is_condition_true, path_of};
-
-use crate::objects::{self, SMALL, one_of};
-use crate::world::World;
+use tenon_testbed::manifests::{self, SMALL, one_of};
+use tenon_testbed::{World, is_condition_true, path_of};
 
 /// One control plane serves all of these, since it takes longer to start than they do.
 #[test]
@@ -12,7 +10,7 @@ fn are_asked_for_when_missing_and_give_defaults_and_validation() {
     let world = World::without_definitions(Default::default());
     run_says_what_is_missing(&world);
     run_refuses_old_definitions(&world);
-    world.install(&["crds"]);
+    world.install_definitions(&["crds"]);
     defaults_are_karpenters(&world);
     bad_pools_are_rejected(&world);
     what_must_not_change_cannot(&world);
@@ -47,7 +45,7 @@ fn run_refuses_old_definitions(world: &World) {
 }
 
 fn defaults_are_karpenters(world: &World) {
-    let mut pool = objects::pool("plain");
+    let mut pool = manifests::pool("plain");
     pool["spec"]["disruption"] = Value::Null;
     let spec = &world.create(&pool)["spec"];
     let disruption = json!({
@@ -55,12 +53,12 @@ fn defaults_are_karpenters(world: &World) {
     });
     assert_eq!(spec["disruption"], disruption);
     assert_eq!(spec["template"]["spec"]["expireAfter"], "720h");
-    let class = world.get(&path_of(&world.create(&objects::node_class()))).unwrap();
+    let class = world.get(&path_of(&world.create(&manifests::node_class()))).unwrap();
     assert!(is_condition_true(&class, "Ready"), "{class}");
 }
 
 fn bad_pools_are_rejected(world: &World) {
-    let path = path_of(&world.create(&objects::pool("edited")));
+    let path = path_of(&world.create(&manifests::pool("edited")));
     let accepts = |spec: Value| is_valid(world, &path, spec);
     let requiring = |wanted: Value| accepts(json!({"template": {"spec": {"requirements": [wanted]}}}));
     assert!(requiring(one_of("karpenter.sh/capacity-type", "spot")));
@@ -91,10 +89,10 @@ fn bad_pools_are_rejected(world: &World) {
 }
 
 fn what_must_not_change_cannot(world: &World) {
-    let pool = world.create(&objects::pool("fixed"));
+    let pool = world.create(&manifests::pool("fixed"));
     assert!(!is_valid(world, &path_of(&pool), json!({"replicas": 3})));
     assert!(!is_valid(world, &path_of(&pool), json!({"template": {"spec": {"nodeClassRef": {"kind": "Other"}}}})));
-    let claim = world.create_with_status(&objects::settled_claim("claim", SMALL, &pool));
+    let claim = world.create_with_status(&manifests::settled_claim("claim", SMALL, &pool));
     assert!(!is_valid(world, &path_of(&claim), json!({"expireAfter": "1h"})));
 }
 
@@ -105,7 +103,7 @@ fn bad_policies_are_rejected(world: &World) {
         "stabilizationWindow": "5m", "maxMovesPerReplicaPerDay": 3, "startBeforeStop": true,
         "headroom": {"perNode": {"cpu": "5%", "memory": "2Gi"}},
     });
-    let policy = world.create(&objects::policy(all.clone()));
+    let policy = world.create(&manifests::policy(all.clone()));
     assert_eq!(policy["spec"], all);
     let accepts = |spec: Value| is_valid(world, &path_of(&policy), spec);
     assert!(accepts(json!({"maxEvictionsPerMinute": 30})));

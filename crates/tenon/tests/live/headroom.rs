@@ -1,32 +1,31 @@
 //! The placeholder pods that hold headroom.
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, path_of};
-
-use crate::objects::{self, MEDIUM, SMALL};
-use crate::world::{NODES, PODS, World, name_of, sorted, text_at};
+use tenon_testbed::manifests::{self, MEDIUM, SMALL};
+use tenon_testbed::paths::{NODES, PODS};
+use tenon_testbed::{Delays, World, name_of, path_of, sorted, text_at};
 
 const IMAGE: &str = "example.com/pause:1";
 
 #[test]
 fn placeholders_hold_room_evict_nobody_follow_the_policy_and_go_with_their_node() {
     let world = World::with_values(Delays::default(), &format!("steering=off,placeholderImage={IMAGE}"));
-    let mut pool = objects::pool("default");
+    let mut pool = manifests::pool("default");
     pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
     let pool = world.create(&pool);
     world.add_node("full", SMALL, &pool);
-    world.deploy(&objects::deployment("tight", 4));
+    world.deploy(&manifests::deployment("tight", 4));
     world.add_node("roomy", MEDIUM, &pool);
     let tight = sorted(world.serving("tight").iter().map(name_of));
     let headroom = |cpu: Value| json!({"headroom": {"perNode": {"cpu": cpu}}});
-    let policy = path_of(&world.create(&objects::policy(headroom("25%".into()))));
+    let policy = path_of(&world.create(&manifests::policy(headroom("25%".into()))));
     let tenon = world.run_tenon(&["--steering", "off", "--placeholder-image", IMAGE]);
 
     world.wait_until("a quarter of the roomy node is held", || held_on(&world, "roomy") == ["2"]);
     assert!(placeholders(&world).iter().all(|pod| pod["spec"]["containers"][0]["image"] == IMAGE));
     assert_eq!(world.count_changes("create nodeclaims"), 0, "a node that is too full causes no launch");
 
-    world.deploy(&objects::deployment("web", 13));
+    world.deploy(&manifests::deployment("web", 13));
     let on_roomy = world.serving("web").iter().filter(|pod| pod["spec"]["nodeName"] == "roomy").count();
     assert_eq!(on_roomy, 12, "half a core each, in the six cores that are left");
     let added = world.list(NODES).iter().map(name_of).find(|name| name.starts_with("default-")).unwrap();

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, free_port, items_at, path_of};
+use tenon_testbed::manifests::{self, MEDIUM};
+use tenon_testbed::paths::{CLAIMS, LEASE, WEBHOOKS};
+use tenon_testbed::{Delays, Tenon, World, free_port, items_at, name_of, path_of, text_at};
 
 use crate::consolidation::{REPLICAS, oversize, watch_budgets_until};
-use crate::objects::{self, MEDIUM};
-use crate::world::{CLAIMS, LEASE, Tenon, WEBHOOKS, World, name_of, text_at};
 
 const KARPENTER: &str = "karpenter-6d5f8c-x2k9p_0b1c";
 const SECRET: &str = "/api/v1/namespaces/tenon/secrets/tenon-webhook";
@@ -28,7 +28,7 @@ fn runs_dry_beside_karpenter_takes_over_by_its_lease_and_fails_over() {
     let (mut replicas, port) = stand_by(&world);
     world.patch(LEASE, &json!({"spec": {"holderIdentity": ""}}));
     let first = leader(&world);
-    world.delete(&path_of(&objects::pause()));
+    world.delete(&path_of(&manifests::pause()));
     watch_budgets_until(&world, "one medium node is left", || world.fleet() == [MEDIUM.name]);
     assert!(world.serving("web").iter().all(|pod| pod["spec"]["affinity"].to_string().contains("tenon.sh/target")));
     assert_eq!(registration(&world)["service"]["port"], port[first]);
@@ -39,7 +39,7 @@ fn runs_dry_beside_karpenter_takes_over_by_its_lease_and_fails_over() {
     let authority = world.get(SECRET).unwrap()["data"].take();
     drop(replicas.remove(first));
     let last_renewal = time_of(&world, "renewTime");
-    world.deploy(&objects::deployment("late", 6));
+    world.deploy(&manifests::deployment("late", 6));
     assert_eq!(leader(&world), 1 - first);
     let gap = time_of(&world, "acquireTime").duration_since(last_renewal);
     assert!(gap >= SignedDuration::from_secs(15), "the Lease was taken after {gap:#}");
@@ -59,9 +59,9 @@ fn refuses_to_run_beside_karpenter(world: &World) {
 }
 
 fn a_dry_run_reports_and_writes_nothing(world: &World) {
-    let mut stray = objects::gated_pod("stray");
+    let mut stray = manifests::gated_pod("stray");
     stray["spec"]["nodeSelector"] = json!({"team": "nobody"});
-    let leftovers = [world.create(&stray), world.create(&objects::policy(json!({})))];
+    let leftovers = [world.create(&stray), world.create(&manifests::policy(json!({})))];
     let tenon = world.run_tenon(&["--dry-run"]);
 
     world.wait_until("every node is reported", || world.count_in_log("WouldDisrupt") >= 4);
@@ -86,12 +86,12 @@ fn stand_by(world: &World) -> (Vec<Tenon>, [u16; 2]) {
     let start = |(name, port): (&str, u16)| world.run_replica(name, &[&format!("--webhook-port={port}")]);
     let replicas = REPLICA_NAMES.into_iter().zip(ports).map(start).collect();
 
-    world.create(&objects::gated_pod("caught"));
+    world.create(&manifests::gated_pod("caught"));
     world.wait_until("a standby has lifted the gate", || world.serving("caught").len() == 1);
 
     assert!(world.changes().iter().all(|change| change == "patch pods caught"), "{:?}", world.changes());
     world.delete("/api/v1/namespaces/default/pods/caught?gracePeriodSeconds=0");
-    world.create(&objects::pause());
+    world.create(&manifests::pause());
     (replicas, ports)
 }
 
@@ -103,8 +103,8 @@ fn a_karpenter_that_comes_back_elsewhere_pauses_tenon(world: &World, tenon: Teno
 
     world.wait_until("Tenon has noticed", has_rival);
     assert!(world.log().contains("Karpenter leads on the Lease kube-system/karpenter-leader-election"));
-    world.create(&objects::calm_pool("urgent", json!({})));
-    world.deploy(&objects::tenant("urgent", 1));
+    world.create(&manifests::calm_pool("urgent", json!({})));
+    world.deploy(&manifests::tenant("urgent", 1));
     assert!(has_rival() && world.count_in_log("OtherAutoscaler") == 1);
     world.delete(&path_of(&lease));
     world.wait_until("Tenon goes on", || !has_rival());
@@ -125,8 +125,8 @@ fn a_leader_that_cannot_renew_stops_writing_mid_step_and_goes_on_once_it_can() {
     world.wait_for_log("lost the Lease", 0);
     let before = proxy.requests().len();
     drop(evictions);
-    world.create(&objects::tenant("late", 1));
-    world.create(&objects::calm_pool("late", json!({})));
+    world.create(&manifests::tenant("late", 1));
+    world.create(&manifests::calm_pool("late", json!({})));
     world.wait_for_log("read the cluster", 1);
     world.wait_for_log("cannot contend for the Lease", 0);
 
@@ -170,10 +170,7 @@ fn time_of(world: &World, field: &str) -> Timestamp {
 
 /// It lasts for the whole test without a renewal.
 fn karpenters_lease(namespace: &str) -> Value {
-    let now = format!("{:.6}", Timestamp::now());
-    json!({
-        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-        "metadata": {"name": "karpenter-leader-election", "namespace": namespace, "labels": {"team": "platform"}},
-        "spec": {"holderIdentity": KARPENTER, "leaseDurationSeconds": 3600, "acquireTime": now, "renewTime": now},
-    })
+    let mut lease = manifests::karpenters_lease(namespace, KARPENTER);
+    lease["metadata"]["labels"] = json!({"team": "platform"});
+    lease
 }

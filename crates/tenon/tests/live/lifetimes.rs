@@ -1,12 +1,14 @@
 //! Nodes that must come or go whatever they cost. The stories run side by side, each in a pool of its own.
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, NEVER_READY, is_condition_true, is_terminating, path_of};
+use tenon_testbed::manifests::{self, DISRUPTED, LARGE, MEDIUM, SMALL, TYPE_LABEL};
+use tenon_testbed::paths::{CLAIMS, NODES, PODS};
+use tenon_testbed::{
+    Delays, NEVER_READY, World, has_taint, is_condition_true, is_terminating, name_of, path_of, text_at,
+};
 
-use crate::objects::{self, LARGE, MEDIUM, SMALL, TYPE_LABEL};
 use crate::races::{CILIUM, untaint};
 use crate::workloads;
-use crate::world::{CLAIMS, DISRUPTED, NODES, PODS, World, has_taint, name_of, text_at};
 
 #[test]
 fn each_pool_gets_its_due_while_others_are_stuck() {
@@ -35,13 +37,13 @@ fn each_pool_gets_its_due_while_others_are_stuck() {
 
 /// Sets both up, and gives the check that neither has cost a pod.
 fn a_budget_that_never_opens_and_a_replacement_that_never_boots(world: &World) -> impl Fn() {
-    world.add_node("guarded", LARGE, &world.create(&objects::pool("guarded")));
-    world.deploy(&objects::tenant("guarded", 2));
-    world.create(&objects::disruption_budget("guarded", 0));
-    let mut pool = objects::pool("unborn");
+    world.add_node("guarded", LARGE, &world.create(&manifests::pool("guarded")));
+    world.deploy(&manifests::tenant("guarded", 2));
+    world.create(&manifests::disruption_budget("guarded", 0));
+    let mut pool = manifests::pool("unborn");
     pool["spec"]["template"]["metadata"] = json!({"labels": {NEVER_READY: "true"}});
     world.add_node("unborn", LARGE, &world.create(&pool));
-    world.deploy(&objects::tenant("unborn", 2));
+    world.deploy(&manifests::tenant("unborn", 2));
     move || {
         world.wait_until("a replacement was launched", || world.of_pool(NODES, "unborn").len() == 2);
         assert_eq!(world.of_pool(CLAIMS, "guarded").len(), 1, "nothing is launched for pods that cannot move");
@@ -54,16 +56,16 @@ fn a_budget_that_never_opens_and_a_replacement_that_never_boots(world: &World) -
 }
 
 fn add_mortal_nodes(world: &World) {
-    let pool = world.create(&objects::calm_pool("graceful", json!({"terminationGracePeriod": "12s"})));
+    let pool = world.create(&manifests::calm_pool("graceful", json!({"terminationGracePeriod": "12s"})));
     world.add_node("graceful", SMALL, &pool);
 
     // No budget lets them go early, so the hard deadline takes all three at once.
-    let mut pool = objects::calm_pool("expiring", json!({}));
+    let mut pool = manifests::calm_pool("expiring", json!({}));
     pool["spec"]["disruption"]["budgets"] = json!([{"nodes": "0"}]);
     let mut pool = world.create(&pool);
-    let mut apart = objects::tenant("expiring", 3);
+    let mut apart = manifests::tenant("expiring", 3);
     apart["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
-    world.create(&objects::disruption_budget("expiring", 1));
+    world.create(&manifests::disruption_budget("expiring", 1));
     pool["spec"]["template"]["spec"]["expireAfter"] = "15s".into();
     (1..=3).for_each(|number| world.add_node(&format!("old-{number}"), SMALL, &pool));
     world.deploy(&apart);
@@ -71,9 +73,9 @@ fn add_mortal_nodes(world: &World) {
 
 fn a_changed_template_rolls_the_pool(world: &World) {
     let settings = json!({"expireAfter": "Never", "terminationGracePeriod": "90m0s"});
-    let pool = path_of(&world.create(&objects::calm_pool("rolling", settings.clone())));
-    world.deploy(&objects::tenant("rolling", 3));
-    world.create(&objects::disruption_budget("rolling", 1));
+    let pool = path_of(&world.create(&manifests::calm_pool("rolling", settings.clone())));
+    world.deploy(&manifests::tenant("rolling", 3));
+    world.create(&manifests::disruption_budget("rolling", 1));
     let old = world.of_pool(CLAIMS, "rolling").remove(0);
     for field in ["expireAfter", "terminationGracePeriod"] {
         assert_eq!(old["spec"][field], settings[field], "to the letter, or Karpenter could not write the claim back");
@@ -95,7 +97,7 @@ fn a_changed_template_rolls_the_pool(world: &World) {
 }
 
 fn a_static_pool_keeps_its_size(world: &World) {
-    let mut pool = objects::pool("fixed");
+    let mut pool = manifests::pool("fixed");
     pool["spec"]["replicas"] = 3.into();
     let pool = path_of(&world.create(&pool));
     let has_size = |size: usize| {
@@ -114,7 +116,7 @@ fn a_static_pool_keeps_its_size(world: &World) {
 }
 
 fn a_grace_period_ends_a_blocked_drain(world: &World) {
-    let mut pod = objects::protected_pod("stubborn", "graceful");
+    let mut pod = manifests::protected_pod("stubborn", "graceful");
     pod["spec"]["terminationGracePeriodSeconds"] = 4.into();
     world.create(&pod);
     world.wait_until("the pod runs", || world.serving("stubborn").len() == 1);
@@ -149,14 +151,14 @@ fn three_nodes_under_one_budget_expire_together(world: &World) {
 
 fn cilium_starts_before_placeholders_and_pods(world: &World) {
     let taint = json!({"key": CILIUM, "value": "true", "effect": "NoExecute"});
-    let settings = json!({"startupTaints": [taint], "requirements": [objects::one_of(TYPE_LABEL, MEDIUM.name)]});
-    world.create(&objects::policy(json!({"nodePools": ["cilium"], "headroom": {"perNode": {"cpu": "1"}}})));
-    let mut deployment = objects::tenant("cilium", 6);
+    let settings = json!({"startupTaints": [taint], "requirements": [manifests::one_of(TYPE_LABEL, MEDIUM.name)]});
+    world.create(&manifests::policy(json!({"nodePools": ["cilium"], "headroom": {"perNode": {"cpu": "1"}}})));
+    let mut deployment = manifests::tenant("cilium", 6);
     deployment["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "2".into();
     world.create(&deployment);
     let pods = format!("{PODS}?labelSelector=app=cilium");
     world.wait_until("the pods are pending", || world.list(&pods).len() == 6);
-    world.create(&objects::calm_pool("cilium", settings));
+    world.create(&manifests::calm_pool("cilium", settings));
     let claims_are =
         |condition| world.of_pool(CLAIMS, "cilium").iter().filter(|it| is_condition_true(it, condition)).count();
     world.wait_until("two nodes are registered", || claims_are("Registered") == 2);

@@ -4,12 +4,13 @@
 //!
 //! `TENON_TEST_CRDS` may name a folder of definitions, such as Karpenter's own, that replace those of `tenon crds`.
 
+mod commands;
 mod consolidation;
+mod conversion;
 mod definitions;
 mod headroom;
 mod leadership;
 mod lifetimes;
-mod objects;
 mod policies;
 mod pricing;
 mod provisioning;
@@ -20,4 +21,3 @@ mod start_before_stop;
 mod takeover;
 mod termination;
 mod workloads;
-mod world;

@@ -1,21 +1,19 @@
 //! A NodePoolPolicy's status, and what stays in force when it turns invalid.
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, is_condition_true, items_at, path_of};
-
-use crate::objects::{self, SMALL};
-use crate::world::{USER, World, text_at};
+use tenon_testbed::manifests::{self, SMALL};
+use tenon_testbed::{Delays, USER, World, is_condition_true, items_at, path_of, text_at};
 
 #[test]
 fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_after_a_restart() {
     let world = World::start(Delays::default());
-    world.add_node("empty", SMALL, &world.create(&objects::pool("default")));
+    world.add_node("empty", SMALL, &world.create(&manifests::pool("default")));
     let rule = json!({"ownerKinds": ["Job"], "selector": {"matchLabels": {"app": "ci"}}, "protection": "SafeToEvict"});
     let valid = json!({
         "nodePools": ["default", "later"], "mode": "Observe", "evictionCost": 0.25,
         "jobDriftTimeout": "6h", "spreadCost": 0.02, "workloads": [rule],
     });
-    let path = path_of(&world.create(&objects::policy(valid.clone())));
+    let path = path_of(&world.create(&manifests::policy(valid.clone())));
     let tenon = world.run_tenon(&[]);
 
     let policy = judged(&world, &path);
@@ -26,7 +24,7 @@ fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_af
     assert_eq!(in_force, ["0.25", "24h", "0s"], "from the policy, the defaults and a flag");
     assert_eq!(status["workloadRules"], json!(["protection: SafeToEvict"]));
 
-    world.create(&objects::pool("later"));
+    world.create(&manifests::pool("later"));
     world.wait_until("the new pool shows", || items_at(&world.get(&path).unwrap(), "/status/nodePools").len() == 2);
 
     let invalid = json!({"mode": "Active", "evictionCost": 0.5, "headroom": {"perNode": {"cpu": "90%"}}});

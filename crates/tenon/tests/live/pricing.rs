@@ -3,10 +3,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, items_at, path_of};
-
-use crate::objects::{self, one_of};
-use crate::world::{NODES, PODS, Tenon, World, name_of, text_at};
+use tenon_testbed::manifests::{self, namespaced, object, one_of};
+use tenon_testbed::paths::{NODES, PODS};
+use tenon_testbed::{Delays, Tenon, World, items_at, name_of, path_of, text_at};
 
 const FLAGS: [&str; 2] = ["--min-node-lifetime", "0s"];
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
@@ -15,7 +14,7 @@ const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 fn terms_and_buffers_take_effect_and_say_so_in_their_status() {
     let world = World::start(Delays::default());
     slips_are_rejected(&world);
-    world.create(&objects::pool("default"));
+    world.create(&manifests::pool("default"));
     let tenon = overlays_are_judged_but_not_in_a_dry_run(&world);
     let tenon = a_buffer_keeps_its_room_through_a_restart(&world, tenon);
     world.stop(tenon);
@@ -40,7 +39,7 @@ fn slips_are_rejected(world: &World) {
     assert!(!planned(json!({"hourlyCommitment": "1,5", "discount": "27%"})));
     assert!(!planned(json!({"hourlyCommitment": "1.5", "discount": 27})));
     assert!(!planned(
-        json!({"hourlyCommitment": 1, "discount": "1%", "requirements": [one_of(objects::POOL_LABEL, "a")]})
+        json!({"hourlyCommitment": 1, "discount": "1%", "requirements": [one_of(manifests::POOL_LABEL, "a")]})
     ));
 
     let class = |field: &str, value: Value| {
@@ -107,14 +106,14 @@ fn a_buffer_keeps_its_room_through_a_restart(world: &World, tenon: Tenon) -> Ten
     let before = status_writes();
     world.stop(tenon);
     // Once this one has gone for being empty, the buffer's node has been judged too.
-    world.add_node("idle", objects::LARGE, &world.get(&path_of(&objects::pool("default"))).unwrap());
+    world.add_node("idle", manifests::LARGE, &world.get(&path_of(&manifests::pool("default"))).unwrap());
     let tenon = world.run_tenon(&FLAGS);
     world.wait_until("the idle node is gone", || world.get(&format!("{NODES}/idle")).is_none());
     assert_eq!(world.list(NODES).iter().map(name_of).collect::<Vec<_>>(), [name_of(&node)]);
     assert_eq!(status_writes(), before);
 
     // A workload is not watched, but read again in time.
-    let web = path_of(&world.create(&objects::deployment("web", 0)));
+    let web = path_of(&world.create(&manifests::deployment("web", 0)));
     let by_workload = json!({"scalableRef": {"kind": "Deployment", "name": "web"}, "percentage": 50, "podTemplateRef": null, "replicas": null});
     world.patch(&path, &json!({"spec": by_workload}));
     assert_eq!(await_reason(world, &path, "Provisioning", "BufferEmpty")["podTemplateRef"], Value::Null);
@@ -129,13 +128,13 @@ fn a_buffer_keeps_its_room_through_a_restart(world: &World, tenon: Tenon) -> Ten
 
 /// A reservation and a Reserved Instance hold all the pods, though both are of types that are dearer by the core.
 fn what_is_paid_for_is_filled_first(world: &World) -> Tenon {
-    let mut types = objects::instance_types();
+    let mut types = manifests::instance_types();
     let terms = [one_of(CAPACITY_TYPE, "reserved"), one_of("topology.kubernetes.io/zone", "zone-a")];
     let reserved = json!({"Price": 0.15, "ReservationCapacity": 1, "Requirements": terms});
     types[0]["offerings"].as_array_mut().unwrap().push(reserved);
     fs::write(world.folder().join("instance-types.json"), types.to_string()).unwrap();
     world.create(&agreement(json!({"reservedInstances": [{"instanceType": "large", "count": 1}]})));
-    world.create(&objects::deployment("shop", 34));
+    world.create(&manifests::deployment("shop", 34));
     let is_waiting = |pod: &Value| text_at(pod, "/status/conditions/0/reason") == "Unschedulable";
     world.wait_until("all wait", || world.list(PODS).iter().filter(|pod| is_waiting(pod)).count() == 34);
     let tenon = world.run_tenon(&FLAGS);
@@ -155,21 +154,15 @@ fn await_reason(world: &World, path: &str, condition: &str, reason: &str) -> Val
     })
 }
 
-fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
 fn overlay(name: &str, mut spec: Value) -> Value {
-    spec["requirements"] = json!([one_of(objects::POOL_LABEL, "default")]);
-    object("karpenter.sh/v1alpha1", "NodeOverlay", name, spec)
+    spec["requirements"] = json!([one_of(manifests::POOL_LABEL, "default")]);
+    object("karpenter.sh/v1alpha1", "NodeOverlay", name, json!({"spec": spec}))
 }
 
 fn agreement(spec: Value) -> Value {
-    object("tenon.sh/v1alpha1", "PriceAgreement", "acme", spec)
+    object("tenon.sh/v1alpha1", "PriceAgreement", "acme", json!({"spec": spec}))
 }
 
 fn buffer(spec: Value) -> Value {
-    let mut buffer = object("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "spare", spec);
-    buffer["metadata"]["namespace"] = "default".into();
-    buffer
+    namespaced("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "default", "spare", json!({"spec": spec}))
 }

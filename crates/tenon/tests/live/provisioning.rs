@@ -1,21 +1,20 @@
 //! Pending pods get nodes.
 
 use serde_json::json;
-use tenon_testbed::{Delays, is_condition_true, items_at};
-
-use crate::objects::{self, FINALIZER, MEDIUM, POOL_LABEL, TYPE_LABEL};
-use crate::world::{CLAIMS, NODES, World};
+use tenon_testbed::manifests::{self, FINALIZER, MEDIUM, POOL_LABEL, TYPE_LABEL};
+use tenon_testbed::paths::{CLAIMS, NODES};
+use tenon_testbed::{Delays, World, is_condition_true, items_at};
 
 #[test]
 fn an_empty_cluster_gets_a_claim_and_a_node_that_look_like_karpenters() {
     let world = World::start(Delays::default());
-    let mut pool = objects::pool("default");
+    let mut pool = manifests::pool("default");
     pool["spec"]["template"]["metadata"] = json!({"labels": {"team": "shop"}, "annotations": {"owner": "ana"}});
     pool["spec"]["template"]["spec"]["expireAfter"] = "48h".into();
     let pool = world.create(&pool);
     let tenon = world.run_tenon(&[]);
 
-    world.deploy(&objects::deployment("web", 10));
+    world.deploy(&manifests::deployment("web", 10));
 
     let claim =
         world.wait_for("the claim is ready", || world.list(CLAIMS).pop().filter(|it| is_condition_true(it, "Ready")));
@@ -26,7 +25,7 @@ fn an_empty_cluster_gets_a_claim_and_a_node_that_look_like_karpenters() {
     }
     for (object, owner) in [(&claim, &pool), (&node, &claim)] {
         let metadata = &object["metadata"];
-        assert_eq!(metadata["ownerReferences"], json!([objects::reference_to(owner)]));
+        assert_eq!(metadata["ownerReferences"], json!([manifests::reference_to(owner)]));
         assert_eq!(metadata["finalizers"], json!([FINALIZER]));
         assert_eq!(metadata["annotations"]["owner"], "ana");
         for (key, value) in [

@@ -1,10 +1,11 @@
 //! Things that happen between a request and its answer. Each story has a pool of its own, and a proxy holds the answer.
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, Proxy, is_condition_true, is_terminating, items_at, path_of};
-
-use crate::objects::{self, LARGE, SMALL};
-use crate::world::{CLAIMS, DISRUPTED, NODES, PODS, Tenon, World, has_taint, name_of};
+use tenon_testbed::manifests::{self, DISRUPTED, LARGE, SMALL};
+use tenon_testbed::paths::{CLAIMS, NODES, PODS};
+use tenon_testbed::{
+    Delays, Proxy, Tenon, World, has_taint, is_condition_true, is_terminating, items_at, name_of, path_of,
+};
 
 pub const CILIUM: &str = "node.cilium.io/agent-not-ready";
 
@@ -16,7 +17,7 @@ fn nothing_is_stranded_doubled_or_leaked() {
 
     for (pool, node, size) in [("witness", "witness", SMALL), ("moving", "source", LARGE), ("lagging", "empty", SMALL)]
     {
-        world.add_node(node, size, &world.create(&objects::calm_pool(pool, json!({}))));
+        world.add_node(node, size, &world.create(&manifests::calm_pool(pool, json!({}))));
     }
 
     let tenon = killed_between_a_launch_and_its_record(&world, &proxy);
@@ -31,8 +32,8 @@ fn nothing_is_stranded_doubled_or_leaked() {
 
 fn killed_between_a_launch_and_its_record(world: &World, proxy: &Proxy) -> Tenon {
     let launches = proxy.hold_replies(|request| request == "POST /api/v1/nodes");
-    world.create(&objects::calm_pool("killed", json!({})));
-    world.create(&objects::tenant("killed", 2));
+    world.create(&manifests::calm_pool("killed", json!({})));
+    world.create(&manifests::tenant("killed", 2));
     let tenon = world.run_tenon(&[]);
     world.wait_until("the instance exists", || launches.has_caught());
     drop((tenon, launches));
@@ -48,13 +49,13 @@ fn killed_between_a_launch_and_its_record(world: &World, proxy: &Proxy) -> Tenon
 
 fn a_claim_is_deleted_before_its_creation_returns(world: &World, proxy: &Proxy) {
     let creations = proxy.hold_replies(|request| request == format!("POST {CLAIMS}"));
-    world.create(&objects::calm_pool(
+    world.create(&manifests::calm_pool(
         "phantom",
-        json!({"requirements": [objects::one_of(objects::TYPE_LABEL, SMALL.name)]}),
+        json!({"requirements": [manifests::one_of(manifests::TYPE_LABEL, SMALL.name)]}),
     ));
     // With room for one node, a phantom would leave the pod pending for ever.
-    world.patch(&path_of(&objects::pool("phantom")), &json!({"spec": {"limits": {"cpu": "2"}}}));
-    world.create(&objects::tenant("phantom", 1));
+    world.patch(&path_of(&manifests::pool("phantom")), &json!({"spec": {"limits": {"cpu": "2"}}}));
+    world.create(&manifests::tenant("phantom", 1));
     world.wait_until("the claim is stored", || creations.has_caught());
     let claim = path_of(&world.of_pool(CLAIMS, "phantom")[0]);
     world.patch(&claim, &json!({"metadata": {"finalizers": null}}));
@@ -74,8 +75,8 @@ fn a_claim_is_deleted_before_its_creation_returns(world: &World, proxy: &Proxy) 
 
 fn a_startup_taint_is_removed_before_registration_ends(world: &World, proxy: &Proxy) {
     let registrations = proxy.hold_requests(|request| request.starts_with("PATCH /api/v1/nodes/eager-"));
-    world.create(&objects::calm_pool("eager", json!({"startupTaints": [{"key": CILIUM, "effect": "NoSchedule"}]})));
-    world.create(&objects::tenant("eager", 1));
+    world.create(&manifests::calm_pool("eager", json!({"startupTaints": [{"key": CILIUM, "effect": "NoSchedule"}]})));
+    world.create(&manifests::tenant("eager", 1));
     world.wait_until("the registration is on its way", || registrations.has_caught());
     assert!(has_taint(&world.of_pool(NODES, "eager")[0], CILIUM));
     world.wait_until("the agent has removed the taint", || untaint(world, &world.of_pool(NODES, "eager")[0]));
@@ -88,7 +89,7 @@ fn a_startup_taint_is_removed_before_registration_ends(world: &World, proxy: &Pr
 }
 
 fn a_protected_pod_binds_just_before_the_taint(world: &World, proxy: &Proxy) {
-    world.deploy(&objects::tenant("moving", 2));
+    world.deploy(&manifests::tenant("moving", 2));
     let source = format!("{NODES}/source");
     let taints = proxy.hold_requests(|request| request.starts_with("PATCH /api/v1/nodes/source"));
     allow_consolidation(world, "moving");
@@ -98,7 +99,7 @@ fn a_protected_pod_binds_just_before_the_taint(world: &World, proxy: &Proxy) {
     });
     let undone = world.count_in_log("StepUndone");
 
-    world.create(&objects::protected_pod("early", "source"));
+    world.create(&manifests::protected_pod("early", "source"));
     drop(taints);
 
     world.wait_for_log("StepUndone", undone);
@@ -109,7 +110,7 @@ fn a_protected_pod_binds_just_before_the_taint(world: &World, proxy: &Proxy) {
 
 fn a_protected_pod_binds_to_an_empty_node_behind_a_lagging_watch(world: &World, proxy: &Proxy) {
     let watch = proxy.hold_replies(|request| request.starts_with(&format!("GET {PODS}?watch")));
-    world.create(&objects::protected_pod("unseen", "empty"));
+    world.create(&manifests::protected_pod("unseen", "empty"));
     let node = format!("{NODES}/empty");
 
     allow_consolidation(world, "lagging");
@@ -126,7 +127,7 @@ fn a_protected_pod_binds_to_an_empty_node_behind_a_lagging_watch(world: &World, 
 }
 
 fn allow_consolidation(world: &World, pool: &str) {
-    world.patch(&path_of(&objects::pool(pool)), &json!({"spec": {"disruption": {"consolidateAfter": "0s"}}}));
+    world.patch(&path_of(&manifests::pool(pool)), &json!({"spec": {"disruption": {"consolidateAfter": "0s"}}}));
 }
 
 /// Plays Cilium's agent. False if someone else wrote the node first.

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tenon_live::{Connection, Reader};
-use tenon_testbed::{Delays, items_at};
+use tenon_testbed::{Delays, World, items_at};
 
 use crate::consolidation::{REPLICAS, oversize};
-use crate::world::World;
 
 #[test]
 fn plan_and_snapshot_write_nothing_and_agree() {
@@ -43,7 +42,7 @@ fn a_listing_spans_pages_and_an_unknown_resource_is_empty() {
     let list = |version, plural| {
         let mut names = Vec::new();
         reader
-            .list(version, plural, |json| names.push(crate::world::name_of(&serde_json::from_str(json).unwrap())))
+            .list(version, plural, |json| names.push(tenon_testbed::name_of(&serde_json::from_str(json).unwrap())))
             .unwrap();
         names
     };

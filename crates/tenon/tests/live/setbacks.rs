@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, is_condition_true, path_of};
+use tenon_testbed::manifests::{self, DISRUPTED, LARGE, MEDIUM, SMALL};
+use tenon_testbed::paths::{CLAIMS, NODES};
+use tenon_testbed::{Delays, World, is_condition_true, name_of, path_of, text_at};
 
 use crate::consolidation::{REPLICAS, oversize, watch_budgets_until};
-use crate::objects::{self, LARGE, MEDIUM, SMALL};
-use crate::world::{CLAIMS, DISRUPTED, NODES, World, name_of, text_at};
 
 const NOMINATION: &str = "/status/nominatedNodeName";
 
@@ -16,7 +16,7 @@ fn a_refused_eviction_undoes_its_step_and_no_other() {
     let world = World::start(Delays::default());
     let pool = oversize(&world);
     world.add_node("stubborn", LARGE, &pool);
-    world.deploy_on("stubborn", &objects::deployment("stubborn", 1));
+    world.deploy_on("stubborn", &manifests::deployment("stubborn", 1));
     let pod = name_of(&world.serving("stubborn")[0]);
     forbid_evicting(&world, &pod);
     let tenon = world.run_tenon(&[]);
@@ -52,7 +52,7 @@ fn a_replacement_that_vanishes_is_made_again_and_no_pod_moves_twice() {
 #[test]
 fn killed_during_a_launch_and_again_during_a_drain_it_finishes_and_leaks_nothing() {
     let world = World::start(Delays { pod_start: Duration::from_secs(1), ..Delays::default() });
-    world.patch(&path_of(&objects::node_class()), &json!({"spec": {"nodeRegistrationDelay": "5s"}}));
+    world.patch(&path_of(&manifests::node_class()), &json!({"spec": {"nodeRegistrationDelay": "5s"}}));
     oversize(&world);
     let run = || world.run_tenon(&["--steering", "nominate"]);
 
@@ -92,7 +92,7 @@ fn nomination_lifts_its_gates_and_those_that_a_kill_left() {
     world.wait_until("the pod whose gate stays is deleted", || world.get(&stuck).is_none());
     drop(tenon);
 
-    world.create(&objects::gated_pod("caught"));
+    world.create(&manifests::gated_pod("caught"));
     let tenon = world.run_tenon(&["--steering", "off"]);
 
     world.wait_until("the pod runs", || world.serving("caught").len() == 1);
@@ -102,8 +102,8 @@ fn nomination_lifts_its_gates_and_those_that_a_kill_left() {
 #[test]
 fn what_vanishes_while_the_watches_are_down_is_noticed_and_acted_on_once_all_are_back() {
     let mut world = World::start(Delays::default());
-    world.add_node("only", SMALL, &world.create(&objects::pool("default")));
-    let pod = path_of(&world.create(&objects::protected_pod("job", "only")));
+    world.add_node("only", SMALL, &world.create(&manifests::pool("default")));
+    let pod = path_of(&world.create(&manifests::protected_pod("job", "only")));
     let proxy = world.proxy(&world.account);
     world.account = proxy.kubeconfig();
     // A Lease would run out meanwhile, and Tenon would start over rather than mend its watches.
@@ -114,14 +114,14 @@ fn what_vanishes_while_the_watches_are_down_is_noticed_and_acted_on_once_all_are
     let everything = proxy.hold_requests(|_| true);
     let budgets = proxy.hold_requests(|request| request.contains("poddisruptionbudgets"));
     // This write takes the store past the version that Tenon's watch would resume from.
-    world.create(&objects::policy(json!({})));
+    world.create(&manifests::policy(json!({})));
     world.bed.restart_api_server();
     world.delete(&format!("{pod}?gracePeriodSeconds=0"));
     drop(everything);
 
     world.wait_until("Tenon misses the pod", || !knows_the_pod());
-    world.create(&objects::calm_pool("urgent", json!({})));
-    world.deploy(&objects::tenant("urgent", 1));
+    world.create(&manifests::calm_pool("urgent", json!({})));
+    world.deploy(&manifests::tenant("urgent", 1));
     assert_eq!(tenon.metric(&["tenon_stale"]), Some(1.0));
     assert!(!world.writes().iter().any(|write| write["requestObject"].to_string().contains(DISRUPTED)));
 
@@ -141,7 +141,7 @@ fn nominate_in_vain(world: &World) -> String {
         "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "polite"},
         "value": 0, "preemptionPolicy": "Never",
     }));
-    let mut pod = objects::bare_pod("nominee");
+    let mut pod = manifests::bare_pod("nominee");
     (pod["spec"]["priorityClassName"], pod["spec"]["nodeSelector"]) = ("polite".into(), json!({"disk": "none"}));
     let pods = "/api/v1/namespaces/default/pods";
     let path = path_of(&world.wait_for("its class is known", || world.call("POST", pods, &pod).ok()));
@@ -152,10 +152,10 @@ fn nominate_in_vain(world: &World) -> String {
 
 /// Makes an owned pod with Tenon's gate, which admission lets nobody edit. Returns its path.
 fn gate_for_good(world: &World) -> String {
-    for object in objects::prohibition("frozen", "UPDATE", "pods", "request.name.startsWith('frozen')") {
+    for object in manifests::prohibition("frozen", "UPDATE", "pods", "request.name.startsWith('frozen')") {
         world.create(&object);
     }
-    let (mut witness, edit) = (objects::bare_pod("frozen-witness"), json!({"metadata": {"labels": {"a": "b"}}}));
+    let (mut witness, edit) = (manifests::bare_pod("frozen-witness"), json!({"metadata": {"labels": {"a": "b"}}}));
     witness["spec"]["schedulerName"] = "nobody".into();
     let witness = path_of(&world.create(&witness));
     world.wait_until("the policy is in force", || {
@@ -165,7 +165,7 @@ fn gate_for_good(world: &World) -> String {
     let owner = world.create(&json!({
         "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "operator", "namespace": "default"},
     }));
-    let mut pod = objects::gated_pod("frozen");
+    let mut pod = manifests::gated_pod("frozen");
     pod["metadata"]["ownerReferences"] = json!([{
         "apiVersion": "v1", "kind": "ConfigMap", "name": "operator", "uid": owner["metadata"]["uid"], "controller": true,
     }]);
@@ -173,7 +173,7 @@ fn gate_for_good(world: &World) -> String {
 }
 
 fn forbid_evicting(world: &World, pod: &str) {
-    for object in objects::prohibition("stay", "CREATE", "pods/eviction", &format!("request.name == '{pod}'")) {
+    for object in manifests::prohibition("stay", "CREATE", "pods/eviction", &format!("request.name == '{pod}'")) {
         world.create(&object);
     }
     let path = format!("/api/v1/namespaces/default/pods/{pod}/eviction?dryRun=All");

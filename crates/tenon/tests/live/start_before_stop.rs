@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, path_of};
-
-use crate::objects::{self, LARGE, MEDIUM};
-use crate::world::{NODES, PODS, World};
+use tenon_testbed::manifests::{self, LARGE, MEDIUM};
+use tenon_testbed::paths::{NODES, PODS};
+use tenon_testbed::{Delays, World, path_of};
 
 const APPS: [(&str, usize); 2] = [("single", 1), ("guarded", 2)];
 const RELEASED: &str = "tenon.sh/released";
@@ -15,10 +14,10 @@ const RELEASED: &str = "tenon.sh/released";
 fn start() -> World {
     // Long enough for a gap to show between two looks.
     let world = World::start(Delays { pod_start: Duration::from_secs(2), ..Delays::default() });
-    let pool = world.create(&objects::pool("default"));
+    let pool = world.create(&manifests::pool("default"));
     world.add_node("large", LARGE, &pool);
-    APPS.iter().for_each(|(app, replicas)| world.deploy(&objects::deployment(app, *replicas)));
-    world.create(&objects::disruption_budget("guarded", 0));
+    APPS.iter().for_each(|(app, replicas)| world.deploy(&manifests::deployment(app, *replicas)));
+    world.create(&manifests::disruption_budget("guarded", 0));
     world.add_node("medium", MEDIUM, &pool);
     world.patch(
         &format!("{NODES}/medium"),
@@ -30,7 +29,7 @@ fn start() -> World {
 #[test]
 fn a_single_replica_and_a_guarded_one_move_with_no_gap_and_no_spec_changes() {
     let world = start();
-    let mut policy = objects::policy(json!({"mode": "Observe"}));
+    let mut policy = manifests::policy(json!({"mode": "Observe"}));
     world.create(&policy);
     let before = workload_specs(&world);
     let tenon = world.run_tenon(&[]);

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tenon_testbed::{Delays, Relay, free_port, is_condition_true, items_at, path_of};
-
-use crate::objects::{self, FINALIZER, MEDIUM};
-use crate::world::{CLAIMS, DISRUPTED, NODES, POOLS, Tenon, World, has_taint, name_of, text_at};
+use tenon_testbed::manifests::{self, DISRUPTED, FINALIZER, MEDIUM};
+use tenon_testbed::paths::{CLAIMS, NODES, POOLS};
+use tenon_testbed::{
+    Delays, Relay, Tenon, World, free_port, has_taint, is_condition_true, items_at, name_of, path_of, text_at,
+};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const HASH: &str = "karpenter.sh/nodepool-hash";
@@ -16,19 +17,19 @@ const KARPENTERS_HASH: &str = "12393960163388511505";
 #[test]
 fn nothing_restarts_the_objects_stay_karpenters_and_idling_writes_only_the_lease() {
     let world = World::start(Delays::default());
-    let pool = world.create(&objects::pool("default"));
+    let pool = world.create(&manifests::pool("default"));
     stamp(&world, &pool, KARPENTERS_HASH);
     for name in ["first", "second"] {
         world.add_node(name, MEDIUM, &pool);
         stamp(&world, &world.get(&format!("{CLAIMS}/{name}")).unwrap(), KARPENTERS_HASH);
     }
-    let mut web = objects::deployment("web", 4);
+    let mut web = manifests::deployment("web", 4);
     web["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "3500m".into();
     world.deploy(&web);
     // Karpenter was stopped just as it had picked this node.
     world.patch(&format!("{NODES}/second"), &json!({"spec": {"taints": [{"key": DISRUPTED, "effect": "NoSchedule"}]}}));
     let (claims, pods) = (world.list(CLAIMS), uids(&world, PODS));
-    let (port, service) = (free_port(), objects::webhook_service("tenon", Relay::HOST));
+    let (port, service) = (free_port(), manifests::webhook_service("tenon", Relay::HOST));
     let (network, port_flag) = (Relay::start(port), format!("--webhook-port={port}"));
     world.patch(&path_of(&service), &service);
 
@@ -91,7 +92,7 @@ fn idling_writes_only_the_lease(world: &World, tenon: &Tenon) {
 }
 
 fn a_pod_that_fits_nowhere_gets_one_event(world: &World) {
-    let mut pod = objects::bare_pod("lost");
+    let mut pod = manifests::bare_pod("lost");
     pod["spec"]["nodeSelector"] = json!({"team": "nobody"});
     let pod = world.create(&pod);
     let uid = text_at(&pod, "/metadata/uid");
@@ -108,9 +109,9 @@ fn a_pod_that_fits_nowhere_gets_one_event(world: &World) {
 /// During a pause, in which the loop has no reason to probe.
 fn a_webhook_that_is_cut_off_soon_slows_nobody(world: &World, network: &Relay) {
     assert_eq!(world.hooks(), ["steer.tenon.sh", "probe.tenon.sh"]);
-    let pause = world.create(&objects::pause());
-    let mut pod = objects::bare_pod("owned");
-    pod["metadata"]["ownerReferences"] = json!([objects::reference_to(&pause)]);
+    let pause = world.create(&manifests::pause());
+    let mut pod = manifests::bare_pod("owned");
+    pod["metadata"]["ownerReferences"] = json!([manifests::reference_to(&pause)]);
     pod["metadata"]["ownerReferences"][0]["controller"] = true.into();
     pod["spec"]["nodeSelector"] = json!({"team": "nobody"});
     let is_slow = |query: &str| {
@@ -130,7 +131,7 @@ fn a_webhook_that_is_cut_off_soon_slows_nobody(world: &World, network: &Relay) {
 
 /// As after a hand-back, in which the template was changed and Karpenter had replaced one node of the two.
 fn a_claim_that_had_drifted_under_karpenter_is_replaced_without_a_webhook(world: &World, port_flag: &str) {
-    stamp(world, &objects::pool("default"), KARPENTERS_HASH);
+    stamp(world, &manifests::pool("default"), KARPENTERS_HASH);
     world.list(CLAIMS).iter().zip([KARPENTERS_HASH, "42"]).for_each(|(claim, hash)| stamp(world, claim, hash));
 
     let before = world.writes().len();

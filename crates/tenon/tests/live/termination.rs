@@ -1,28 +1,27 @@
 //! A deleted claim takes its node away in Karpenter's order.
 
 use serde_json::json;
-use tenon_testbed::{Delays, is_terminating};
-
-use crate::objects::{self, MEDIUM};
-use crate::world::{CLAIMS, DISRUPTED, NODES, PODS, World, has_taint, name_of, text_at};
+use tenon_testbed::manifests::{self, DISRUPTED, MEDIUM};
+use tenon_testbed::paths::{CLAIMS, NODES, PODS};
+use tenon_testbed::{Delays, World, has_taint, is_terminating, name_of, text_at};
 
 #[test]
 fn a_deleted_claim_is_drained_in_waves_and_waits_for_a_disruption_budget() {
     let world = World::start(Delays::default());
-    let mut pool = objects::pool("default");
+    let mut pool = manifests::pool("default");
     pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
     world.add_node("old", MEDIUM, &world.create(&pool));
-    let mut daemon = objects::deployment("agent", 1);
+    let mut daemon = manifests::deployment("agent", 1);
     daemon["kind"] = "DaemonSet".into();
     daemon["spec"].as_object_mut().unwrap().remove("replicas");
     world.create(&daemon);
-    let mut critical = objects::deployment("dns", 1);
+    let mut critical = manifests::deployment("dns", 1);
     critical["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical".into();
     critical["metadata"]["namespace"] = "kube-system".into();
     world.deploy(&critical);
-    world.deploy(&objects::deployment("web", 2));
+    world.deploy(&manifests::deployment("web", 2));
     world.wait_until("the daemon runs", || world.serving("agent").len() == 1);
-    let budget = world.create(&objects::disruption_budget("web", 0));
+    let budget = world.create(&manifests::disruption_budget("web", 0));
     let pods = world.list(PODS);
     let tenon = world.run_tenon(&[]);
 

@@ -1,14 +1,13 @@
 //! Workloads that are more than plain Deployments. Each story has a pool of its own, and shares a running Tenon.
 
 use serde_json::{Value, json};
-use tenon_testbed::{SECOND_SCHEDULER, path_of};
-
-use crate::objects::{self, LARGE};
-use crate::world::{CLAIMS, NODES, World, has_taint, name_of};
+use tenon_testbed::manifests::{self, LARGE};
+use tenon_testbed::paths::{CLAIMS, NODES};
+use tenon_testbed::{SECOND_SCHEDULER, World, has_taint, name_of, path_of};
 
 pub fn a_pod_of_another_scheduler_gets_a_node(world: &World) {
-    world.create(&objects::calm_pool("packed", json!({})));
-    let mut deployment = objects::tenant("packed", 1);
+    world.create(&manifests::calm_pool("packed", json!({})));
+    let mut deployment = manifests::tenant("packed", 1);
     deployment["spec"]["template"]["spec"]["schedulerName"] = SECOND_SCHEDULER.into();
 
     world.deploy(&deployment);
@@ -19,8 +18,8 @@ pub fn a_pod_of_another_scheduler_gets_a_node(world: &World) {
 
 /// A Job on a node that is far too large for it. Tenon must not run yet.
 pub fn start_a_job(world: &World) {
-    world.add_node("batch", LARGE, &world.create(&objects::pool("batch")));
-    let mut template = objects::tenant("batch", 1)["spec"]["template"].take();
+    world.add_node("batch", LARGE, &world.create(&manifests::pool("batch")));
+    let mut template = manifests::tenant("batch", 1)["spec"]["template"].take();
     template["spec"]["restartPolicy"] = "Never".into();
     world.create(&json!({
         "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "batch", "namespace": "default"},
@@ -42,13 +41,13 @@ pub fn the_job_finishes_and_then_its_node_goes(world: &World) {
 
 /// A single replica starts before it stops by default, for which its quota has no room.
 pub fn a_full_quota_does_not_hold_a_drifted_node(world: &World) {
-    world.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "rationed"}}));
+    world.create(&manifests::namespace("rationed", json!({})));
     let quota = path_of(&world.create(&json!({
         "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods", "namespace": "rationed"},
         "spec": {"hard": {"pods": "1"}},
     })));
     world.wait_until("the quota is counted", || world.get(&quota).unwrap()["status"]["used"].is_object());
-    let mut deployment = objects::tenant("rationed", 1);
+    let mut deployment = manifests::tenant("rationed", 1);
     deployment["metadata"]["namespace"] = "rationed".into();
     let old = start_and_drift(world, &deployment);
 
@@ -62,8 +61,8 @@ pub fn a_full_quota_does_not_hold_a_drifted_node(world: &World) {
 /// Only gated pods may not be edited, so Tenon's trial on a running one does not warn it.
 pub fn a_pod_whose_gate_may_not_be_lifted_is_made_again(world: &World) {
     let is_gated = "request.name.startsWith('frozen-') && has(oldObject.spec.schedulingGates)";
-    objects::prohibition("frozen", "UPDATE", "pods", is_gated).iter().for_each(|it| drop(world.create(it)));
-    let old = start_and_drift(world, &objects::tenant("frozen", 1));
+    manifests::prohibition("frozen", "UPDATE", "pods", is_gated).iter().for_each(|it| drop(world.create(it)));
+    let old = start_and_drift(world, &manifests::tenant("frozen", 1));
 
     world.wait_until("the frozen pod's node is gone", || {
         assert!(!world.serving("frozen").is_empty(), "the replica has a gap");
@@ -77,7 +76,7 @@ pub fn a_pod_whose_gate_may_not_be_lifted_is_made_again(world: &World) {
 /// Runs a Deployment in a new pool, and then changes the pool's template. Gives the path of the drifted claim.
 fn start_and_drift(world: &World, deployment: &Value) -> String {
     let name = name_of(deployment);
-    let pool = path_of(&world.create(&objects::calm_pool(&name, json!({}))));
+    let pool = path_of(&world.create(&manifests::calm_pool(&name, json!({}))));
     world.deploy(deployment);
     let claim = path_of(&world.of_pool(CLAIMS, &name)[0]);
     world.patch(&pool, &json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));

@@ -1,50 +1,20 @@
-//! `tenon check` and `tenon convert`: their streams and exit statuses, and their word against the API server's.
+//! `tenon check` and `tenon convert`: their streams and exit statuses.
 
-mod api_server;
-
-use std::io::Write;
-use std::process::{Command, Stdio};
-
-use serde_json::Value;
+use tenon_testbed::program::{Outcome, json_of, tenon};
 
 const OLD: &str = include_str!("../../../../examples/old-karpenter.yaml");
-
-#[derive(Debug, PartialEq)]
-struct Outcome {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
-
-/// Runs the binary, which finds no cluster but one that the arguments name.
-fn tenon(args: &[&str], stdin: impl AsRef<[u8]>) -> Outcome {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-    command.args(args).env_clear().env("KUBECONFIG", "/nonexistent");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // A refusal may come before the input is read.
-    let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
-    let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Outcome { status: output.status.code().unwrap(), stdout, stderr }
-}
-
-#[track_caller]
-fn json_of(args: &[&str], stdin: &str) -> Value {
-    let outcome = tenon(&[args, &["-o", "json"]].concat(), stdin);
-    serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"))
-}
 
 #[test]
 fn check_fails_on_errors_and_on_warnings_if_strict() {
     let Outcome { status, stdout, stderr } = tenon(&["check", "-"], OLD);
-    assert_eq!((status, &*stderr), (0, "0 errors and 6 warnings in 3 objects\n"), "{stdout}");
+    assert_eq!((status, &*stderr), (Some(0), "0 errors and 6 warnings in 3 objects\n"), "{stdout}");
     assert!(stdout.contains("\nstandard input:11: warning[unmatched-value]: Provisioner batch: "), "{stdout}");
-    assert_eq!(tenon(&["check", "--strict", "-"], OLD).status, 1);
+    assert_eq!(tenon(&["check", "--strict", "-"], OLD).status, Some(1));
     let all = "old-version,unmatched-value,budget-window,latest-ami";
-    assert_eq!(tenon(&["check", "--strict", "--ignore", all, "-"], OLD).status, 0);
+    assert_eq!(tenon(&["check", "--strict", "--ignore", all, "-"], OLD).status, Some(0));
 
     let broken = OLD.replace("nodes: 10%", "nodes: 110%");
-    assert_eq!(tenon(&["check", "-"], &broken).status, 1);
+    assert_eq!(tenon(&["check", "-"], &broken).status, Some(1));
     let report = json_of(&["check", "-"], &broken);
     let error = report["findings"].as_array().unwrap().iter().find(|finding| finding["severity"] == "error").unwrap();
     assert_eq!([&report["errors"], &error["line"]], [1, 32]);
@@ -56,30 +26,30 @@ fn input_that_cannot_be_had_is_status_2() {
     for args in
         [&["check", "/nonexistent.yaml"][..], &["check", "-"], &["check", "--ignore", "typo", "-"], &["convert"]]
     {
-        assert_eq!(tenon(args, "").status, 2, "{args:?}");
+        assert_eq!(tenon(args, "").status, Some(2), "{args:?}");
     }
-    assert_eq!(tenon(&["convert", "-"], "replicas: 3").status, 2);
+    assert_eq!(tenon(&["convert", "-"], "replicas: 3").status, Some(2));
 }
 
 #[test]
 fn convert_writes_nothing_that_is_unfit_unless_forced() {
     let template = OLD.replace("  subnetSelector:\n", "  amiSelector: {aws-ids: $AMI_ID}\n  subnetSelector:\n");
     let refused = tenon(&["convert", "-"], &template);
-    assert_eq!((refused.status, &*refused.stdout), (2, ""));
+    assert_eq!((refused.status, &*refused.stdout), (Some(2), ""));
     assert!(
         refused.stderr.starts_with("error: standard input:42: AWSNodeTemplate default: spec.amiSelector"),
         "{refused:?}"
     );
     assert!(tenon(&["convert", "--force", "-"], &template).stdout.contains("$AMI_ID"));
     // Forcing never drops an object in silence.
-    assert_eq!(tenon(&["convert", "--force", "-"], OLD.replace("name: batch", "")).status, 2);
+    assert_eq!(tenon(&["convert", "--force", "-"], OLD.replace("name: batch", "")).status, Some(2));
 }
 
 #[test]
 fn convert_notes_each_change_and_takes_the_role() {
     let nameless = OLD.replace("  instanceProfile: shop-nodes\n", "");
     let Outcome { status, stdout, stderr } = tenon(&["convert", "-"], &nameless);
-    assert_eq!(status, 0, "{stderr}");
+    assert_eq!(status, Some(0), "{stderr}");
     assert!(stdout.contains("\n# NodePool web: spec.disruption.expireAfter: expiry is forceful"), "{stdout}");
     assert!(stderr.contains("note: standard input:12: Provisioner batch: spec.kubeletConfiguration: "), "{stderr}");
     assert!(stderr.contains("${KARPENTER_NODE_ROLE} is a placeholder"), "{stderr}");

@@ -1,10 +1,10 @@
-use std::fs;
+//! The word of `tenon check` and `tenon convert` against the API server's.
 
 use serde_json::Value;
-use tenon_testbed::{Options, Testbed, is_condition_true, path_of};
+use tenon_testbed::program::json_of;
+use tenon_testbed::{Options, World, path_of};
 
-use crate::{OLD, json_of, tenon};
-
+const OLD: &str = include_str!("../../../../examples/old-karpenter.yaml");
 const MORE_OLD: &str = "---
 apiVersion: karpenter.sh/v1alpha5
 kind: Provisioner
@@ -33,11 +33,10 @@ spec:
   securityGroupSelectorTerms: [{name: nodes}]
 ";
 
-/// `TENON_TEST_CRDS` may name a folder of definitions, such as Karpenter's own, that come before those of `tenon crds`.
 #[test]
 fn accepts_every_conversion_and_refuses_nothing_that_check_passes() {
-    let bed = Testbed::start(Options::default());
-    install_definitions(&bed);
+    let bed = World::without_definitions(Options::default());
+    bed.install_definitions(&["crds"]);
     let converted = json_of(&["convert", "-"], &format!("{OLD}{MORE_OLD}"))["items"].as_array().unwrap().clone();
     assert_eq!(converted.len(), 7);
     let damaged: Vec<Value> = converted.iter().flat_map(damage).collect();
@@ -58,19 +57,6 @@ fn accepts_every_conversion_and_refuses_nothing_that_check_passes() {
     let live = json_of(&["check", "--kubeconfig", bed.kubeconfig().to_str().unwrap()], "");
     let unmatched = live["findings"].as_array().unwrap().iter().find(|it| it["rule"] == "unmatched-value").unwrap();
     assert_eq!((&unmatched["object"], &unmatched["line"]), (&"NodePool batch".into(), &Value::Null));
-}
-
-fn install_definitions(bed: &Testbed) {
-    let folder = std::env::var_os("TENON_TEST_CRDS").into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
-    let files =
-        folder.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).chain([tenon(&["crds"], "").stdout]);
-    for definition in files.flat_map(|yaml| serde_saphyr::from_multiple::<Value>(&yaml).unwrap()) {
-        let path = path_of(&definition);
-        if bed.get(&path).is_none() {
-            bed.create(&definition);
-            bed.wait_until("it is served", || is_condition_true(&bed.get(&path).unwrap(), "Established"));
-        }
-    }
 }
 
 /// The object with each value of its spec, in turn, left out or replaced by an odd one.

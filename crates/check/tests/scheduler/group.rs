@@ -5,6 +5,7 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use tenon_model::keys;
+use tenon_testbed::manifests::{self, namespaced, object};
 use tenon_testbed::{Testbed, path_of};
 
 use crate::pods;
@@ -18,14 +19,14 @@ pub const VOLUMES: usize = 6;
 const DRIVER: &str = "disk.csi.example.com";
 const RUNNING_PODS: usize = 10;
 
-/// Nodes with topology keys of their own, so that no probe bears on one in another world.
-pub struct World {
+/// Nodes with topology keys of their own, so that no probe bears on one in another group.
+pub struct Group {
     number: usize,
     pub probes: usize,
     pub unbound_claims: Vec<String>,
 }
 
-impl World {
+impl Group {
     pub fn new(number: usize) -> Self {
         Self { number, probes: 0, unbound_claims: (0..2).map(|at| format!("w{number}-unbound-{at}")).collect() }
     }
@@ -51,17 +52,17 @@ pub fn pick<T: Clone>(rng: &mut ChaCha8Rng, choices: &[T]) -> T {
 }
 
 /// Creates everything, waits until kube-scheduler has seen it, and returns it as stored.
-pub fn build(bed: &Testbed, worlds: &[World], rng: &mut ChaCha8Rng) -> Vec<Value> {
+pub fn build(bed: &Testbed, groups: &[Group], rng: &mut ChaCha8Rng) -> Vec<Value> {
     let mut objects = shared_objects();
-    objects.extend(worlds.iter().flat_map(|world| storage(world, rng)));
-    for world in worlds {
-        objects.extend((0..NODES).map(|at| node(world, at, rng)));
+    objects.extend(groups.iter().flat_map(|group| storage(group, rng)));
+    for group in groups {
+        objects.extend((0..NODES).map(|at| node(group, at, rng)));
     }
     let create =
         |object: &Value| if object["status"].is_null() { bed.create(object) } else { bed.create_with_status(object) };
     let mut stored: Vec<Value> = objects.iter().map(create).collect();
-    for (world, at) in worlds.iter().flat_map(|world| (0..RUNNING_PODS).map(move |at| (world, at))) {
-        let path = path_of(&bed.create(&pods::running(world, at, rng)));
+    for (group, at) in groups.iter().flat_map(|group| (0..RUNNING_PODS).map(move |at| (group, at))) {
+        let path = path_of(&bed.create(&pods::running(group, at, rng)));
         // With no kubelet, a deleted pod stays terminating.
         match rng.random_range(0..10) {
             0 | 1 => bed.delete(&path),
@@ -70,21 +71,15 @@ pub fn build(bed: &Testbed, worlds: &[World], rng: &mut ChaCha8Rng) -> Vec<Value
         }
         stored.extend(bed.get(&path));
     }
-    let last = path_of(&bed.create(&pods::sentinel(worlds.last().expect("a world"))));
+    let last = path_of(&bed.create(&pods::sentinel(groups.last().expect("a group"))));
     stored.push(
         bed.wait_for("kube-scheduler binds", || bed.get(&last).filter(|pod| pod["spec"]["nodeName"].is_string())),
     );
     stored
 }
 
-fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
-    (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
-    body["metadata"]["name"] = name.into();
-    body
-}
-
 fn shared_objects() -> Vec<Value> {
-    let namespace = |(name, team)| object("v1", "Namespace", name, json!({"metadata": {"labels": {"team": team}}}));
+    let namespace = |(name, team)| manifests::namespace(name, json!({"team": team}));
     let mut objects: Vec<Value> = NAMESPACES.into_iter().zip(["red", "red", "blue"]).map(namespace).collect();
     let overhead = json!({"handler": "sandbox", "overhead": {"podFixed": {"cpu": "1500m"}}});
     objects.push(object("node.k8s.io/v1", "RuntimeClass", "sandbox", overhead));
@@ -97,11 +92,11 @@ fn shared_objects() -> Vec<Value> {
     objects
 }
 
-fn storage(world: &World, rng: &mut ChaCha8Rng) -> Vec<Value> {
+fn storage(group: &Group, rng: &mut ChaCha8Rng) -> Vec<Value> {
     let mut objects: Vec<Value> =
-        world.unbound_claims.iter().map(|name| claim(name, "late", "ReadWriteOnce")).collect();
+        group.unbound_claims.iter().map(|name| claim(name, "late", "ReadWriteOnce")).collect();
     for at in 0..VOLUMES {
-        let (name, mode) = (world.name("disk", at), if at == 0 { "ReadWriteOncePod" } else { "ReadWriteOnce" });
+        let (name, mode) = (group.name("disk", at), if at == 0 { "ReadWriteOncePod" } else { "ReadWriteOnce" });
         let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": [mode], "csi": {"driver": DRIVER, "volumeHandle": name}});
         let mut volume = object("v1", "PersistentVolume", &name, json!({"spec": spec}));
         let zones: Vec<&str> = ZONES.sample(rng, 2).copied().collect();
@@ -117,30 +112,30 @@ fn storage(world: &World, rng: &mut ChaCha8Rng) -> Vec<Value> {
         (bound["spec"]["volumeName"], bound["status"]) = (name.into(), json!({"phase": "Bound"}));
         objects.extend([volume, bound]);
     }
-    for node in (1..NODES).map(|at| world.name("node", at)) {
+    for node in (1..NODES).map(|at| group.name("node", at)) {
         let driver = json!({"name": DRIVER, "nodeID": node, "allocatable": {"count": rng.random_range(1..=2)}});
         objects.push(object("storage.k8s.io/v1", "CSINode", &node, json!({"spec": {"drivers": [driver]}})));
     }
-    let source = json!({"persistentVolumeName": world.name("disk", 1)});
-    let spec = json!({"attacher": DRIVER, "nodeName": world.name("node", 1), "source": source});
-    objects.push(object("storage.k8s.io/v1", "VolumeAttachment", &world.name("attachment", 0), json!({"spec": spec})));
+    let source = json!({"persistentVolumeName": group.name("disk", 1)});
+    let spec = json!({"attacher": DRIVER, "nodeName": group.name("node", 1), "source": source});
+    objects.push(object("storage.k8s.io/v1", "VolumeAttachment", &group.name("attachment", 0), json!({"spec": spec})));
     objects
 }
 
 fn claim(name: &str, class: &str, mode: &str) -> Value {
     let spec = json!({"storageClassName": class, "accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}});
-    object("v1", "PersistentVolumeClaim", name, json!({"metadata": {"namespace": NAMESPACES[0]}, "spec": spec}))
+    namespaced("v1", "PersistentVolumeClaim", NAMESPACES[0], name, json!({"spec": spec}))
 }
 
-fn node(world: &World, at: usize, rng: &mut ChaCha8Rng) -> Value {
-    let name = world.name("node", at);
+fn node(group: &Group, at: usize, rng: &mut ChaCha8Rng) -> Value {
+    let name = group.name("node", at);
     let mut labels =
-        json!({keys::HOSTNAME: name, world.key("host"): name, "cores": pick(rng, &["4", "8", "16", "many"])});
+        json!({keys::HOSTNAME: name, group.key("host"): name, "cores": pick(rng, &["4", "8", "16", "many"])});
     if rng.random_bool(0.9) {
         let zone = pick(rng, &ZONES);
-        (labels[keys::ZONE], labels[world.key("zone")]) = (zone.into(), zone.into());
+        (labels[keys::ZONE], labels[group.key("zone")]) = (zone.into(), zone.into());
     }
-    for (key, values) in [(world.key("rack"), ["r1", "r2"]), ("disk".into(), ["ssd", "hdd"])] {
+    for (key, values) in [(group.key("rack"), ["r1", "r2"]), ("disk".into(), ["ssd", "hdd"])] {
         if rng.random_bool(0.7) {
             labels[key] = pick(rng, &values).into();
         }
