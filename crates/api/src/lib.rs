@@ -6,6 +6,8 @@
 
 mod allow_list;
 pub mod convert;
+#[cfg(test)]
+mod crds;
 mod decode;
 mod duration;
 mod error;

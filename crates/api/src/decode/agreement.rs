@@ -32,29 +32,57 @@ objects! {
         spec: Spec<'a>,
     }
 
-    struct Spec<'a> {
+    #[cfg_attr(test, derive(schemars::JsonSchema), schemars(!remote))]
+    pub(crate) struct Spec<'a> {
+        /// Shares off the list price. Of several that match an offering, the largest holds.
+        #[cfg_attr(test, schemars(length(max = MAX_ENTRIES)))]
         discounts: Vec<WireDiscount<'a>>,
+        /// The Reserved Instances that this cluster may use.
+        #[cfg_attr(test, schemars(length(max = MAX_ENTRIES)))]
         reserved_instances: Vec<Instances<'a>>,
+        /// The Savings Plans, or the shares of them, that this cluster may use.
+        #[cfg_attr(test, schemars(length(max = MAX_ENTRIES)))]
         savings_plans: Vec<SavingsPlan<'a>>,
     }
 
-    struct WireDiscount<'a> {
+    #[cfg_attr(test, derive(schemars::JsonSchema), schemars(!remote, extend("required" = ["discount"])))]
+    pub(crate) struct WireDiscount<'a> {
+        /// Such as 7%.
+        #[cfg_attr(test, schemars(with = "crate::crds::Discount"))]
         discount: Number<'a>,
+        #[cfg_attr(test, schemars(with = "crate::crds::Offerings"))]
         requirements: Vec<Expression<'a>>,
     }
 
-    struct Instances<'a> {
+    #[cfg_attr(test, derive(schemars::JsonSchema), schemars(!remote, extend("required" = ["instanceType", "count"])))]
+    pub(crate) struct Instances<'a> {
+        #[cfg_attr(test, schemars(with = "String", length(min = 1)))]
         instance_type: Text<'a>,
+        #[cfg_attr(test, schemars(with = "crate::crds::Instances"))]
         count: Text<'a>,
+        /// The zone of a zonal one. Leave it out for a regional one.
+        #[cfg_attr(test, schemars(with = "String"))]
         zone: Text<'a>,
+        /// Default linux.
+        #[cfg_attr(test, schemars(with = "String", extend("enum" = ["linux", "windows"])))]
         operating_system: Text<'a>,
+        /// Whether it also pays for the family's other sizes. Default is EC2's rule.
+        #[cfg_attr(test, schemars(with = "bool"))]
         size_flexible: Text<'a>,
     }
 
-    struct SavingsPlan<'a> {
+    #[cfg_attr(test, derive(schemars::JsonSchema), schemars(!remote, extend("required" = ["hourlyCommitment", "discount"])))]
+    pub(crate) struct SavingsPlan<'a> {
+        /// Dollars per hour.
+        #[cfg_attr(test, schemars(with = "crate::crds::Commitment"))]
         hourly_commitment: Number<'a>,
+        /// How far the plan's rates are below the on-demand prices, such as 27%.
+        #[cfg_attr(test, schemars(with = "crate::crds::PartialDiscount"))]
         discount: Number<'a>,
+        /// The family of an EC2 Instance Savings Plan. Leave it out for a Compute plan.
+        #[cfg_attr(test, schemars(with = "String"))]
         instance_family: Text<'a>,
+        #[cfg_attr(test, schemars(with = "crate::crds::Offerings"))]
         requirements: Vec<Expression<'a>>,
     }
 }

@@ -1,7 +1,7 @@
 //! From one object's JSON to the model.
 
 mod affinity;
-mod agreement;
+pub(crate) mod agreement;
 mod amounts;
 mod buffer;
 mod cron_job;

@@ -22,7 +22,7 @@ const NODE_OPERATORS: usize = 6;
 const MAX_MIN_VALUES: u32 = 50;
 
 objects! {
-    pub(super) struct Expression<'a> {
+    pub(crate) struct Expression<'a> {
         key: Text<'a>,
         operator: Text<'a>,
         values: Vec<Text<'a>>,

@@ -7,6 +7,11 @@ mod workloads;
 use serde_json::{Value, json};
 use tenon_model::{Name, Policy};
 
+#[cfg(test)]
+pub(crate) use self::{
+    status::Status,
+    workloads::{MAX_RULES, Rule},
+};
 use crate::error::{At, Fault};
 use crate::{InputError, resource, wire};
 

@@ -1,10 +1,68 @@
 //! What a NodePoolPolicy's status says.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tenon_model::{Cluster, Name, Settings, SettingsPatch, Timestamp};
 
 use super::StoredPolicy;
 use crate::setting;
+
+/// What Tenon has made of the policy.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("required" = [])))]
+pub(crate) struct Status<'a> {
+    /// The generation that this status is about.
+    observed_generation: Option<i64>,
+    /// Valid is about the spec. Ready also needs one of the pools that it names to exist.
+    #[cfg_attr(test, schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"])))]
+    conditions: Vec<Condition>,
+    /// The pools that the policy applies to.
+    node_pools: &'a [&'a Name],
+    /// Names that match no pool.
+    unknown_node_pools: &'a [&'a Name],
+    #[serde(flatten)]
+    in_force: Option<InForce<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct InForce<'a> {
+    /// Every setting in force for those pools, after other policies and flags.
+    #[cfg_attr(test, schemars(with = "crate::crds::Fields"))]
+    settings: Map<String, Value>,
+    /// The pools for which another policy makes some settings differ.
+    exceptions: Vec<Exception>,
+    /// What each of its rules for workloads in force sets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    workload_rules: Vec<String>,
+    /// What stays in force while the spec is invalid.
+    #[cfg_attr(test, schemars(with = "crate::crds::Fields"))]
+    last_valid_spec: &'a Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("required" = [])))]
+struct Exception {
+    node_pool: Name,
+    #[cfg_attr(test, schemars(with = "crate::crds::Fields"))]
+    settings: Map<String, Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("required" = ["type", "status"])))]
+struct Condition {
+    r#type: &'static str,
+    status: &'static str,
+    reason: &'static str,
+    message: String,
+    #[cfg_attr(test, schemars(extend("format" = "date-time")))]
+    last_transition_time: String,
+    observed_generation: Option<i64>,
+}
 
 impl StoredPolicy {
     /// The status that it should have in `cluster`, which holds what every policy has in force, unless it has it.
@@ -13,32 +71,34 @@ impl StoredPolicy {
         let covers = |pool: &&Name| self.valid_spec.is_some() && (named.is_empty() || named.contains(pool));
         let pools: Vec<&Name> = cluster.pools.keys().filter(covers).collect();
         let unknown: Vec<&Name> = named.iter().filter(|pool| !cluster.pools.contains_key(*pool)).collect();
-        let mut status = json!({
-            "observedGeneration": self.object["metadata"]["generation"],
-            "conditions": self.conditions(&pools, &unknown, now),
-            "nodePools": pools,
-            "unknownNodePools": unknown,
-        });
-        if let Some(spec) = &self.valid_spec {
+        let in_force = self.valid_spec.as_ref().map(|last_valid_spec| {
             // No policy names a pool without a name, so that one has the general settings.
             let typical = named.first().map_or("", |first| pools.first().copied().unwrap_or(first));
             let settings = as_spec(&cluster.settings(typical, overrides));
             let exception = |pool: &&Name| {
                 let mut own = as_spec(&cluster.settings(pool, overrides));
                 own.retain(|name, value| settings.get(name) != Some(value));
-                (!own.is_empty()).then(|| json!({"nodePool": pool, "settings": own}))
+                (!own.is_empty()).then(|| Exception { node_pool: Name::clone(pool), settings: own })
             };
-            status["exceptions"] = pools.iter().filter_map(exception).collect();
-            status["settings"] = settings.into();
-            if !self.in_force.workloads.is_empty() {
-                status["workloadRules"] = self.in_force.workloads.iter().map(setting::spell_rule).collect();
+            let workload_rules = self.in_force.workloads.iter().map(setting::spell_rule).collect();
+            InForce {
+                exceptions: pools.iter().filter_map(exception).collect(),
+                settings,
+                workload_rules,
+                last_valid_spec,
             }
-            status["lastValidSpec"] = spec.clone();
-        }
+        });
+        let status = json!(Status {
+            observed_generation: self.object["metadata"]["generation"].as_i64(),
+            conditions: self.conditions(&pools, &unknown, now),
+            node_pools: &pools,
+            unknown_node_pools: &unknown,
+            in_force,
+        });
         (status != self.object["status"]).then_some(status)
     }
 
-    fn conditions(&self, pools: &[&Name], unknown: &[&Name], now: Timestamp) -> Value {
+    fn conditions(&self, pools: &[&Name], unknown: &[&Name], now: Timestamp) -> Vec<Condition> {
         let invalid = self.invalidity().map(|fault| (false, "InvalidSpec", fault.to_string()));
         let unknown = unknown.iter().map(|name| &***name).collect::<Vec<_>>().join(", ");
         let unknown = if unknown.is_empty() { unknown } else { format!("no NodePool is named {unknown}") };
@@ -47,21 +107,18 @@ impl StoredPolicy {
             false => (true, "InForce", unknown),
         });
         let valid = invalid.unwrap_or_else(|| (true, "Valid", self.warnings().join(". ")));
-        json!([self.condition("Valid", valid, now), self.condition("Ready", ready, now)])
+        vec![self.condition("Valid", valid, now), self.condition("Ready", ready, now)]
     }
 
-    fn condition(&self, name: &str, (holds, reason, message): (bool, &str, String), now: Timestamp) -> Value {
+    fn condition(&self, name: &'static str, verdict: (bool, &'static str, String), now: Timestamp) -> Condition {
+        let (holds, reason, message) = verdict;
         let status = if holds { "True" } else { "False" };
         let mut stored = self.object["status"]["conditions"].as_array().into_iter().flatten();
         let unchanged = stored.find(|stored| stored["type"] == name && stored["status"] == status);
-        json!({
-            "type": name,
-            "status": status,
-            "reason": reason,
-            "message": message,
-            "lastTransitionTime": unchanged.map_or_else(|| json!(format!("{now:.0}")), |it| it["lastTransitionTime"].clone()),
-            "observedGeneration": self.object["metadata"]["generation"],
-        })
+        let since = unchanged.and_then(|it| it["lastTransitionTime"].as_str());
+        let last_transition_time = since.map_or_else(|| format!("{now:.0}"), str::to_owned);
+        let observed_generation = self.object["metadata"]["generation"].as_i64();
+        Condition { r#type: name, status, reason, message, last_transition_time, observed_generation }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A NodePoolPolicy's `workloads`.
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use tenon_model::{LabelSelector, Name, Operator, Requirement, WorkloadRule};
 
@@ -13,7 +14,33 @@ const FIELDS: [&str; 6] = ["namespaces", "namespaceSelector", "selector", "owner
 const BUILT_IN_KINDS: [&str; 7] =
     ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob", "Pod"];
 /// Every pod is compared with every rule.
-const MAX_RULES: usize = 200;
+pub(crate) const MAX_RULES: usize = 200;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+// A misspelt condition that was pruned would widen the rule. Kept, it makes the spec invalid.
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("x-kubernetes-preserve-unknown-fields" = true)))]
+pub(crate) struct Rule {
+    /// Namespaces by name. All if empty.
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    namespaces: Value,
+    /// A label selector for the pod's namespace.
+    #[cfg_attr(test, schemars(with = "crate::crds::Fields"))]
+    namespace_selector: Value,
+    /// A label selector for the pod.
+    #[cfg_attr(test, schemars(with = "crate::crds::Fields"))]
+    selector: Value,
+    /// Such as Deployment, StatefulSet, Job or CronJob; Pod for no owner. All if empty.
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    owner_kinds: Value,
+    /// Dollars per pod restarted. The pod's own annotation comes first.
+    #[cfg_attr(test, schemars(with = "crate::crds::Dollars"))]
+    eviction_cost: Value,
+    /// DoNotDisrupt holds consolidation and drift, DoNotConsolidate only the first. SafeToEvict frees Jobs, pods
+    /// without an owner and those marked not safe to evict.
+    #[cfg_attr(test, schemars(with = "crate::crds::Protection"))]
+    protection: Value,
+}
 
 /// The rules of a list.
 pub(super) fn read(list: &Value) -> Result<Vec<WorkloadRule>, Fault> {
@@ -30,16 +57,16 @@ pub(super) fn read(list: &Value) -> Result<Vec<WorkloadRule>, Fault> {
 fn rule(value: &Value) -> Result<WorkloadRule, Fault> {
     let stated = fields(value, EXAMPLE)?.ok_or_else(|| Fault::because(format_args!("empty; write {EXAMPLE}")))?;
     refuse_unknown(stated, &FIELDS)?;
-    let field = |name| stated.get(name).unwrap_or(&Value::Null);
+    let stated = Rule::deserialize(value).map_err(Fault::because)?;
     let cost = |text: String| setting::dollars(&text).map_err(Fault::because);
     let protection = |text: String| Text::from(&*text).one_of(&setting::PROTECTIONS);
     let rule = WorkloadRule {
-        namespaces: checked(field("namespaces"), namespace).at("namespaces")?,
-        namespace_selector: selector(field("namespaceSelector")).at("namespaceSelector")?,
-        selector: selector(field("selector")).at("selector")?,
-        owner_kinds: checked(field("ownerKinds"), kind).at("ownerKinds")?,
-        eviction_cost: scalar(field("evictionCost")).and_then(|it| it.map(cost).transpose()).at("evictionCost")?,
-        protection: scalar(field("protection")).and_then(|it| it.map(protection).transpose()).at("protection")?,
+        namespaces: checked(&stated.namespaces, namespace).at("namespaces")?,
+        namespace_selector: selector(&stated.namespace_selector).at("namespaceSelector")?,
+        selector: selector(&stated.selector).at("selector")?,
+        owner_kinds: checked(&stated.owner_kinds, kind).at("ownerKinds")?,
+        eviction_cost: scalar(&stated.eviction_cost).and_then(|it| it.map(cost).transpose()).at("evictionCost")?,
+        protection: scalar(&stated.protection).and_then(|it| it.map(protection).transpose()).at("protection")?,
     };
     if rule.eviction_cost.is_none() && rule.protection.is_none() {
         return Err(Fault::because("sets nothing; give evictionCost or protection"));

@@ -7,6 +7,8 @@ use tenon_model::{Amount, Mode, Money, Protection, SignedDuration, WorkloadRule}
 
 pub use self::headroom::headroom;
 pub(crate) use self::headroom::{margin, spell_margin};
+#[cfg(test)]
+pub(crate) use self::named::Spelled;
 pub(crate) use self::named::{assign, suggestion};
 pub use self::named::{inline, spell};
 use crate::parse_duration;

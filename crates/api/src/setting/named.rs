@@ -12,10 +12,17 @@ const LIKENESS: f64 = 0.8;
 /// How a setting is shown that nothing states. To write this is to leave it out.
 const UNSET: &str = "unset";
 
-/// Pairs each field with its name, its parser and the parser's inverse.
+/// Pairs each field with its description, its name, its schema, its parser and the parser's inverse.
 macro_rules! named {
-    ($($name:literal => $field:ident, $parse:expr, $spell:expr;)+) => {
+    ($($(#[$doc:meta])+ $name:literal => $field:ident: $schema:ident, $parse:expr, $spell:expr;)+) => {
         const NAMES: &[&str] = &[$($name),+];
+
+        #[cfg(test)]
+        #[derive(schemars::JsonSchema)]
+        #[allow(dead_code, reason = "it is only asked for its schema")]
+        pub(crate) struct Spelled {
+            $($(#[$doc])+ #[schemars(rename = $name)] $field: crate::crds::$schema,)+
+        }
 
         /// Sets the field of this name.
         pub(crate) fn assign(patch: &mut SettingsPatch, name: &str, text: &str) -> Result<(), String> {
@@ -35,20 +42,36 @@ macro_rules! named {
 }
 
 named! {
-    "mode" => mode, mode, |mode| format!("{mode:?}");
-    "evictionCost" => eviction_cost, dollars, spell_dollars;
-    "launchCost" => launch_cost, dollars, spell_dollars;
-    "nodeCost" => node_cost, dollars, spell_dollars;
-    "payback" => payback, positive_duration, format_duration;
-    "minSaving" => min_saving, share, spell_share;
-    "stabilizationWindow" => stabilization_window, duration, format_duration;
-    "minNodeLifetime" => min_node_lifetime, duration, format_duration;
-    "maxEvictionsPerMinute" => max_evictions_per_minute, amount, spell_amount;
-    "maxMovesPerReplicaPerDay" => max_moves_per_replica_per_day, count, |count: u32| count.to_string();
-    "startBeforeStop" => start_before_stop, switch_or_unset, |on: Option<bool>| on.map_or(UNSET.into(), |on| on.to_string());
-    "jobDriftTimeout" => job_drift_timeout, duration, format_duration;
-    "spreadCost" => spread_cost, dollars, spell_dollars;
-    "headroom" => headroom, headroom, |headroom| spell_headroom(&headroom);
+    /// Active (default), or Observe to provision but only report voluntary disruption.
+    "mode" => mode: Mode, mode, |mode| format!("{mode:?}");
+    /// Dollars per pod restarted. Default 0.05.
+    "evictionCost" => eviction_cost: Dollars, dollars, spell_dollars;
+    /// Dollars per fresh node. Default 0.
+    "launchCost" => launch_cost: Dollars, dollars, spell_dollars;
+    /// Dollars per node-hour on top of the price. Default 0.
+    "nodeCost" => node_cost: Dollars, dollars, spell_dollars;
+    /// A change must repay its one-off costs within this time. Default 24h.
+    "payback" => payback: PositiveDuration, positive_duration, format_duration;
+    /// The percentage of the replaced nodes' price that a change must save. Default 5%.
+    "minSaving" => min_saving: Share, share, spell_share;
+    /// Capacity goes only if it was surplus for this long. Default 5m.
+    "stabilizationWindow" => stabilization_window: Duration, duration, format_duration;
+    /// A younger node is not consolidated. Default 10m.
+    "minNodeLifetime" => min_node_lifetime: Duration, duration, format_duration;
+    /// A number of pods, or a percentage of the pool's pods and then at least 20. Default 10%.
+    "maxEvictionsPerMinute" => max_evictions_per_minute: Amount, amount, spell_amount;
+    /// A workload's consolidation evictions in a rolling day, over its replicas. Default 3.
+    "maxMovesPerReplicaPerDay" => max_moves_per_replica_per_day: Count, count, |count: u32| count.to_string();
+    /// If true, a Deployment's pod is evicted only once its replacement is ready. Left out, that holds for its last
+    /// ready pod.
+    "startBeforeStop" => start_before_stop: Scalar, switch_or_unset,
+        |on: Option<bool>| on.map_or(UNSET.into(), |on| on.to_string());
+    /// How long a drifted node waits for pods that run to completion. Default 24h.
+    "jobDriftTimeout" => job_drift_timeout: Duration, duration, format_duration;
+    /// Dollars per hour for gathering a workload on one node, or in one zone. Default 0.01.
+    "spreadCost" => spread_cost: Dollars, dollars, spell_dollars;
+    /// Room that is kept free. Default none.
+    "headroom" => headroom: Headroom, headroom, |headroom| spell_headroom(&headroom);
 }
 
 /// Settings in a row, such as `payback=8h,headroom=cpu=5%,memory=2Gi`. A name is a field's or a flag's.
