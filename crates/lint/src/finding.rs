@@ -31,7 +31,7 @@ macro_rules! rules {
                 match self { $(Self::$rule => $name,)+ }
             }
 
-            /// That of its findings.
+            /// The severity of its findings.
             pub fn severity(self) -> Severity {
                 match self { $(Self::$rule => Severity::$severity,)+ }
             }
@@ -73,7 +73,7 @@ pub struct Finding {
     pub file: String,
     /// The line, from 1; none in a live cluster.
     pub line: Option<usize>,
-    /// That of its rule.
+    /// The severity of its rule.
     pub severity: Severity,
     /// Its kind.
     pub rule: Rule,

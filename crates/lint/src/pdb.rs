@@ -19,7 +19,7 @@ struct Group {
     name: String,
 }
 
-/// By namespace.
+/// The groups of each namespace.
 type Groups = BTreeMap<Name, Vec<Group>>;
 
 pub(crate) fn check(subjects: &[Subject]) -> Vec<Finding> {

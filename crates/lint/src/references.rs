@@ -32,7 +32,7 @@ pub(crate) fn check(subjects: &[Subject]) -> Vec<Finding> {
     findings
 }
 
-/// The field, kind and name of each.
+/// The field, kind and name of each reference.
 fn references<'s>(subject: &'s Subject) -> Vec<(String, &'s str, &'s str)> {
     let class = subject.at("/spec/template/spec/nodeClassRef");
     let class = class["kind"].as_str().zip(class["name"].as_str());

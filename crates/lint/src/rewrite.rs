@@ -131,7 +131,7 @@ fn own_texts<'t>(text: &'t str, documents: &[Document]) -> Vec<Option<&'t str>> 
 }
 
 impl Manifest {
-    /// It as one YAML document, without the `---` before it.
+    /// The object as one YAML document, without the `---` before it.
     pub fn to_yaml(&self) -> Result<String, serde_saphyr::SerializeError> {
         let options = serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX / 2 };
         let mut yaml = match &self.written {

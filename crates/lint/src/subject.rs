@@ -12,7 +12,7 @@ use crate::{Finding, Rule};
 /// An annotation that lists the rules to pass over for its object.
 const IGNORE: &str = "tenon.sh/check-ignore";
 const OWN_GROUPS: [&str; 4] = ["karpenter.sh", "karpenter.k8s.aws", "karpenter.kwok.sh", "tenon.sh"];
-/// Only controllers write these.
+/// The kinds that only controllers write.
 const RECORDS: [&str; 3] = ["NodeClaim", "Machine", "NodePoolState"];
 
 pub(crate) struct Subject<'a> {
@@ -20,7 +20,7 @@ pub(crate) struct Subject<'a> {
     pub(crate) document: Document<'a>,
     /// The position of its document among those of all files.
     pub(crate) position: usize,
-    /// It as a tree, if it is a custom resource that people write for Tenon.
+    /// The object as a tree, if it is a custom resource that people write for Tenon.
     pub(crate) custom: Option<Value>,
     pub(crate) converted: Option<Converted>,
     pub(crate) reading: Reading,
@@ -127,7 +127,7 @@ impl Subject<'_> {
         (!self.ignores(rule)).then(|| self.locate(rule, fault))
     }
 
-    /// One that the object cannot ask to be spared.
+    /// A finding that the object cannot ask to be spared.
     pub(crate) fn locate(&self, rule: Rule, fault: &Fault) -> Finding {
         Finding {
             object: self.document.describe(),

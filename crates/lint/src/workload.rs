@@ -10,7 +10,7 @@ use crate::subject::Subject;
 use crate::{Finding, Rule};
 
 const CONTROLLERS: [&str; 7] = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob", "Rollout"];
-/// Each with the key that replaced it.
+/// Old keys, each with the key that replaced it.
 const OLD_KEYS: [(&str, &str); 4] = [
     ("karpenter.sh/do-not-evict", keys::DO_NOT_DISRUPT),
     ("karpenter.sh/do-not-consolidate", keys::DO_NOT_DISRUPT),
@@ -62,7 +62,7 @@ fn misplaced(subject: &Subject, object: &Value) -> Option<Finding> {
     subject.finding(Rule::MisplacedAnnotation, path_to(&field, keys::DO_NOT_DISRUPT), message)
 }
 
-/// Finds them as the keys of maps, and as the `key` of selectors and tolerations.
+/// Finds old keys as the keys of maps, and as the `key` of selectors and tolerations.
 fn old_keys(value: &Value, path: &str, found: &mut Vec<(String, String)>) {
     match value {
         Value::Array(items) => {

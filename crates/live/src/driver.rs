@@ -34,7 +34,7 @@ pub(crate) enum Message {
     /// Whatever the loop knows of this kind now, and is not mentioned before the listing ends, has vanished.
     ListingStarted(Kind),
     ListingEnded(Feed),
-    /// Its watch will try again.
+    /// The feed's watch has broken, and will try again.
     Broken(Feed),
     Resumed(Feed),
     /// A NodePoolPolicy as JSON, since what it has in force depends on its earlier versions.
@@ -73,12 +73,12 @@ pub(crate) struct Parts {
     pub(crate) rooms: Rooms,
     pub(crate) view: View,
     pub(crate) messages: mpsc::Receiver<Message>,
-    /// From the provider, and from whatever else has a task of its own.
+    /// The events of the provider, and of whatever else has a task of its own.
     pub(crate) events: mpsc::UnboundedReceiver<Event>,
     pub(crate) readiness: Readiness,
     /// Has the claims listed anew.
     pub(crate) relist_claims: watch::Sender<()>,
-    /// These are missing in a dry run.
+    /// A dry run has no recorder and no gate keeper.
     pub(crate) recorder: Option<Recorder>,
     pub(crate) gate_keeper: Option<GateKeeper>,
 }
@@ -87,7 +87,7 @@ pub(crate) struct Parts {
 enum Role {
     Reading,
     Standby,
-    /// In charge, and waiting for a current picture.
+    /// This process leads, and waits for a current picture.
     Elected,
     Acting,
 }
@@ -200,7 +200,7 @@ impl Driver {
         }
     }
 
-    /// New pods without calls are its sign that the API server no longer reaches it.
+    /// Tells the webhook of calls and new pods. A pod without a call means that the API server does not reach it.
     fn inform_webhook(&self, message: &Message) {
         let Some(webhook) = self.parts.executor.webhook.as_ref().filter(|_| self.role == Role::Acting) else { return };
         let is_new = |pod: &Pod| self.parts.controller.cluster().pod(&pod.key).is_none_or(|known| known.uid != pod.uid);

@@ -25,7 +25,7 @@ const LEASE_SECONDS: u64 = 15;
 /// A leader stops this long after it sent its last successful renewal, well before another may start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
-/// Long enough to see a holder that is alive renew.
+/// A holder that is alive renews within this time.
 pub(crate) const RENEWAL_SHOWS: Duration = Duration::from_secs(3);
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Lease {
     pub(crate) metadata: Metadata,
     pub(crate) spec: Spec,
-    /// All of it, since a write replaces the fields of others too.
+    /// The whole object, since a write replaces the fields of others too.
     #[serde(skip)]
     stored: Value,
 }

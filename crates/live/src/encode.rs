@@ -61,7 +61,7 @@ pub fn taint(taint: &Taint) -> Value {
     object
 }
 
-/// To the second, as Kubernetes keeps times.
+/// A time, to the second, as Kubernetes keeps it.
 pub fn time(time: Timestamp) -> Value {
     format!("{time:.0}").into()
 }

@@ -15,12 +15,12 @@ pub(crate) enum Tenure {
 }
 
 impl Leadership {
-    /// That of a dry run.
+    /// The leadership of a dry run, which may never write.
     pub fn never() -> Self {
         Self::with(Tenure::Vacant).1
     }
 
-    /// That of a process which elects no leader.
+    /// The leadership of a process that holds no election.
     pub fn always() -> Self {
         Self::with(Tenure::Unlimited).1
     }

@@ -45,7 +45,7 @@ impl Program {
     }
 }
 
-/// Those of all namespaces.
+/// The autoscalers' Leases in all namespaces.
 pub async fn autoscaler_leases(client: &Client) -> Result<Vec<LeaseHolder>, ApiError> {
     holders(client, &[ALL_LEASES.to_owned()], DEFAULT_LEASE).await
 }

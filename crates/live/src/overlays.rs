@@ -20,7 +20,7 @@ const RESEND_AFTER: Duration = Duration::from_secs(20);
 
 pub(crate) struct Overlays {
     client: Client,
-    /// With their latest status, which the loop has no need to keep.
+    /// The overlays with their latest status, which the loop has no need to keep.
     known: BTreeMap<Name, Arc<Overlay>>,
     /// The verdicts on their way, by the overlay's UID and generation.
     sent: BTreeMap<(Name, i64), (Verdict, Instant)>,

@@ -11,21 +11,21 @@ use tenon_model::{Cluster, Key, Kind, Timestamp};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use crate::actions::Lanes;
+use crate::actions::WriteLimits;
 use crate::client::{ApiError, Client};
 use crate::throttle::{Rate, Throttle};
 use crate::{encode, paths};
 
 /// An object gets one Event of a reason in this time, as under Karpenter.
 const SAME_REASON: Duration = Duration::from_mins(2);
-/// And the same words only once the API server has dropped the Event that had them.
+/// A message is repeated only once the API server has dropped the Event that had it.
 const SAME_MESSAGE: Duration = Duration::from_hours(1);
 const RATE: Rate = Rate { per_second: NonZeroU32::MIN, burst: NonZeroU32::new(50).unwrap() };
-/// Of each queue. What does not fit is only logged.
+/// The size of each queue. What does not fit is only logged.
 const QUEUE_SIZE: usize = 256;
-/// An Event waits for the loop's writes to pause, but for no more than so many glances.
-const GLANCES: u32 = 50;
-const GLANCE_INTERVAL: Duration = Duration::from_millis(100);
+/// An Event waits for the loop's writes to pause, but for no more than so many polls.
+const POLLS: u32 = 50;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_MESSAGE: usize = 1024;
 
 pub(crate) struct Recorder {
@@ -38,9 +38,9 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn start(client: Client, lanes: Lanes, own_pod: Option<Key>) -> Self {
+    pub(crate) fn start(client: Client, write_limits: WriteLimits, own_pod: Option<Key>) -> Self {
         let ((routine, routines), (notable, notables)) = (mpsc::channel(QUEUE_SIZE), mpsc::channel(QUEUE_SIZE));
-        tokio::spawn(write(client, lanes, notables, routines));
+        tokio::spawn(write(client, write_limits, notables, routines));
         Self { own_pod, repeats: Repeats::default(), routine, notable }
     }
 
@@ -82,7 +82,12 @@ impl Repeats {
     }
 }
 
-async fn write(client: Client, lanes: Lanes, mut notable: mpsc::Receiver<Value>, mut routine: mpsc::Receiver<Value>) {
+async fn write(
+    client: Client,
+    write_limits: WriteLimits,
+    mut notable: mpsc::Receiver<Value>,
+    mut routine: mpsc::Receiver<Value>,
+) {
     let (throttle, mut has_failed) = (Throttle::new(RATE), false);
     loop {
         throttle.wait().await;
@@ -92,11 +97,11 @@ async fn write(client: Client, lanes: Lanes, mut notable: mpsc::Receiver<Value>,
             Some(event) = routine.recv() => event,
             else => return,
         };
-        for _ in 0..GLANCES {
-            if lanes.are_empty() {
+        for _ in 0..POLLS {
+            if write_limits.are_idle() {
                 break;
             }
-            sleep(GLANCE_INTERVAL).await;
+            sleep(POLL_INTERVAL).await;
         }
         let error = post(&client, &event).await.err();
         if let Some(error) = error.as_ref().filter(|_| !has_failed) {

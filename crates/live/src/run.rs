@@ -13,8 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::connection::Connection;
 use crate::election::IDENTITY_PREFIX;
 use crate::health;
-use crate::lookout::Rivals;
 use crate::provider::Cloud;
+use crate::rivals::Rivals;
 use crate::session::{End, Session};
 use crate::throttle::Rate;
 
@@ -58,7 +58,7 @@ pub struct RunOptions {
 /// What outlasts a session.
 pub(crate) struct Process {
     pub(crate) options: RunOptions,
-    /// On the Lease. A process that takes the place of a killed one has the same.
+    /// The name that it puts on the Lease. A process that takes the place of a killed one has the same.
     pub(crate) identity: String,
     pub(crate) metrics: TcpListener,
     health: TcpListener,

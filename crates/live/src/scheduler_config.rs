@@ -16,7 +16,7 @@ struct Plugin {
     default_constraints: Option<Vec<Constraint>>,
 }
 
-/// It has no selector: kube-scheduler works one out for each pod.
+/// A default constraint has no selector: kube-scheduler works one out for each pod.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Constraint {

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::actions::{Api, Executor, Lanes, Releases};
+use crate::actions::{Api, Executor, Releases, WriteLimits};
 use crate::buffers::{self, Rooms};
 use crate::client::Client;
 use crate::decode::SharedDecoder;
@@ -20,11 +20,11 @@ use crate::election::Elector;
 use crate::feeds::Feeder;
 use crate::health::Readiness;
 use crate::leadership::Leadership;
-use crate::lookout::Lookout;
 use crate::overlays::Overlays;
 use crate::policies::Policies;
 use crate::provider::{Cloud, Context, Events, Kwok, Provider};
 use crate::recorder::Recorder;
+use crate::rivals::RivalWatch;
 use crate::run::{Process, RunOptions};
 use crate::standby::GateKeeper;
 use crate::view::{Feed, View};
@@ -66,7 +66,7 @@ impl Session {
         takeover::require_definitions(&connection).await?;
         let ((inbox, messages), (events, received)) = (Inbox::new(), Events::channel());
         if !dry_run {
-            post_lookout(process, &connection, &inbox, is_first, &mut tasks).await?;
+            watch_for_rivals(process, &connection, &inbox, is_first, &mut tasks).await?;
         }
         let (elector, leadership) = contend(process, &connection, &readiness, &mut tasks);
         let unfenced = connection.throttled(options.rate);
@@ -102,10 +102,11 @@ impl Session {
         }
         let turn = (readiness.clone(), (!dry_run).then(|| leadership.clone()));
         tasks.spawn(take_charge(turn, feeder, webhook.clone(), config.namespace.clone()));
-        let (lanes, own_pod) = (Lanes::new(), options.pod.clone().map(|pod| Key::new(config.namespace.clone(), pod)));
+        let (write_limits, own_pod) =
+            (WriteLimits::new(), options.pod.clone().map(|pod| Key::new(config.namespace.clone(), pod)));
         let driver = Driver::new(Parts {
             controller: Controller::new(config),
-            recorder: (!dry_run).then(|| Recorder::start(client.clone(), lanes.clone(), own_pod)),
+            recorder: (!dry_run).then(|| Recorder::start(client.clone(), write_limits.clone(), own_pod)),
             gate_keeper: (!dry_run).then(|| GateKeeper::new(unfenced)),
             executor: Executor {
                 api: Api { client: client.clone(), decoder },
@@ -114,7 +115,7 @@ impl Session {
                 placeholder_image: options.placeholder_image.clone(),
                 inbox,
                 metrics,
-                lanes,
+                write_limits,
                 releases: Releases::default(),
             },
             policies,
@@ -163,20 +164,21 @@ impl Session {
 }
 
 /// A process does not start beside another autoscaler. One that comes later, as by Argo CD's self-heal, only pauses it.
-async fn post_lookout(
+async fn watch_for_rivals(
     Process { options, identity, .. }: &Process,
     client: &Client,
     inbox: &Inbox,
     is_first: bool,
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
-    let mut lookout = Lookout::new(client.clone(), options.rivals.clone(), identity.clone(), options.lease.clone());
+    let mut rival_watch =
+        RivalWatch::new(client.clone(), options.rivals.clone(), identity.clone(), options.lease.clone());
     if is_first {
-        lookout.require_none().await?;
+        rival_watch.require_none().await?;
     } else {
-        lookout.look(inbox).await.context("cannot list Leases, to look for Karpenter")?;
+        rival_watch.look(inbox).await.context("cannot list Leases, to look for Karpenter")?;
     }
-    let watching = lookout.keep_watch(inbox.clone());
+    let watching = rival_watch.keep_watch(inbox.clone());
     tasks.spawn(async move { match watching.await {} });
     Ok(())
 }

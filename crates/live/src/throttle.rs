@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep_until};
 /// A limit on requests.
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
-    /// In the long run.
+    /// Requests a second, in the long run.
     pub per_second: NonZeroU32,
-    /// At once, after a lull.
+    /// Requests at once, after a lull.
     pub burst: NonZeroU32,
 }
 

@@ -12,7 +12,7 @@ const DOMAIN: &str = "tenon.sh/";
 const TAINTS: [&str; 3] = [keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS];
 /// The annotations in that domain that users write.
 const SETTINGS: [&str; 2] = ["tenon.sh/ami-wait", keys::EVICTION_COST];
-/// By name, since a pool may require any other label of its nodes.
+/// Tenon's labels are listed by name, since a pool may require any other label of its nodes.
 const LABELS: [&str; 2] = [keys::STEERING_TARGET, LEADER_LABEL];
 /// A drain puts this label on its node.
 const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -20,7 +20,7 @@ const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-b
 /// What to remove from one object.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Erasure {
-    /// In words.
+    /// The marks, in words.
     pub marks: Vec<String>,
     pub patch: Value,
 }
@@ -48,7 +48,7 @@ pub(super) fn is_deleting(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
-/// That of a node or a claim.
+/// The provider ID of a node or a claim.
 pub(super) fn provider_id(object: &Value) -> &str {
     object["spec"]["providerID"].as_str().unwrap_or(text(&object["status"]["providerID"]))
 }

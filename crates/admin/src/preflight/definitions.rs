@@ -8,7 +8,7 @@ use crate::json::{find, items, key, text};
 
 const CHECK: &str = "definitions";
 const PATH: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-/// Those whose deletion deletes nodes, or stops launches.
+/// The definitions whose deletion deletes nodes, or stops launches.
 const NAMES: [&str; 5] = [
     "nodepools.karpenter.sh",
     "nodeclaims.karpenter.sh",

@@ -105,7 +105,7 @@ fn overruled(
     Some((Rule::BudgetOverruled, "nodes", message))
 }
 
-/// Those for which the pool's nodes can be disrupted at all.
+/// The reasons for which the pool's nodes can be disrupted at all.
 fn reasons_in_use(pool: &NodePool) -> Vec<DisruptionReason> {
     let consolidates = pool.consolidate_after.is_some() && !pool.is_static();
     let repacks = consolidates && pool.consolidation != ConsolidationPolicy::WhenEmpty;
@@ -125,7 +125,7 @@ fn is_zero(budget: &Budget) -> bool {
     matches!(budget.nodes, BudgetSize::Nodes(0) | BudgetSize::Percent(0))
 }
 
-/// Whatever the size of the pool.
+/// Whether a budget is the stricter one, whatever the size of the pool.
 fn is_stricter(budget: &Budget, than: &Budget) -> bool {
     match (budget.nodes, than.nodes) {
         (BudgetSize::Nodes(own), BudgetSize::Nodes(other)) | (BudgetSize::Percent(own), BudgetSize::Percent(other)) => {

@@ -21,7 +21,7 @@ const STANDARD: [&str; 8] = [
     ZONE_ID,
     tenon_ec2::keys::WINDOWS_BUILD,
 ];
-/// Under [`AWS_DOMAIN`].
+/// The well-known labels under [`AWS_DOMAIN`].
 const OF_AWS: &str = "ec2nodeclass nitro-sandbox placement-group-id placement-group-partition
     capacity-reservation-id capacity-reservation-type capacity-reservation-interruptible
     instance-category instance-family instance-generation instance-size instance-hypervisor instance-tenancy

@@ -6,7 +6,7 @@ use tenon_api::Fault;
 use tenon_model::{Labels, NodePool, NodeTemplate, Operator, PoolRequirement, Requirement, SPOT, keys, standard_key};
 
 use super::labels::{PLACES, ZONE_ID, is_well_known};
-use super::market::Shop;
+use super::market::IndexedCatalog;
 use super::{Found, amount, requirement_field};
 use crate::Rule;
 use crate::spelling::{counted, listed, suggestion};
@@ -17,33 +17,33 @@ const FEWEST_SPOT_POOLS: usize = 15;
 /// Values that a node class brings about, so that no catalog lists them.
 const BY_CLASS: [(&str, &str); 3] =
     [(keys::OS, "windows"), (keys::CAPACITY_TYPE, "reserved"), (tenon_ec2::keys::TENANCY, "dedicated")];
-/// Each of their values names instance types, so one that the other requirements exclude is a mistake.
+/// Each value of these keys names instance types, so one that the other requirements exclude is a mistake.
 const TYPE_KEYS: [&str; 2] = [keys::INSTANCE_TYPE, FAMILY];
 const FAMILY: &str = "karpenter.k8s.aws/instance-family";
 const REQUIREMENTS: &str = "spec.template.spec.requirements";
 
-pub(super) fn check(pool: &NodePool, shop: &Shop) -> Found {
-    let mut found = unmatched_values(pool, shop);
-    let judged = judged_part(pool, shop);
-    let templates = judged.templates(&shop.catalog, &Labels::default());
-    let obstacle = contradiction(pool, shop)
-        .or_else(|| templates.is_empty().then(|| conflict(pool, judged.clone(), shop)))
+pub(super) fn check(pool: &NodePool, indexed: &IndexedCatalog) -> Found {
+    let mut found = unmatched_values(pool, indexed);
+    let judged = judged_part(pool, indexed);
+    let templates = judged.templates(&indexed.catalog, &Labels::default());
+    let obstacle = contradiction(pool, indexed)
+        .or_else(|| templates.is_empty().then(|| conflict(pool, judged.clone(), indexed)))
         .or_else(|| too_small_limit(pool, &templates))
         .or_else(|| unmet_min_values(pool, &judged, &templates));
     match obstacle {
         Some(fault) => found.push((Rule::LaunchesNothing, fault)),
-        None => found.extend(excluded_values(pool, shop, &templates).into_iter().chain(few_spot_pools(&templates))),
+        None => found.extend(excluded_values(pool, indexed, &templates).into_iter().chain(few_spot_pools(&templates))),
     }
     found
 }
 
 /// The pool with only the requirements and labels that the catalog can answer for.
-fn judged_part(pool: &NodePool, shop: &Shop) -> NodePool {
+fn judged_part(pool: &NodePool, indexed: &IndexedCatalog) -> NodePool {
     let is_judged = |wanted: &Requirement| {
         let key = standard_key(&wanted.key);
-        let Some(known) = shop.values.get(key) else { return false };
+        let Some(known) = indexed.values.get(key) else { return false };
         let is_beyond = |value: &str| {
-            BY_CLASS.contains(&(key, value)) || may_be_a_place(key, value) || may_be_new(key, value, shop)
+            BY_CLASS.contains(&(key, value)) || may_be_a_place(key, value) || may_be_new(key, value, indexed)
         };
         wanted.operator != Operator::In || !wanted.values.iter().any(|value| !known.contains(value) && is_beyond(value))
     };
@@ -68,13 +68,13 @@ fn may_be_a_place(key: &str, value: &str) -> bool {
 }
 
 /// Whether the value names a family that the catalog lacks, of one of its newest generations or a later one.
-fn may_be_new(key: &str, value: &str, shop: &Shop) -> bool {
+fn may_be_new(key: &str, value: &str, indexed: &IndexedCatalog) -> bool {
     let family = value.split('.').next().unwrap_or_default();
     let numbered = family.trim_start_matches(|c: char| c.is_ascii_lowercase());
     let (category, variant) =
         (&family[..family.len() - numbered.len()], numbered.trim_start_matches(|c: char| c.is_ascii_digit()));
     let Ok(generation) = numbered[..numbered.len() - variant.len()].parse::<u32>() else { return false };
-    let Some(families) = shop.values.get(FAMILY).filter(|_| TYPE_KEYS.contains(&key)) else { return false };
+    let Some(families) = indexed.values.get(FAMILY).filter(|_| TYPE_KEYS.contains(&key)) else { return false };
     let has_generation = |number: u32| families.iter().any(|known| known.starts_with(&format!("{category}{number}")));
     !category.is_empty()
         && !variant.is_empty()
@@ -82,11 +82,11 @@ fn may_be_new(key: &str, value: &str, shop: &Shop) -> bool {
         && !has_generation(generation.saturating_add(2))
 }
 
-fn unmatched_values(pool: &NodePool, shop: &Shop) -> Found {
+fn unmatched_values(pool: &NodePool, indexed: &IndexedCatalog) -> Found {
     let mut found = Vec::new();
     for (at, wanted) in requirements(pool).filter(|(_, it)| matches!(it.operator, Operator::In | Operator::NotIn)) {
         let key = standard_key(&wanted.key);
-        let Some(known) = shop.values.get(key) else { continue };
+        let Some(known) = indexed.values.get(key) else { continue };
         for (index, value) in wanted.values.iter().enumerate() {
             // A zone's ID and a Local Zone say nothing of the region whose catalog this is.
             let is_elsewhere = may_be_a_place(key, value) && (key != keys::ZONE || value.matches('-').count() > 3);
@@ -101,12 +101,12 @@ fn unmatched_values(pool: &NodePool, shop: &Shop) -> Found {
                 "instance type"
             };
             let effect = if wanted.operator == Operator::NotIn { ", so it excludes nothing" } else { "" };
-            let guess = match may_be_new(key, value, shop) {
+            let guess = match may_be_new(key, value, indexed) {
                 true => "; it may be newer than the catalog, or not sold in this region".to_owned(),
                 false => suggestion(value, known.iter().map(|name| &**name)),
             };
             // The nodes decide the catalog's region, which is news to someone who checks two clusters at once.
-            let region = shop.values.get(keys::REGION).and_then(BTreeSet::first).filter(|_| key == keys::ZONE);
+            let region = indexed.values.get(keys::REGION).and_then(BTreeSet::first).filter(|_| key == keys::ZONE);
             let region = region.map(|region| format!(" for {region}")).unwrap_or_default();
             let message = format!("{value:?} matches no {things} in the catalog{region}{effect}{guess}");
             found.push((
@@ -118,13 +118,13 @@ fn unmatched_values(pool: &NodePool, shop: &Shop) -> Found {
     found
 }
 
-fn excluded_values(pool: &NodePool, shop: &Shop, templates: &[NodeTemplate]) -> Found {
+fn excluded_values(pool: &NodePool, indexed: &IndexedCatalog, templates: &[NodeTemplate]) -> Found {
     let naming =
         requirements(pool).filter(|(_, it)| it.operator == Operator::In && TYPE_KEYS.contains(&standard_key(&it.key)));
     let found = naming.filter_map(|(at, wanted)| {
         let key = standard_key(&wanted.key);
         let allowed: BTreeSet<_> = templates.iter().filter_map(|template| template.labels.get(key)).collect();
-        let known = shop.values.get(key)?;
+        let known = indexed.values.get(key)?;
         let excluded: Vec<_> = wanted.values.iter().filter(|it| known.contains(*it) && !allowed.contains(it)).collect();
         let message = format!("the other requirements rule out {}", listed(&excluded, "and"));
         (!excluded.is_empty())
@@ -134,8 +134,8 @@ fn excluded_values(pool: &NodePool, shop: &Shop, templates: &[NodeTemplate]) -> 
 }
 
 /// A label of the pool's own, for which its requirements leave no value.
-fn contradiction(pool: &NodePool, shop: &Shop) -> Option<Fault> {
-    let mut own = requirements(pool).filter(|(_, it)| !is_well_known(&it.key) && !shop.values.contains_key(&it.key));
+fn contradiction(pool: &NodePool, indexed: &IndexedCatalog) -> Option<Fault> {
+    let mut own = requirements(pool).filter(|(_, it)| !is_well_known(&it.key) && !indexed.values.contains_key(&it.key));
     own.find_map(|(at, wanted)| {
         let all: Vec<_> = requirements(pool).map(|(_, it)| it).filter(|it| it.key == wanted.key).collect();
         let is_possible = |value: Option<&str>| all.iter().all(|it| it.accepts(value));
@@ -154,13 +154,14 @@ fn contradiction(pool: &NodePool, shop: &Shop) -> Option<Fault> {
 }
 
 /// Names requirements that no offering meets together, though it would without any one of them.
-fn conflict(pool: &NodePool, mut judged: NodePool, shop: &Shop) -> Fault {
+fn conflict(pool: &NodePool, mut judged: NodePool, indexed: &IndexedCatalog) -> Fault {
     let labels = std::mem::take(&mut judged.labels);
     judged
         .requirements
         .extend(labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()).into()));
     let allows_any = |pool: &NodePool| {
-        let mut offered = shop.catalog.types.values().flat_map(|kind| kind.offerings.iter().map(move |it| (kind, it)));
+        let mut offered =
+            indexed.catalog.types.values().flat_map(|kind| kind.offerings.iter().map(move |it| (kind, it)));
         offered.any(|(kind, it)| it.available && NodeTemplate::new(pool, kind, it, &Labels::default()).is_some())
     };
     for at in (0..judged.requirements.len()).rev() {
@@ -216,7 +217,7 @@ fn requirements(pool: &NodePool) -> impl Iterator<Item = (usize, &Requirement)> 
     pool.requirements.iter().map(|wanted| &wanted.requirement).enumerate()
 }
 
-/// One that is not among the pool's requirements stands for a label.
+/// The field of a requirement. One that the pool does not list stands for a label.
 fn field_of(pool: &NodePool, wanted: &PoolRequirement) -> String {
     let as_label = || format!("spec.template.metadata.labels.{}", wanted.requirement.key);
     pool.requirements.iter().position(|listed| listed == wanted).map_or_else(as_label, requirement_field)

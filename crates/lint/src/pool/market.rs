@@ -17,20 +17,20 @@ pub enum Market {
 }
 
 /// A catalog, with the values that each label has in it.
-pub(super) struct Shop {
+pub(super) struct IndexedCatalog {
     pub(super) catalog: Catalog,
     pub(super) values: BTreeMap<Name, BTreeSet<Name>>,
 }
 
-/// One for each place that pools ask for.
-pub(super) struct Shops<'a> {
+/// A catalog for each place that pools ask for.
+pub(super) struct CatalogCache<'a> {
     market: &'a Market,
     /// A node of each zone, which gives the region and this account's names for its zones.
     sample: Cluster,
-    by_place: BTreeMap<Vec<Requirement>, Shop>,
+    by_place: BTreeMap<Vec<Requirement>, IndexedCatalog>,
 }
 
-impl<'a> Shops<'a> {
+impl<'a> CatalogCache<'a> {
     pub(super) fn new(market: &'a Market, nodes: impl Iterator<Item = &'a Arc<Node>>) -> Self {
         let by_zone: BTreeMap<_, _> = nodes.map(|node| (node.labels.well_known(keys::ZONE), node)).collect();
         let mut sample = Cluster::default();
@@ -38,7 +38,7 @@ impl<'a> Shops<'a> {
         Self { market, sample, by_place: BTreeMap::new() }
     }
 
-    pub(super) fn for_pool(&mut self, pool: &Arc<NodePool>) -> Option<&Shop> {
+    pub(super) fn for_pool(&mut self, pool: &Arc<NodePool>) -> Option<&IndexedCatalog> {
         let required = pool.requirements.iter().map(|wanted| &wanted.requirement);
         let place = match self.market {
             Market::Given(_) => Vec::new(),
@@ -46,17 +46,20 @@ impl<'a> Shops<'a> {
             Market::Ec2 => required.filter(|it| PLACES.contains(&standard_key(&it.key))).cloned().collect(),
         };
         Some(self.by_place.entry(place).or_insert_with(|| match self.market {
-            Market::Given(catalog) => Shop::new(Catalog::clone(catalog)),
+            Market::Given(catalog) => IndexedCatalog::new(Catalog::clone(catalog)),
             Market::Ec2 => {
                 let mut cluster = self.sample.clone();
                 cluster.apply(Object::Pool(pool.clone()));
-                Shop::new(Catalog { types: tenon_catalog::for_cluster(&cluster).0.types, ..Catalog::default() })
+                IndexedCatalog::new(Catalog {
+                    types: tenon_catalog::for_cluster(&cluster).0.types,
+                    ..Catalog::default()
+                })
             }
         }))
     }
 }
 
-impl Shop {
+impl IndexedCatalog {
     fn new(catalog: Catalog) -> Self {
         let mut values: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
         let mut add = |labels: &Labels| {

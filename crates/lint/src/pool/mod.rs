@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use tenon_api::{Fault, format_bytes, format_duration, format_millis, parse_millis, parse_units};
 use tenon_model::{Name, NodePool, Object, Resources, SignedDuration, keys};
 
+use self::market::CatalogCache;
 pub use self::market::Market;
-use self::market::Shops;
 use crate::subject::Subject;
 use crate::{Finding, Rule};
 
@@ -32,7 +32,7 @@ pub(crate) fn check(subjects: &[Subject], market: &Market) -> Vec<Finding> {
             *usage.entry(pool).or_default() += &NodePool::usage_of(&node.capacity);
         }
     }
-    let mut shops = Shops::new(market, nodes);
+    let mut catalogs = CatalogCache::new(market, nodes);
     let mut findings = Vec::new();
     for subject in subjects {
         let Some(Object::Pool(pool)) = &subject.reading.object else { continue };
@@ -40,7 +40,7 @@ pub(crate) fn check(subjects: &[Subject], market: &Market) -> Vec<Finding> {
         found.extend(lifetime(pool));
         found.extend(limits(pool, usage.get(&pool.name), subject));
         found.extend(labels::unknown(pool));
-        found.extend(shops.for_pool(pool).into_iter().flat_map(|shop| launches::check(pool, shop)));
+        found.extend(catalogs.for_pool(pool).into_iter().flat_map(|indexed| launches::check(pool, indexed)));
         findings.extend(found.iter().filter_map(|(rule, fault)| subject.finding(*rule, fault.field(), fault.cause())));
     }
     findings

@@ -68,12 +68,12 @@ impl Windows {
         })
     }
 
-    /// In seconds.
+    /// The longest stretch, in seconds.
     pub(super) fn longest(&self) -> i64 {
         self.0.iter().map(|(start, end)| end - start).max().unwrap_or(0)
     }
 
-    /// From 0 to 1.
+    /// The share of the year that the stretches cover, from 0 to 1.
     pub(super) fn share(&self) -> f64 {
         self.0.iter().map(|(start, end)| end - start).sum::<i64>() as f64 / (YEAR.1 - YEAR.0) as f64
     }

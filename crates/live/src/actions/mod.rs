@@ -29,23 +29,23 @@ use crate::provider::Provider;
 use crate::state;
 use crate::webhook::Webhook;
 
-/// Pods have a lane of their own, so that a burst of evictions holds up no launch, and the reverse.
+/// Writes to pods have a limit of their own, so that a burst of evictions holds up no launch, and the reverse.
 const POD_WRITES_AT_ONCE: usize = 32;
 const OTHER_WRITES_AT_ONCE: usize = 16;
 /// A take-over stamps every claim, and a changed template marks them all. A new node must not wait behind that.
 const BOOKKEEPING_AT_ONCE: usize = 4;
-/// Each may have the API server read every pod of the cluster.
+/// Each listing may have the API server read every pod of the cluster.
 const LISTINGS_AT_ONCE: usize = 4;
 
 pub(crate) struct Executor {
     pub(crate) api: Api,
     pub(crate) provider: Box<dyn Provider>,
-    /// A dry run has none, and plans as if the API server reached it.
+    /// A dry run has no webhook, and plans as if the API server reached it.
     pub(crate) webhook: Option<Arc<Webhook>>,
     pub(crate) placeholder_image: Name,
     pub(crate) inbox: Inbox,
     pub(crate) metrics: Metrics,
-    pub(crate) lanes: Lanes,
+    pub(crate) write_limits: WriteLimits,
     pub(crate) releases: Releases,
 }
 
@@ -64,14 +64,14 @@ impl Api {
 
 /// Bounds the requests that are under way.
 #[derive(Clone)]
-pub(crate) struct Lanes {
+pub(crate) struct WriteLimits {
     pods: Arc<Semaphore>,
     others: Arc<Semaphore>,
     bookkeeping: Arc<Semaphore>,
     listings: Arc<Semaphore>,
 }
 
-impl Lanes {
+impl WriteLimits {
     pub(crate) fn new() -> Self {
         let [pods, others, bookkeeping, listings] =
             [POD_WRITES_AT_ONCE, OTHER_WRITES_AT_ONCE, BOOKKEEPING_AT_ONCE, LISTINGS_AT_ONCE]
@@ -80,7 +80,7 @@ impl Lanes {
     }
 
     /// Whether nothing but bookkeeping is written just now.
-    pub(crate) fn are_empty(&self) -> bool {
+    pub(crate) fn are_idle(&self) -> bool {
         self.pods.available_permits() + self.others.available_permits() == POD_WRITES_AT_ONCE + OTHER_WRITES_AT_ONCE
     }
 
@@ -121,7 +121,7 @@ impl Releases {
 impl Executor {
     /// Starts an action. Its outcome reaches the inbox, whatever becomes of it.
     pub(crate) fn start(&mut self, ticket: Ticket, action: Action, cluster: &Cluster) {
-        let (lane, (earlier, running)) = (self.lanes.of(&action, cluster), self.releases.queue(&action));
+        let (semaphore, (earlier, running)) = (self.write_limits.of(&action, cluster), self.releases.queue(&action));
         let (name, object) = describe(&action);
         let (work, inbox, metrics) = (self.work(action, cluster), self.inbox.clone(), self.metrics.clone());
         metrics.started(name);
@@ -129,8 +129,8 @@ impl Executor {
             if let Some(ended) = earlier {
                 let _ = ended.await;
             }
-            let permit = match &lane {
-                Some(lane) => lane.acquire().await.ok(),
+            let permit = match &semaphore {
+                Some(semaphore) => semaphore.acquire().await.ok(),
                 None => None,
             };
             let started = Instant::now();

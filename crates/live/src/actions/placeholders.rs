@@ -13,7 +13,7 @@ use crate::encode;
 const CLASSES: &str = "/apis/scheduling.k8s.io/v1/priorityclasses";
 /// The PriorityClass of placeholders.
 pub const PLACEHOLDER_CLASS: &str = "tenon-placeholder";
-/// The highest that is not reserved for the system, so that no workload preempts it or is scheduled ahead of it.
+/// The highest priority that is not reserved for the system, so that no workload preempts it or is scheduled ahead of it.
 const PRIORITY: i32 = 1_000_000_000;
 /// The user of Kubernetes' pause image.
 const NOBODY: u32 = 65535;
@@ -48,7 +48,7 @@ impl Api {
     }
 }
 
-/// It meets the `restricted` Pod Security Standard.
+/// A placeholder pod, which meets the `restricted` Pod Security Standard.
 fn placeholder(key: &Key, node: &Target, requests: &Resources, image: &str) -> Value {
     let mut requests = requests.clone();
     requests.pods = 0;

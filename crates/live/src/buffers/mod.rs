@@ -48,7 +48,7 @@ impl Rooms {
         }
     }
 
-    /// The task. Its feed is complete only once each buffer is resolved, lest a buffer's node be taken for empty.
+    /// The task that follows the buffers. Its feed is complete only once each buffer is resolved, lest a buffer's node be taken for empty.
     pub(crate) fn follow(&self, feeder: Feeder, leadership: Leadership) -> impl Future<Output = Infallible> + use<> {
         let (sender, stored) = watch::channel(Stored::default());
         let keeper = Keeper { feeder: feeder.clone(), leadership, rooms: self.0.clone(), known: BTreeMap::new() };
@@ -94,7 +94,7 @@ struct Keeper {
 }
 
 struct Known {
-    /// As it is stored.
+    /// The buffer as it is stored.
     object: Value,
     resolution: Result<Resolved, Failure>,
     /// What the loop was last given.

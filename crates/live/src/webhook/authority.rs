@@ -23,7 +23,7 @@ pub(super) struct Authority {
 }
 
 impl Authority {
-    /// The one in a Secret's `data`, if that is whole.
+    /// The authority in a Secret's `data`, if that is whole.
     pub(super) fn read(data: &Value) -> Option<Self> {
         let text = |name: &str| String::from_utf8(BASE64_STANDARD.decode(data[name].as_str()?).ok()?).ok();
         Some(Self {
@@ -79,7 +79,7 @@ fn parameters(issued: Timestamp) -> CertificateParams {
     authority
 }
 
-/// From the day before, since clocks differ.
+/// Validity starts the day before, since clocks differ.
 fn lasting(mut parameters: CertificateParams, now: Timestamp, days: i32) -> CertificateParams {
     let midnight = |days: i32| {
         let date = Offset::UTC.to_datetime(now + DAY * days).date();

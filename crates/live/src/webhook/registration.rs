@@ -30,9 +30,9 @@ pub(super) fn is_asked_about(pod: &Pod, own_namespace: &str) -> bool {
 /// Which of the server's two webhooks are registered.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hooks {
-    /// Only the one for the probe, which lives where no pod is steered. No workload waits for it.
+    /// Only the hook for the probe, which lives where no pod is steered. No workload waits for it.
     Probe,
-    /// The one for workloads too.
+    /// The hook for workloads too.
     Steering,
 }
 
@@ -88,7 +88,7 @@ pub(super) fn configuration(
     })
 }
 
-/// Only ever created as a dry run. It meets the `restricted` Pod Security Standard.
+/// The probe's pod, which is only ever created as a dry run. It meets the `restricted` Pod Security Standard.
 pub(super) fn probe_pod(hooks: Hooks) -> Value {
     let security = json!({
         "runAsNonRoot": true,

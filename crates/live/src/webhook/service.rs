@@ -14,7 +14,7 @@ pub const LEADER_LABEL: &str = "tenon.sh/leader";
 
 pub(super) struct Service {
     pub(super) namespace: Name,
-    /// Also that of the Secret.
+    /// The name of the Service and of the Secret.
     pub(super) name: Name,
     pub(super) pod: Name,
 }

@@ -28,7 +28,7 @@ pub struct Rivals {
     pub ignored: Vec<Key>,
 }
 
-pub(crate) struct Lookout {
+pub(crate) struct RivalWatch {
     client: Client,
     rivals: Rivals,
     identity: String,
@@ -38,7 +38,7 @@ pub(crate) struct Lookout {
     looks_left: u32,
 }
 
-impl Lookout {
+impl RivalWatch {
     pub(crate) fn new(client: Client, rivals: Rivals, identity: String, own: Option<Key>) -> Self {
         Self { client, rivals, identity, own, looks_left: 0 }
     }
