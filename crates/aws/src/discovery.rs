@@ -3,7 +3,7 @@
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use tenon_ec2::Site;
+use tenon_ec2::ClusterInfo;
 use tenon_live::Client;
 
 use crate::sdk::EksCluster;
@@ -12,12 +12,12 @@ use crate::{Options, Sdk};
 const KUBE_DNS: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
 
 /// What cannot be found out now is taken from `earlier`.
-pub(crate) async fn site(
+pub(crate) async fn cluster_info(
     sdk: &Sdk,
     client: &Client,
     options: &Options,
-    earlier: Option<&Site>,
-) -> anyhow::Result<Site> {
+    earlier: Option<&ClusterInfo>,
+) -> anyhow::Result<ClusterInfo> {
     let eks = match sdk.cluster(&options.cluster_name).await {
         Ok(eks) => eks,
         // A cluster that is not EKS's gets by without, unless it runs AL2023, whose classes then say so.
@@ -39,12 +39,12 @@ pub(crate) async fn site(
         Err(error) => return Err(error).context("cannot read the Service kube-dns"),
     };
     let trusted = Some(client.authorities()).filter(|all| !all.is_empty()).map(|all| BASE64_STANDARD.encode(pem(all)));
-    Ok(Site {
-        cluster: options.cluster_name.clone(),
+    Ok(ClusterInfo {
+        name: options.cluster_name.clone(),
         region: sdk.region.clone(),
         endpoint: options.cluster_endpoint.clone().or(eks.endpoint).context("EKS gives no endpoint for the cluster")?,
         // It is part of every class's hash, so it must not depend on which call answered.
-        authority: (earlier.map(|site| site.authority.clone()))
+        authority: (earlier.map(|cluster_info| cluster_info.authority.clone()))
             .or(options.cluster_ca_bundle.clone())
             .or(trusted)
             .or(eks.authority)

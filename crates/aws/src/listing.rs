@@ -9,7 +9,7 @@ use tenon_model::{Name, Timestamp};
 
 use crate::Sdk;
 
-/// For each of the three parts, all its pages included.
+/// The time for all the pages of the types, or of one kind of price.
 const TIME_LIMIT: Duration = Duration::from_secs(90);
 
 /// The last answer of each API. What has never answered is `None`.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use tenon_control::{Event, Instance, Outcome, RepairRule};
-use tenon_ec2::{Wish, pool_is_dedicated};
+use tenon_ec2::{LaunchSpec, pool_is_dedicated};
 use tenon_live::{Context, Provider};
 use tenon_model::{Catalog, Claim, Cluster, Kind, Name, NodePool, Object, Timestamp, keys};
 
@@ -25,10 +25,15 @@ struct Aws {
 pub async fn start(options: Options, context: Context) -> anyhow::Result<Box<dyn Provider>> {
     let config = load_config(None).await;
     let sdk = Arc::new(Sdk::new(&config, context.leadership.clone(), Some(context.metrics.clone()))?);
-    let site = Arc::new(discovery::site(&sdk, &context.client, &options, None).await?);
-    tracing::info!(cluster = site.cluster, region = site.region, kubernetes = site.version, "found the cluster");
-    let machines = Machines::new(sdk.clone(), site.clone(), context.events.clone());
-    let view = Mutex::new(View { site, ..View::default() });
+    let cluster_info = Arc::new(discovery::cluster_info(&sdk, &context.client, &options, None).await?);
+    tracing::info!(
+        cluster = cluster_info.name,
+        region = cluster_info.region,
+        kubernetes = cluster_info.version,
+        "found the cluster"
+    );
+    let machines = Machines::new(sdk.clone(), cluster_info.clone(), context.events.clone());
+    let view = Mutex::new(View { cluster_info, ..View::default() });
     let shared = Arc::new(Shared { options, context, sdk, machines, view });
     tasks::start(&shared).await?;
     Ok(Box::new(Aws { shared, overlaid: Mutex::default() }))
@@ -93,13 +98,13 @@ impl Provider for Aws {
         if let Some(outcome) = obstacle(&self.shared.view(), &claim.node_class.name) {
             return ready(outcome).boxed();
         }
-        let (wish, machines) = (self.wish(&claim, self.overlaid(cluster)), self.shared.machines.clone());
-        async move { machines.launch(wish.expect("a ready class is resolved")).await }.boxed()
+        let (launch_spec, machines) = (self.launch_spec(&claim, self.overlaid(cluster)), self.shared.machines.clone());
+        async move { machines.launch(launch_spec.expect("a ready class is resolved")).await }.boxed()
     }
 
     fn terminate(&self, claim: Arc<Claim>) -> BoxFuture<'static, Outcome> {
-        let wish = claim.provider_id.is_none().then(|| self.wish(&claim, self.catalog())).flatten();
-        self.shared.machines.clone().terminate(claim, wish).boxed()
+        let launch_spec = claim.provider_id.is_none().then(|| self.launch_spec(&claim, self.catalog())).flatten();
+        self.shared.machines.clone().terminate(claim, launch_spec).boxed()
     }
 
     fn list(&self, _: &Cluster) -> BoxFuture<'static, Outcome<Vec<(Name, Timestamp)>>> {
@@ -114,12 +119,12 @@ impl Provider for Aws {
 }
 
 impl Aws {
-    fn wish(&self, claim: &Arc<Claim>, catalog: Arc<Catalog>) -> Option<Wish> {
+    fn launch_spec(&self, claim: &Arc<Claim>, catalog: Arc<Catalog>) -> Option<LaunchSpec> {
         let name = claim.labels.get(keys::NODE_POOL).cloned().unwrap_or_default();
         let pool = NodePool { name, node_class: claim.node_class.clone(), ..NodePool::default() };
         let view = self.shared.view();
         let resolved = view.resolved.get(&claim.node_class.name)?.clone();
-        Some(Wish::new(claim.clone(), resolved, view.site.clone(), catalog.types_for(&pool)))
+        Some(LaunchSpec::new(claim.clone(), resolved, view.cluster_info.clone(), catalog.types_for(&pool)))
     }
 
     /// The catalog with the prices and resources that NodeOverlays give.
@@ -144,7 +149,7 @@ fn obstacle(view: &View, name: &Name) -> Option<Outcome<Instance>> {
         None => Some(Outcome::Failed(format!("EC2NodeClass {name} is being checked"))),
         Some(it) if it.is_ready() => None,
         Some(it) => {
-            Some(Outcome::Refused(format!("EC2NodeClass {name} is not ready: {}", it.class.status.complaint())))
+            Some(Outcome::Refused(format!("EC2NodeClass {name} is not ready: {}", it.class.status.ready_message())))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
 use tenon_control::{Event, Urgency, Warning};
-use tenon_ec2::{Class, Measurements, News, Resolved, Site, instance_id, keys};
+use tenon_ec2::{Class, ClusterInfo, Measurements, Notice, Resolved, instance_id, keys};
 use tenon_live::{ApiError, Context, Patch, paths, unless_absent};
 use tenon_model::{Catalog, Claim, Key, Kind, Name, Node, NodePool};
 
@@ -26,7 +26,7 @@ pub(crate) struct Shared {
 /// The provider's picture of the cluster and the account.
 #[derive(Default)]
 pub(crate) struct View {
-    pub site: Arc<Site>,
+    pub cluster_info: Arc<ClusterInfo>,
     /// The classes as the API server has them.
     pub stored: BTreeMap<Name, Arc<Class>>,
     /// The classes as they were last checked.
@@ -71,32 +71,32 @@ impl Shared {
         lock(&self.view)
     }
 
-    pub fn site(&self) -> Arc<Site> {
-        self.view().site.clone()
+    pub fn cluster_info(&self) -> Arc<ClusterInfo> {
+        self.view().cluster_info.clone()
     }
 
     pub fn leads(&self) -> bool {
         self.context.leadership.is_held()
     }
 
-    /// Tells the loop the news of a claim's instance. Returns whether that has the claim deleted.
-    pub fn report(&self, claim: &Claim, news: News) -> bool {
+    /// Tells the loop of a notice about a claim's instance. Returns whether that has the claim deleted.
+    pub fn report(&self, claim: &Claim, notice: Notice) -> bool {
         let Some(provider_id) = claim.provider_id.clone() else { return false };
-        let urgency = match news {
-            News::Rebalance if self.options.replaces_on_rebalance => Urgency::Replace,
-            News::Rebalance => Urgency::Note,
-            News::InstanceImpaired | News::SystemImpaired => Urgency::DeleteNow,
+        let urgency = match notice {
+            Notice::Rebalance if self.options.replaces_on_rebalance => Urgency::Replace,
+            Notice::Rebalance => Urgency::Note,
+            Notice::InstanceImpaired | Notice::SystemImpaired => Urgency::DeleteNow,
             _ => Urgency::Delete,
         };
-        if let Some(id) = claim.labels.get(keys::RESERVATION_ID).filter(|_| news == News::ReservationInterrupted) {
+        if let Some(id) = claim.labels.get(keys::RESERVATION_ID).filter(|_| notice == Notice::ReservationInterrupted) {
             lock(&self.machines.stock).reservations.insert(id.to_string(), 0);
         }
-        let (kind, reason) = news.words();
-        self.context.events.send(match news {
-            News::SpotInterrupted => Event::Interrupted(provider_id),
+        let (kind, reason) = notice.words();
+        self.context.events.send(match notice {
+            Notice::SpotInterrupted => Event::Interrupted(provider_id),
             _ => Event::Warned(Warning { provider_id, kind, reason, urgency }),
         });
-        news != News::Rebalance
+        notice != Notice::Rebalance
     }
 
     /// Patches a class or, with `/status`, its status, and takes in the result ahead of the watch.

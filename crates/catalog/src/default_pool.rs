@@ -33,9 +33,9 @@ pub fn add_default_pool(cluster: &mut Cluster, catalog: &Catalog) -> Vec<String>
     }
 
     let mut pool = NodePool { name: NAME.into(), labels: shared_labels(&workers, catalog), ..NodePool::default() };
-    for requirement in wishes(cluster, &workers, catalog) {
+    for requirement in preferred(cluster, &workers, catalog) {
         pool.requirements.push(requirement.into());
-        // A catalog from a file, or of another cloud, may know nothing of a wish.
+        // A catalog from a file, or of another cloud, may know nothing of its label.
         if !can_launch(&pool, catalog) {
             pool.requirements.pop();
         }
@@ -100,7 +100,7 @@ fn shared_labels(workers: &[Node], catalog: &Catalog) -> Labels {
 }
 
 /// Requirements that keep new nodes close to what the cluster has chosen so far.
-fn wishes(cluster: &Cluster, workers: &[Node], catalog: &Catalog) -> [Requirement; 6] {
+fn preferred(cluster: &Cluster, workers: &[Node], catalog: &Catalog) -> [Requirement; 6] {
     let all = |test: &dyn Fn(&Labels) -> bool| !workers.is_empty() && workers.iter().all(|node| test(&node.labels));
     // Nothing tells whether an image runs on another architecture, or a workload bears interruption.
     let all_arm = all(&|labels| labels.well_known(keys::ARCH).is_some_and(|arch| &**arch == "arm64"));

@@ -125,7 +125,7 @@ pub struct Resolved {
 /// A placement group.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PlacementGroup {
-    /// Such as `pg-0123`.
+    /// Its ID, such as `pg-0123`.
     pub id: Name,
     /// `cluster`, `partition` or `spread`.
     pub strategy: Name,

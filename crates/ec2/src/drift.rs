@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
 use tenon_model::{Claim, Drift, RESERVED, Timestamp, Types};
 
-use crate::{Instance, Resolved, Site, keys};
+use crate::{ClusterInfo, Instance, Resolved, keys};
 
 /// How a claim compares with its class.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub fn drift_of(
     claim: &Claim,
     instance: Option<&Instance>,
     resolved: &Resolved,
-    site: &Site,
+    cluster_info: &ClusterInfo,
     listed: Option<&Types>,
     now: Timestamp,
 ) -> Verdict {
@@ -40,7 +40,7 @@ pub fn drift_of(
     if let Some(drift) = listed.and_then(|types| claim.unlisted(types, now)) {
         return Verdict::Drifted(drift);
     }
-    if resolved.class.has_outgrown(claim, site) {
+    if resolved.class.has_changed_since(claim, cluster_info) {
         return drifted("NodeClassDrift", format!("EC2NodeClass {name} has changed"));
     }
     let labels = kind.map_or(&claim.labels, |kind| &kind.labels);
@@ -71,7 +71,7 @@ pub fn drift_of(
     }
     let reservation = instance.reservation.as_ref().filter(|_| label(CAPACITY_TYPE) == RESERVED);
     if let Some(id) = reservation.filter(|id| status.capacity_reservations.iter().all(|known| known.id != **id))
-        && site.targets_reservations
+        && cluster_info.targets_reservations
     {
         return drifted("CapacityReservationDrift", format!("EC2NodeClass {name} no longer selects {id}"));
     }

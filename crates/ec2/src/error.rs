@@ -11,7 +11,7 @@ const UNAUTHENTICATED: [&str; 5] =
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{action} failed: {code}: {message}")]
 pub struct CallError {
-    /// As IAM names it, such as `ec2:CreateFleet`.
+    /// The call as IAM names it, such as `ec2:CreateFleet`.
     pub action: &'static str,
     /// AWS's code, or `NoAnswer`.
     pub code: String,
@@ -83,20 +83,20 @@ impl Problem {
 
 /// Why a check of a class did not pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum CheckError {
     /// AWS gave no verdict, so what was known stands.
     Passing(String),
     /// Someone has to change something.
     Lasting(Problem),
 }
 
-impl From<Problem> for Trouble {
+impl From<Problem> for CheckError {
     fn from(problem: Problem) -> Self {
         Self::Lasting(problem)
     }
 }
 
-impl From<CallError> for Trouble {
+impl From<CallError> for CheckError {
     fn from(error: CallError) -> Self {
         match error.kind {
             ErrorKind::Denied => Problem::new("Unauthorized", error.to_string()).into(),

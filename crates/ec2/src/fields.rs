@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 
 use crate::Problem;
 
-/// Each field that is left out costs another pass. Beyond this, all are.
+/// Each field that is left out costs another pass. With more such fields, the whole value is left out.
 const MOST_LEFT_OUT: usize = 100;
 
 /// The value at `field` without its nulls, and without the parts for which it adds a problem.

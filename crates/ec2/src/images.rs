@@ -8,7 +8,7 @@ use tenon_model::Timestamp;
 use tenon_model::keys::{ARCH, OS};
 
 use crate::spec::{Family, Spec};
-use crate::status::Need;
+use crate::status::ImageRequirement;
 use crate::{Ami, Problem, keys};
 
 /// An image that can be launched, as EC2 describes it.
@@ -130,7 +130,7 @@ pub fn choose_images(found: &[(Image, Variant)], now: Timestamp) -> Vec<Ami> {
     let is_deprecated = |image: &Image| image.deprecated_at.is_some_and(|at| at <= now);
     let second = |image: &Image| image.created_at.map(Timestamp::as_second);
     let rank = |image: &Image| (!is_deprecated(image), second(image), image.name.clone());
-    let mut best: BTreeMap<Vec<Need>, &Image> = BTreeMap::new();
+    let mut best: BTreeMap<Vec<ImageRequirement>, &Image> = BTreeMap::new();
     for (image, variant) in found {
         let Some(needs) = needs(image, *variant) else { continue };
         let known = best.entry(needs).or_insert(image);
@@ -140,7 +140,7 @@ pub fn choose_images(found: &[(Image, Variant)], now: Timestamp) -> Vec<Ami> {
     }
     let mut chosen: Vec<_> = best.into_iter().collect();
     chosen.sort_by_key(|(_, image)| (Reverse(second(image)), image.id.clone()));
-    let ami = |(requirements, image): (Vec<Need>, &Image)| Ami {
+    let ami = |(requirements, image): (Vec<ImageRequirement>, &Image)| Ami {
         id: image.id.clone(),
         name: image.name.clone(),
         deprecated: is_deprecated(image),
@@ -149,9 +149,10 @@ pub fn choose_images(found: &[(Image, Variant)], now: Timestamp) -> Vec<Ami> {
     chosen.into_iter().map(ami).collect()
 }
 
-fn needs(image: &Image, variant: Variant) -> Option<Vec<Need>> {
-    let presence = |key: &str, operator: &str| Need { key: key.into(), operator: operator.into(), values: vec![] };
-    let equals = |key: &str, value: &str| Need { values: vec![value.into()], ..presence(key, "In") };
+fn needs(image: &Image, variant: Variant) -> Option<Vec<ImageRequirement>> {
+    let presence =
+        |key: &str, operator: &str| ImageRequirement { key: key.into(), operator: operator.into(), values: vec![] };
+    let equals = |key: &str, value: &str| ImageRequirement { values: vec![value.into()], ..presence(key, "In") };
     let arch = match image.architecture.as_str() {
         "x86_64" => "amd64",
         "arm64" => "arm64",

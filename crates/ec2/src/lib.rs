@@ -5,6 +5,7 @@
 //! for each kind of node that it may start.
 
 mod class;
+mod cluster_info;
 mod definition;
 mod drift;
 mod error;
@@ -18,7 +19,6 @@ mod message;
 mod offer;
 mod order;
 mod query;
-mod site;
 pub mod spec;
 mod stamp;
 mod status;
@@ -29,19 +29,19 @@ mod validation;
 mod waiting;
 
 pub use class::{Class, PlacementGroup, Resolved};
+pub use cluster_info::{ClusterInfo, Tags};
 pub use definition::validate;
 pub use drift::{Verdict, drift_of};
-pub use error::{CallError, ErrorKind, Problem, Trouble};
+pub use error::{CallError, CheckError, ErrorKind, Problem};
 pub use images::{Image, Parameter, Variant, choose_images};
 pub use instance::{Instance, State, instance_id, provider_id};
 pub use listing::{
     DEFAULT_REGION, Gpus, Listed, Listing, NeuronDevices, Overhead, SPOT_SHARE, Shape, Zone, parse_memory_share,
 };
-pub use message::{Message, News};
+pub use message::{Message, Notice};
 pub use offer::{Measurements, catalog, dedicate, pool_is_dedicated};
-pub use order::{Choice, Market, Order, Wish};
+pub use order::{Choice, LaunchSpec, Market, Order};
 pub use query::{Filter, Query};
-pub use site::{Site, Tags};
 pub use status::{Ami, Check, Reservation, SecurityGroup, Status, Subnet};
 pub use stock::{FleetError, Stock};
 pub use template::{Interface, Template};

@@ -8,7 +8,7 @@ use tenon_model::Timestamp;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     /// What it says.
-    pub news: News,
+    pub notice: Notice,
     /// Their IDs.
     pub instances: Vec<String>,
     /// When it was sent.
@@ -17,7 +17,7 @@ pub struct Message {
 
 /// What AWS has to say of an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum News {
+pub enum Notice {
     /// Spot takes it back in two minutes.
     SpotInterrupted,
     /// Spot is likely to take it back.
@@ -40,7 +40,7 @@ pub enum News {
     BlockExpiring,
 }
 
-impl News {
+impl Notice {
     /// Its label in metrics, and the reason of its event.
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -75,24 +75,26 @@ impl Message {
     /// Reads a message's body. `None` is one that calls for nothing: of another kind, or not an event at all.
     pub fn read(body: &str) -> Option<Self> {
         let Envelope { version, source, detail_type, time, detail } = serde_json::from_str(body).ok()?;
-        let news = match (version.as_str(), source.as_str(), detail_type.as_str()) {
-            ("0", "aws.ec2", "EC2 Spot Instance Interruption Warning") => News::SpotInterrupted,
-            ("0", "aws.ec2", "EC2 Instance Rebalance Recommendation") => News::Rebalance,
-            ("0", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => News::ReservationInterrupted,
+        let notice = match (version.as_str(), source.as_str(), detail_type.as_str()) {
+            ("0", "aws.ec2", "EC2 Spot Instance Interruption Warning") => Notice::SpotInterrupted,
+            ("0", "aws.ec2", "EC2 Instance Rebalance Recommendation") => Notice::Rebalance,
+            ("0", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => {
+                Notice::ReservationInterrupted
+            }
             ("0", "aws.ec2", "EC2 Instance State-change Notification") => match detail["state"].as_str()? {
-                "stopping" | "stopped" => News::Stopped,
-                "shutting-down" | "terminated" => News::Terminated,
+                "stopping" | "stopped" => Notice::Stopped,
+                "shutting-down" | "terminated" => Notice::Terminated,
                 _ => return None,
             },
             ("0", "aws.health", "AWS Health Event")
                 if detail["service"] == "EC2" && detail["eventTypeCategory"] == "scheduledChange" =>
             {
-                News::ScheduledChange
+                Notice::ScheduledChange
             }
             _ => return None,
         };
         let affected = detail["affectedEntities"].as_array().into_iter().flatten().map(|it| &it["entityValue"]);
         let instances = affected.chain([&detail["instance-id"]]).filter_map(Value::as_str).map(str::to_owned).collect();
-        Some(Self { news, instances, time: time.as_str().and_then(|time| time.parse().ok()) })
+        Some(Self { notice, instances, time: time.as_str().and_then(|time| time.parse().ok()) })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenon_model::keys::INSTANCE_TYPE;
 use tenon_model::{Catalog, Claim, Name, Node, NodePool, Types};
 
-use crate::{Listing, Overhead, Resolved, Site, keys};
+use crate::{ClusterInfo, Listing, Overhead, Resolved, keys};
 
 /// The memory that real nodes have turned out to have, which beats the estimate.
 #[derive(Clone, Debug, Default)]
@@ -26,8 +26,8 @@ impl Measurements {
         *least != earlier
     }
 
-    fn apply(&self, types: &mut Types, resolved: &Resolved, site: &Site) {
-        let stamp = resolved.class.stamp(site);
+    fn apply(&self, types: &mut Types, resolved: &Resolved, cluster_info: &ClusterInfo) {
+        let stamp = resolved.class.stamp(cluster_info);
         for ([hash, image, name], (capacity, allocatable)) in &self.memory {
             let Some(kind) = types.get_mut(name).filter(|_| stamp.has(keys::HASH, hash)) else { continue };
             if resolved.class.status.image_for(&kind.labels).is_some_and(|ami| *ami.id == **image) {
@@ -44,13 +44,13 @@ pub fn catalog(
     classes: &[Arc<Resolved>],
     pools: &[Arc<NodePool>],
     measurements: &Measurements,
-    site: &Site,
+    cluster_info: &ClusterInfo,
     overhead: &Overhead,
 ) -> Catalog {
     let mut catalog = listing.catalog(classes.iter().map(|resolved| &**resolved), overhead);
     for resolved in classes {
         if let Some(types) = catalog.by_class.get_mut(&resolved.class.name) {
-            measurements.apply(types, resolved, site);
+            measurements.apply(types, resolved, cluster_info);
         }
     }
     dedicate(&mut catalog, pools);

@@ -10,7 +10,7 @@ use tenon_model::{
 };
 
 use crate::spec::Family;
-use crate::{Instance, Resolved, Site, State, Stock, Tags, digest, keys};
+use crate::{ClusterInfo, Instance, Resolved, State, Stock, Tags, digest, keys};
 
 const MOST_TYPES: usize = 60;
 /// How far EC2's clock may be behind the API server's.
@@ -44,13 +44,13 @@ pub struct Choice {
 
 /// What a claim asks for, as of one version of its class.
 #[derive(Clone, Debug)]
-pub struct Wish {
+pub struct LaunchSpec {
     /// The claim.
     pub claim: Arc<Claim>,
     /// Its class.
     pub resolved: Arc<Resolved>,
     /// The cluster.
-    pub site: Arc<Site>,
+    pub cluster_info: Arc<ClusterInfo>,
     /// Every offering that would do, the preferred first, whether or not it can be had.
     pub choices: Vec<Choice>,
     /// The claim's labels, and those that its requirements leave one value for.
@@ -102,9 +102,9 @@ impl Choice {
     }
 }
 
-impl Wish {
+impl LaunchSpec {
     /// Finds what would satisfy the claim among the types of its class.
-    pub fn new(claim: Arc<Claim>, resolved: Arc<Resolved>, site: Arc<Site>, types: &Types) -> Self {
+    pub fn new(claim: Arc<Claim>, resolved: Arc<Resolved>, cluster_info: Arc<ClusterInfo>, types: &Types) -> Self {
         let wanted = || claim.requirements.iter().map(|it| &it.requirement).filter(|it| it.operator == Operator::In);
         // What the cloud labels is left to the offering, so that it does not tell equal instances apart.
         let is_own = |key: &str| !key.contains("kubernetes.io/") && !key.contains("k8s.aws/") && key != CAPACITY_TYPE;
@@ -133,12 +133,12 @@ impl Wish {
         let turn = |it: &Choice| it.partition().map(|partition| digest([&*claim.uid, &partition.to_string()]));
         choices.sort_by_cached_key(|it| (Some(&it.kind.name) != first, it.offering.price.hourly, it.id(), turn(it)));
 
-        let mut wish = Self { claim, resolved, site, choices, labels, setup: String::new() };
-        let (stamp, taints) = (wish.resolved.class.stamp(&wish.site), wish.taints());
-        let parts = wish.labels.iter().chain(stamp.iter()).map(|(key, value)| format!("{key}={value}"));
-        let devices = format!("{} {}", wish.wants_efa(), wish.wants_enclave());
-        wish.setup = digest(parts.chain(taints.iter().map(Taint::to_string)).chain([devices])).to_string();
-        wish
+        let mut launch_spec = Self { claim, resolved, cluster_info, choices, labels, setup: String::new() };
+        let (stamp, taints) = (launch_spec.resolved.class.stamp(&launch_spec.cluster_info), launch_spec.taints());
+        let parts = launch_spec.labels.iter().chain(stamp.iter()).map(|(key, value)| format!("{key}={value}"));
+        let devices = format!("{} {}", launch_spec.wants_efa(), launch_spec.wants_enclave());
+        launch_spec.setup = digest(parts.chain(taints.iter().map(Taint::to_string)).chain([devices])).to_string();
+        launch_spec
     }
 
     /// The next fleet to ask for, unless nothing that would do can be had.
@@ -173,7 +173,7 @@ impl Wish {
 
     /// The tags of its fleet, instance and volumes.
     pub fn tags(&self) -> Tags {
-        let mut tags = self.site.launch_tags(&self.resolved.class, self.pool());
+        let mut tags = self.cluster_info.launch_tags(&self.resolved.class, self.pool());
         tags.insert(keys::SETUP_TAG.into(), self.setup.clone());
         tags
     }
@@ -181,11 +181,11 @@ impl Wish {
     /// The offering of an instance that an unanswered launch may have started for this claim, or for one just like it.
     pub fn adopts(&self, instance: &Instance) -> Option<&Choice> {
         let is_free = instance.state == State::Alive
-            && self.site.owns(&instance.tags)
+            && self.cluster_info.owns(&instance.tags)
             && instance.tags.get(keys::SETUP_TAG) == Some(&self.setup)
             && !instance.tags.contains_key(keys::CLAIM_TAG)
             && self.claim.created_at.is_none_or(|at| instance.launched_at.duration_until(at) <= CLOCK_SKEW);
-        let reservation = instance.reservation.as_deref().filter(|_| self.site.targets_reservations);
+        let reservation = instance.reservation.as_deref().filter(|_| self.cluster_info.targets_reservations);
         self.choices.iter().filter(|_| is_free).find(|it| {
             (&*it.kind.name, &*it.offering.zone) == (&*instance.instance_type, &*instance.zone)
                 && (it.market() == Market::Spot, it.reservation()) == (instance.is_spot, reservation)
@@ -206,7 +206,7 @@ impl Wish {
     /// The annotations that the claim gets with its launch.
     pub fn annotations(&self) -> Labels {
         let class = &self.resolved.class;
-        let mut annotations = class.stamp(&self.site);
+        let mut annotations = class.stamp(&self.cluster_info);
         class.status.instance_profile.iter().for_each(|name| annotations.insert(keys::PROFILE, name.as_str()));
         annotations
     }

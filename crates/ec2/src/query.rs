@@ -17,7 +17,7 @@ pub struct Query {
     pub filters: Vec<Filter>,
     /// For images: the accounts that may own them.
     pub owners: Vec<String>,
-    /// For reservations, which no filter finds by it: the ID.
+    /// A reservation's ID, for which EC2 has no filter.
     pub id: Option<String>,
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tenon_model::{Claim, Labels, Name};
 
-use crate::{Class, Site, canonical, digest, keys};
+use crate::{Class, ClusterInfo, canonical, digest, keys};
 
 /// Never one of Karpenter's versions: beside a hash that it did not compute, it would replace every node.
 /// What is hashed may change only together with it.
@@ -29,15 +29,15 @@ const HASHED: [&str; 15] = [
 
 impl Class {
     /// The annotations that say which version of the class a claim is of.
-    pub fn stamp(&self, site: &Site) -> Labels {
-        Labels::from_iter([(keys::HASH, self.hash(site)), (keys::HASH_VERSION, VERSION.into())])
+    pub fn stamp(&self, cluster_info: &ClusterInfo) -> Labels {
+        Labels::from_iter([(keys::HASH, self.hash(cluster_info)), (keys::HASH_VERSION, VERSION.into())])
     }
 
     /// Whether the class has changed since the claim's launch, by Tenon's hashes or by those that Karpenter left.
-    pub fn has_outgrown(&self, claim: &Claim, site: &Site) -> bool {
+    pub fn has_changed_since(&self, claim: &Claim, cluster_info: &ClusterInfo) -> bool {
         let Some((hash, version)) = stamp_of(&claim.annotations) else { return false };
         if **version == *VERSION {
-            return *hash != self.hash(site);
+            return *hash != self.hash(cluster_info);
         }
         let was_found = claim.conditions.get("Drifted").is_some_and(|it| &*it.reason == "NodeClassDrift");
         was_found || stamp_of(&self.annotations).is_some_and(|stored| stored.1 == version && stored.0 != hash)
@@ -45,18 +45,18 @@ impl Class {
 
     /// The annotations for a launched claim that lacks Tenon's. One that has drifted keeps its hash, and stays drifted.
     /// The class is stamped only after all its claims, since their old hashes compare only with its old one.
-    pub fn restamp(&self, claim: &Claim, site: &Site) -> Option<Labels> {
+    pub fn restamp(&self, claim: &Claim, cluster_info: &ClusterInfo) -> Option<Labels> {
         if claim.provider_id.is_none() || claim.annotations.has(keys::HASH_VERSION, VERSION) {
             return None;
         }
-        let mut stamp = self.stamp(site);
-        if self.has_outgrown(claim, site) {
+        let mut stamp = self.stamp(cluster_info);
+        if self.has_changed_since(claim, cluster_info) {
             stamp.remove(keys::HASH);
         }
         Some(stamp)
     }
 
-    fn hash(&self, site: &Site) -> Name {
+    fn hash(&self, cluster_info: &ClusterInfo) -> Name {
         let fields = HASHED.iter().filter_map(|field| match &self.raw_spec[field] {
             Value::Array(items) if !items.is_empty() => {
                 let mut items: Vec<String> = items.iter().map(canonical).collect();
@@ -66,7 +66,7 @@ impl Class {
             value if [json!(null), json!(""), json!([]), json!({})].contains(value) => None,
             value => Some(format!("{field}={}", canonical(value))),
         });
-        digest(fields.chain([canonical(&self.spec.family()), site.authority.clone()])).to_string().into()
+        digest(fields.chain([canonical(&self.spec.family()), cluster_info.authority.clone()])).to_string().into()
     }
 }
 

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_model::{Labels, Operator, Requirement, SignedDuration, Timestamp};
 
-use crate::Trouble;
+use crate::CheckError;
 
 const READY: &str = "Ready";
-/// Not part of `Ready`, and present only while it is false.
+/// This condition is no part of `Ready`, and is present only while it is false.
 const PERMISSIONS: &str = "PermissionsGranted";
 /// EC2 starts to terminate a capacity block's instances 30 minutes before its end.
 const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
@@ -40,12 +40,12 @@ pub struct Ami {
     /// Whether its owner has deprecated it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub deprecated: bool,
-    pub(crate) requirements: Vec<Need>,
+    pub(crate) requirements: Vec<ImageRequirement>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(default)]
-pub(crate) struct Need {
+pub(crate) struct ImageRequirement {
     pub key: String,
     pub operator: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -132,7 +132,7 @@ pub enum Check {
 }
 
 impl Check {
-    /// Those that look something up. Validation comes after them.
+    /// The checks that look something up. Validation comes after them.
     pub const LOOKUPS: [Self; 6] =
         [Self::Images, Self::Subnets, Self::Groups, Self::Profile, Self::Placement, Self::Reservations];
 
@@ -161,20 +161,20 @@ impl Status {
     }
 
     /// The message of `Ready`.
-    pub fn complaint(&self) -> &str {
+    pub fn ready_message(&self) -> &str {
         self.conditions.iter().find(|it| it.r#type == READY).map_or("it has not been checked yet", |it| &it.message)
     }
 
     /// Enters how a check ended. One that got no verdict changes nothing that is known of this generation.
-    pub fn record(&mut self, check: Check, result: Result<(), Trouble>, generation: i64, now: Timestamp) {
+    pub fn record(&mut self, check: Check, result: Result<(), CheckError>, generation: i64, now: Timestamp) {
         let name = check.name();
         let (status, reason, message) = match result {
             Ok(()) => ("True", name, String::new()),
-            Err(Trouble::Lasting(problem)) => ("False", problem.reason, problem.to_string()),
-            Err(Trouble::Passing(_)) if self.current(name, generation).is_some_and(|it| it.status != "Unknown") => {
+            Err(CheckError::Lasting(problem)) => ("False", problem.reason, problem.to_string()),
+            Err(CheckError::Passing(_)) if self.current(name, generation).is_some_and(|it| it.status != "Unknown") => {
                 return;
             }
-            Err(Trouble::Passing(message)) => ("Unknown", "AwaitingReconciliation", message),
+            Err(CheckError::Passing(message)) => ("Unknown", "AwaitingReconciliation", message),
         };
         self.set(name, (status, reason, message), generation, now);
     }
@@ -228,7 +228,7 @@ impl Status {
             condition.last_transition_time = Timestamp::from_second(now.as_second()).unwrap_or(now);
         }
         (condition.status, condition.reason) = (status.into(), reason.into());
-        // Well within what the definition allows.
+        // The message is cut well within what the definition allows.
         (condition.message, condition.observed_generation) = (message.chars().take(4096).collect(), generation);
     }
 }
@@ -241,7 +241,7 @@ impl Ami {
     }
 }
 
-impl Need {
+impl ImageRequirement {
     fn is_met_by(&self, labels: &Labels) -> bool {
         let operator = match self.operator.as_str() {
             "In" => Operator::In,

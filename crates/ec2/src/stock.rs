@@ -54,7 +54,7 @@ pub struct Stock {
     /// Free instances by reservation.
     pub reservations: BTreeMap<String, i64>,
     held: BTreeMap<String, i64>,
-    /// Until when each is taken to be out.
+    /// Until when each offering is taken to be out.
     offerings: BTreeMap<OfferingId, Timestamp>,
     subnets: BTreeMap<String, Timestamp>,
     spot: Timestamp,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::order::EFA;
 use crate::spec::{BlockDevice, ConnectionTracking, Ebs, Family, MetadataOptions, Spec};
 use crate::user_data::Boot;
-use crate::{Choice, Market, Order, Problem, Tags, Wish, canonical, digest, keys};
+use crate::{Choice, LaunchSpec, Market, Order, Problem, Tags, canonical, digest, keys};
 
 /// The contents of a launch template.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -79,7 +79,7 @@ impl Template {
     }
 }
 
-impl Wish {
+impl LaunchSpec {
     /// The templates that an order needs, each with the positions of the choices that use it.
     pub fn templates(&self, order: &Order) -> Result<Vec<(Template, Vec<usize>)>, Problem> {
         let status = &self.resolved.class.status;
@@ -96,17 +96,17 @@ impl Wish {
     }
 
     fn template(&self, choice: &Choice, market: Market) -> Result<Template, Problem> {
-        let (class, site) = (&self.resolved.class, &*self.site);
+        let (class, cluster_info) = (&self.resolved.class, &*self.cluster_info);
         let (spec, status) = (&class.spec, &class.status);
         let no_image = || Problem::new("AMINotFound", format!("no AMI suits {}", choice.kind.name));
         let image = status.image_for(&choice.kind.labels).ok_or_else(no_image)?;
         let (labels, taints, max_pods) = (self.kubelet_labels(choice), self.taints(), choice.kind.capacity.pods);
         Ok(Template {
             image: image.id.clone(),
-            user_data: Boot { spec, site, image_name: &image.name, labels, taints, max_pods }.user_data()?,
+            user_data: Boot { spec, cluster_info, image_name: &image.name, labels, taints, max_pods }.user_data()?,
             profile: status.instance_profile.clone().unwrap_or_default(),
             groups: status.security_groups.iter().map(|group| group.id.clone()).collect(),
-            interfaces: interfaces(spec, site.is_ipv6(), self.adapters(choice)),
+            interfaces: interfaces(spec, cluster_info.is_ipv6(), self.adapters(choice)),
             disks: disks(spec),
             metadata: spec.metadata_options.clone(),
             monitoring: spec.detailed_monitoring.unwrap_or(false),
@@ -115,7 +115,7 @@ impl Wish {
             tenancy: choice.kind.labels.get(keys::TENANCY).map_or("default", |tenancy| tenancy).to_owned(),
             placement_group: self.resolved.placement.as_ref().map(|group| group.id.to_string()),
             partition: choice.partition(),
-            targets_reservations: site.targets_reservations,
+            targets_reservations: cluster_info.targets_reservations,
             reservation: choice.reservation().map(str::to_owned),
             market_type: match market {
                 Market::Block => Some("capacity-block"),
@@ -123,7 +123,7 @@ impl Wish {
                 Market::Reserved | Market::Spot | Market::OnDemand => None,
             },
             is_spot: market == Market::Spot,
-            tags: site.launch_tags(class, self.pool()),
+            tags: cluster_info.launch_tags(class, self.pool()),
         })
     }
 

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tenon_model::{SignedDuration, Timestamp};
 
-use crate::{Ami, Check, Class, Site, canonical, digest, keys};
+use crate::{Ami, Check, Class, ClusterInfo, canonical, digest, keys};
 
-/// Bounds the annotation. With more, later images wait until there is room.
+/// This bounds the annotation's size. With more, later images wait until there is room.
 const MOST_WAITING: usize = 200;
 
 /// The images that a class has found and does not use yet. It is stored on the class, so a restart loses no time.
@@ -16,7 +16,7 @@ const MOST_WAITING: usize = 200;
 pub struct Waiting {
     /// Stands for the terms and the Kubernetes version. What a change of those selects does not wait.
     selector: String,
-    /// Oldest first.
+    /// The waiting images, oldest first.
     images: Vec<Entry>,
 }
 
@@ -41,13 +41,13 @@ impl Waiting {
     /// The images to use now, and those that wait. `usable` says whether a candidate still exists and is not deprecated.
     pub fn advance(
         class: &Class,
-        site: &Site,
+        cluster_info: &ClusterInfo,
         latest: Vec<Ami>,
         usable: impl Fn(&str) -> bool,
         wait: SignedDuration,
         now: Timestamp,
     ) -> (Vec<Ami>, Self) {
-        let selector = digest([&canonical(&class.spec.ami_selector_terms), &site.version]).to_string();
+        let selector = digest([&canonical(&class.spec.ami_selector_terms), &cluster_info.version]).to_string();
         let stored = Self::of(class);
         let is_same_selector = match &stored {
             Some(stored) => stored.selector == selector,
@@ -73,8 +73,8 @@ impl Waiting {
                 None if earlier.len() < MOST_WAITING => queue.push(Entry { since: now, ami: newest }),
                 None => {}
             }
-            let ripe = queue.iter().take_while(|entry| entry.since.duration_until(now) >= wait).count();
-            amis.push(queue[..ripe].last().map_or(current, |entry| &entry.ami).clone());
+            let waited = queue.iter().take_while(|entry| entry.since.duration_until(now) >= wait).count();
+            amis.push(queue[..waited].last().map_or(current, |entry| &entry.ami).clone());
             // One that has just been taken up stays until the status shows it, in case that write fails.
             let taken = queue.iter().position(|entry| entry.ami.id == current.id).map_or(0, |at| at + 1);
             next.images.extend(queue.into_iter().skip(taken));

@@ -19,7 +19,7 @@ pub struct Agreement {
 /// A share off the list price. Of several that match an offering, the largest holds.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Discount {
-    /// From 0 to 1.
+    /// The share, from 0 to 1.
     pub share: f64,
     /// The offerings that it is for, by the labels that the provider gives them.
     pub requirements: Vec<Requirement>,
@@ -28,7 +28,7 @@ pub struct Discount {
 /// On-demand usage that is paid for whether or not it happens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Commitment {
-    /// Such as `acme/savingsPlans[0]`. It is also the key of its quota.
+    /// Its name, such as `acme/savingsPlans[0]`. It is also the key of its quota.
     pub name: Name,
     /// What it pays for.
     pub coverage: Coverage,

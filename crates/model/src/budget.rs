@@ -43,7 +43,7 @@ pub struct Budget {
 /// A number of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BudgetSize {
-    /// So many.
+    /// A number of nodes.
     Nodes(u32),
     /// This share of the pool, rounded up.
     Percent(u32),
@@ -86,7 +86,7 @@ impl Budget {
 pub struct BudgetUse {
     /// Initialized nodes whose instance is not being terminated.
     pub total: u32,
-    /// Those among them that are not ready, deleting or picked for deletion.
+    /// The nodes among them that are not ready, deleting or picked for deletion.
     pub used: u32,
 }
 

@@ -13,7 +13,7 @@ const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 /// A parsed cron expression.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cron {
-    /// As it was written.
+    /// The schedule as it was written.
     text: Name,
     minutes: Field,
     hours: Field,

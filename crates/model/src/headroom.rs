@@ -11,7 +11,7 @@ pub struct Headroom(pub BTreeMap<Name, Margin>);
 /// How much of one resource.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Margin {
-    /// In the units of [`Resources`].
+    /// An amount in the units of [`Resources`].
     Absolute(i64),
     /// This fraction, from 0 to 1, of the node's allocatable.
     Share(f64),

@@ -72,7 +72,7 @@ impl Cluster {
             pods: pods.collect(),
         };
         if let Some(claim) = claim.filter(|_| !machine.is_initialized()) {
-            machine.anticipate(claim);
+            machine.fill_in_from(claim);
         }
         machine.capacity.raise_to(&machine.allocatable);
         // Tenon's own taints pass, but for the hard one of a node that is closed to new pods.
@@ -133,7 +133,7 @@ impl Machine<'_> {
     }
 
     /// Fills in from the claim what a starting node does not show yet.
-    fn anticipate(&mut self, claim: &Claim) {
+    fn fill_in_from(&mut self, claim: &Claim) {
         if !self.labels.has(keys::REGISTERED, "true") {
             self.labels.to_mut().merge(&claim.labels);
             self.taints.extend(claim.taints.iter().cloned());

@@ -24,7 +24,7 @@ pub struct Pdb {
 /// A number of pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
-    /// So many.
+    /// A number of pods.
     Pods(u32),
     /// This share, rounded up.
     Percent(u32),

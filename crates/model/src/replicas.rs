@@ -9,7 +9,7 @@ use crate::{Cluster, Pod, Workload};
 /// Counts as it is asked, so that one question about a large cluster is cheap, and so are many.
 #[derive(Debug, Default)]
 pub(crate) struct ReadyReplicas<'a> {
-    /// Of the workloads whose pods can be looked up by name.
+    /// The counts of the workloads whose pods can be looked up by name.
     by_name: RefCell<FxHashMap<Workload<'a>, u32>>,
     all: OnceCell<FxHashMap<Workload<'a>, u32>>,
 }

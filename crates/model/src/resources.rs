@@ -14,7 +14,7 @@ pub struct Resources {
     pub memory: i64,
     /// Pod slots. A pod's own request holds 1.
     pub pods: i64,
-    /// In name order and without zeros, so that equal amounts compare equal.
+    /// The other resources, in name order and without zeros, so that equal amounts compare equal.
     others: Vec<(Name, i64)>,
 }
 

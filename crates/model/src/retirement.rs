@@ -43,7 +43,7 @@ impl Claim {
     }
 
     /// The last moment at which to begin replacing it, if its pods are to have room before it expires.
-    fn last_call(&self) -> Option<Timestamp> {
+    fn latest_start(&self) -> Option<Timestamp> {
         self.expires_at()?.checked_sub(SHORTEST_NOTICE.min(self.expire_after? / 3) / 2).ok()
     }
 
@@ -108,7 +108,7 @@ impl Machine<'_> {
         let by_drift = since.map(|since| since.checked_add(patience).unwrap_or(Timestamp::MAX));
         // At its expiry the node goes with no room made, so pods that serve do not wait for the work to the very end.
         let serves = self.pods.iter().any(|pod| pod.serves());
-        let by_expiry = if serves { claim.last_call() } else { claim.expires_at() };
+        let by_expiry = if serves { claim.latest_start() } else { claim.expires_at() };
         by_drift.into_iter().chain(by_expiry.filter(|_| cause == RetirementCause::Expiring)).min()
     }
 

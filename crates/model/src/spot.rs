@@ -19,13 +19,13 @@ pub struct OfferingId {
 }
 
 impl OfferingId {
-    /// That of an offering in a catalog.
+    /// The ID of an offering in a catalog.
     pub fn new(kind: &InstanceType, offering: &Offering) -> Self {
         let (zone, capacity_type) = (offering.zone.clone(), offering.capacity_type.clone());
         Self { instance_type: kind.name.clone(), zone, capacity_type }
     }
 
-    /// That of a node with these labels.
+    /// The offering of a node with these labels.
     pub fn of(labels: &Labels) -> Option<Self> {
         let label = |key| labels.well_known(key).cloned();
         let (instance_type, zone) = (label(keys::INSTANCE_TYPE)?, label(keys::ZONE)?);

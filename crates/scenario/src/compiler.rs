@@ -18,7 +18,7 @@ use crate::{entries, kinds};
 
 /// What a timeline plays on.
 #[derive(Clone, Copy, Debug)]
-pub struct Stage<'a> {
+pub struct Context<'a> {
     /// The cluster at the start.
     pub cluster: &'a Cluster,
     /// What the cloud sells.
@@ -45,13 +45,13 @@ pub struct Compiled {
 pub fn compile(
     source: &str,
     text: &str,
-    stage: &Stage,
+    context: &Context,
     open: &dyn Fn(&str) -> Result<String, String>,
 ) -> Result<Compiled, InputError> {
     let mut compiler = Compiler {
-        stage,
-        workloads: workloads::scalable(stage.cluster),
-        cron_jobs: Directory::new("CronJob", stage.cron_jobs.iter().map(|job| (job.key.clone(), job))),
+        context,
+        workloads: workloads::scalable(context.cluster),
+        cron_jobs: Directory::new("CronJob", context.cron_jobs.iter().map(|job| (job.key.clone(), job))),
         autoscaled: BTreeMap::new(),
         scaled: BTreeMap::new(),
         open,
@@ -68,7 +68,7 @@ pub fn compile(
 
 /// What the kinds of entry read and write.
 pub(crate) struct Compiler<'a> {
-    pub(crate) stage: &'a Stage<'a>,
+    pub(crate) context: &'a Context<'a>,
     pub(crate) workloads: Directory<Scalable<'a>>,
     pub(crate) cron_jobs: Directory<&'a CronJob>,
     /// The line of each workload's autoscaler.
@@ -83,7 +83,7 @@ pub(crate) struct Compiler<'a> {
 
 impl Compiler<'_> {
     pub(crate) fn add(&mut self, entry: &Entry, at: SignedDuration, incident: Incident) -> Result<(), Fault> {
-        if at >= self.stage.length {
+        if at >= self.context.length {
             return Ok(());
         }
         if self.incidents.len() == MAX_INCIDENTS {

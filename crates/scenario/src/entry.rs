@@ -13,7 +13,7 @@ pub(crate) struct Entry {
 pub(crate) struct Field {
     pub(crate) line: u64,
     pub(crate) name: String,
-    /// Empty for a null.
+    /// Its value, which is empty for a null.
     pub(crate) text: String,
 }
 

@@ -7,13 +7,13 @@ use std::path::Path;
 use tenon_api::{InputError, decode_text};
 
 use crate::limits::MAX_FILE_MIB;
-use crate::{Compiled, Stage, compile};
+use crate::{Compiled, Context, compile};
 
 /// Reads and compiles a timeline. The paths of its series start from its folder.
-pub fn read(path: &Path, stage: &Stage) -> Result<Compiled, InputError> {
+pub fn read(path: &Path, context: &Context) -> Result<Compiled, InputError> {
     let (source, folder) = (path.display().to_string(), path.parent().unwrap_or(path));
     let text = load(path).map_err(|cause| InputError::in_file(&source, cause))?;
-    compile(&source, &text, stage, &|series| load(&folder.join(series)))
+    compile(&source, &text, context, &|series| load(&folder.join(series)))
 }
 
 fn load(path: &Path) -> Result<String, String> {

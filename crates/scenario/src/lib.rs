@@ -1,6 +1,6 @@
 //! Reads a timeline, and the load series that it names, into the simulator's incidents.
 //!
-//! [`compile`] is a pure function of the texts and the [`Stage`]. [`read`] gets it the texts from files.
+//! [`compile`] is a pure function of the texts and the [`Context`]. [`read`] gets it the texts from files.
 
 mod compiler;
 mod entries;
@@ -14,6 +14,6 @@ mod table;
 mod value;
 mod workloads;
 
-pub use compiler::{Compiled, Stage, compile};
+pub use compiler::{Compiled, Context, compile};
 pub use files::read;
 pub use value::run_length;

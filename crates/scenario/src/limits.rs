@@ -1,12 +1,12 @@
 //! What a timeline may ask for.
 
 pub(crate) const MAX_FILE_MIB: u64 = 32;
-/// Of one CSV file.
+/// The rows of one CSV file.
 pub(crate) const MAX_ROWS: usize = 1_000_000;
 pub(crate) const MAX_COLUMNS: usize = 1_000;
-/// After autoscalers and CronJobs have been worked out.
+/// The incidents of a timeline, after autoscalers and CronJobs have been worked out.
 pub(crate) const MAX_INCIDENTS: usize = 1_000_000;
 pub(crate) const MAX_AUTOSCALERS: usize = 1_000;
 pub(crate) const MAX_REPLICAS: u32 = 100_000;
-/// Of a run, and of any duration in a timeline.
+/// The length of a run, and of any duration in a timeline.
 pub(crate) const MAX_DAYS: i64 = 90;

@@ -71,7 +71,7 @@ fn headings(table: &mut Table) -> Result<Vec<Heading>, Fault> {
     let is_header = |row: &Row| row.filled().count() >= 2 && data_cells(row) == 0;
     if let Some(index) = table.rows[..first].iter().rposition(is_header) {
         let header = table.take_header(index)?;
-        // Such as a row of units.
+        // Rows of words, such as units, may follow the header.
         let wordy = table.rows.iter().take_while(|row| data_cells(row) == 0).count();
         table.rows.drain(..wordy);
         return Ok(header

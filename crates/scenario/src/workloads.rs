@@ -17,7 +17,7 @@ pub(crate) struct Directory<T> {
 /// A workload that can be scaled.
 pub(crate) struct Scalable<'a> {
     pub(crate) kind: &'a str,
-    /// At the start.
+    /// Its replicas at the start.
     pub(crate) replicas: u32,
 }
 

@@ -67,7 +67,7 @@ pub fn load(given: &files::Args) -> anyhow::Result<Vec<File>> {
     Ok(files.into_iter().flatten().collect())
 }
 
-/// Those of the definitions that `tenon crds` writes.
+/// The schemas of the definitions that `tenon crds` writes.
 pub fn schemas() -> anyhow::Result<Schemas> {
     Ok(Schemas::parse(&(Definitions::Karpenter.to_yaml()? + &Definitions::Tenon.to_yaml()?))?)
 }

@@ -54,7 +54,7 @@ pub struct Args {
     /// Pending pods are planned after this long in any case
     #[arg(long, value_name = "DURATION", env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = parse_duration)]
     batch_max_duration: SignedDuration,
-    // Before `process`, whose spelling of switches then holds for these too.
+    // These flags come before `process`, whose spelling of switches then holds for these too.
     #[command(flatten)]
     aws: crate::aws::Args,
     #[command(flatten)]

@@ -48,7 +48,7 @@ pub struct Decoder {
 pub struct Decoded {
     /// The object.
     pub object: Object,
-    /// Each as `object: field: cause`.
+    /// Its warnings, each as `object: field: cause`.
     pub warnings: Vec<String>,
 }
 

@@ -9,12 +9,12 @@ const OLD_CLAIMS: [(&str, &str); 2] = [("karpenter.sh/v1alpha5", "Machine"), ("k
 
 pub(super) enum Class {
     Read(&'static Resource),
-    /// May stand for pods that do not exist yet.
+    /// A workload, which may stand for pods that do not exist yet.
     Workload(&'static str),
     CronJob,
-    /// Must be converted to v1.
+    /// An object that must be converted to v1.
     Old,
-    /// Is ignored, with this consequence.
+    /// An object that is ignored, with this consequence.
     Unread(&'static str),
     Irrelevant,
 }

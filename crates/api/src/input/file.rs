@@ -66,7 +66,7 @@ impl File {
             return files::under(path)?.iter().map(|path| load(path)).collect();
         }
         let file: Self = load(path)?;
-        // That is what a command leaves behind that failed earlier in the pipe.
+        // A command that fails earlier in the pipe leaves empty input.
         if files::is_stdin(path) && file.text.trim_start().is_empty() {
             return Err(InputError::in_file(&file.name, "is empty"));
         }

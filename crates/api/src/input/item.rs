@@ -15,9 +15,9 @@ use crate::error::Fault;
 use crate::wire::{self, Named};
 use crate::{Decoded, Decoder, InputError, Resource, resource};
 
-/// Several times what the API server stores.
+/// This limit is several times what the API server stores.
 const MAX_OBJECT_MIB: usize = 8;
-/// Beyond this, filing the objects is the bottleneck.
+/// With more threads, filing the objects is the bottleneck.
 const MAX_THREADS: usize = 4;
 const BATCH_SIZE: usize = 256;
 const BATCHES_AHEAD: usize = 8;
@@ -28,13 +28,13 @@ pub(super) enum Item<'a> {
         resource: &'static Resource,
         json: &'a str,
         decoded: Decoded,
-        /// Of a Deployment, StatefulSet or Job that has not been applied.
+        /// The pods of a Deployment, StatefulSet or Job that has not been applied.
         manifest: Option<Box<Workload>>,
     },
     /// A ReplicaSet that has not been applied.
     Manifest(Box<Workload>),
     CronJob(&'a str),
-    /// Of one of Karpenter's older APIs.
+    /// An object of one of Karpenter's older APIs.
     Old(Value),
     /// An object that is ignored, and the consequence.
     Unread {
@@ -43,7 +43,7 @@ pub(super) enum Item<'a> {
     },
     Irrelevant,
     Kindless,
-    /// Has a kind that Tenon does not know and no `apiVersion`, as the entries of a timeline do.
+    /// An object with a kind that Tenon does not know and no `apiVersion`, such as an entry of a timeline.
     Versionless,
     Faulty(InputError),
 }

@@ -107,7 +107,7 @@ impl Input {
 
     /// Reads JSON or YAML, which messages call `source`.
     pub fn add_text(&mut self, source: &str, text: &str) -> Result<(), InputError> {
-        // That is what a failed `kubectl get` leaves behind.
+        // A failed `kubectl get` leaves an empty file.
         if text.trim_start().is_empty() {
             return Err(InputError::in_file(source, "is empty"));
         }

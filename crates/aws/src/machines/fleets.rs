@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use tenon_control::Event;
-use tenon_ec2::{CallError, ErrorKind, FleetError, Order, Trouble, Wish, digest};
+use tenon_ec2::{CallError, CheckError, ErrorKind, FleetError, LaunchSpec, Order, digest};
 use tenon_model::{Name, Timestamp};
 use tokio::time::Instant;
 
@@ -20,7 +20,7 @@ const TOKEN_REUSED: &str = "IdempotentParameterMismatch";
 pub(super) struct Fleet {
     /// Its overrides are in the order of the choices.
     request: FleetRequest,
-    wish: Arc<Wish>,
+    launch_spec: Arc<LaunchSpec>,
     order: Order,
     /// Their UIDs.
     claims: Vec<Name>,
@@ -30,21 +30,26 @@ pub(super) struct Fleet {
 
 impl Machines {
     pub(super) async fn order(&self, entries: &[Entry]) -> Step {
-        let Entry { wish, order } = &entries[0];
-        let mut claims: Vec<Name> = entries.iter().map(|entry| entry.wish.claim.uid.clone()).collect();
+        let Entry { launch_spec, order } = &entries[0];
+        let mut claims: Vec<Name> = entries.iter().map(|entry| entry.launch_spec.claim.uid.clone()).collect();
         claims.sort();
-        let mut request = match self.request(wish, order, claims.len()).await {
+        let mut request = match self.request(launch_spec, order, claims.len()).await {
             Ok(Some(request)) => request,
             Ok(None) => return Step::Next("a subnet has no free address".into()),
-            Err(Trouble::Passing(why)) => return Step::Failed(why),
-            Err(Trouble::Lasting(problem)) => return Step::Refused(problem.to_string()),
+            Err(CheckError::Passing(why)) => return Step::Failed(why),
+            Err(CheckError::Lasting(problem)) => return Step::Refused(problem.to_string()),
         };
         let fleet = {
             let mut ledger = lock(&self.ledger);
             let attempt = |uid: &Name| ledger.launches.get(uid).map_or(0, |launch| launch.attempt);
             request.token = format!("tenon-{}", digest(claims.iter().map(|uid| format!("{uid}/{}", attempt(uid)))));
-            let fleet =
-                Arc::new(Fleet { request, wish: wish.clone(), order: order.clone(), claims, last: None.into() });
+            let fleet = Arc::new(Fleet {
+                request,
+                launch_spec: launch_spec.clone(),
+                order: order.clone(),
+                claims,
+                last: None.into(),
+            });
             for uid in &fleet.claims {
                 ledger.launches.entry(uid.clone()).and_modify(|launch| launch.unanswered = Some(fleet.clone()));
             }
@@ -57,8 +62,8 @@ impl Machines {
     }
 
     /// Asks EC2 whether a launch like this would be allowed.
-    pub(crate) async fn try_launch(&self, wish: &Wish, order: &Order) -> Result<(), Trouble> {
-        let Some(request) = self.request(wish, order, 1).await? else { return Ok(()) };
+    pub(crate) async fn try_launch(&self, launch_spec: &LaunchSpec, order: &Order) -> Result<(), CheckError> {
+        let Some(request) = self.request(launch_spec, order, 1).await? else { return Ok(()) };
         match self.sdk.try_fleet(&request).await {
             // A new template or profile takes a while to be known everywhere.
             Err(error) if error.kind == ErrorKind::Rejected => Ok(()),
@@ -67,10 +72,15 @@ impl Machines {
     }
 
     /// The request for an order, once its templates exist. `None` if one of its zones has run out of addresses.
-    async fn request(&self, wish: &Wish, order: &Order, count: usize) -> Result<Option<FleetRequest>, Trouble> {
-        let templates = wish.templates(order)?;
+    async fn request(
+        &self,
+        launch_spec: &LaunchSpec,
+        order: &Order,
+        count: usize,
+    ) -> Result<Option<FleetRequest>, CheckError> {
+        let templates = launch_spec.templates(order)?;
         let names = try_join_all(templates.iter().map(|(template, _)| self.templates.ensure(template))).await?;
-        let (class, stock, now) = (&wish.resolved.class, lock(&self.stock), Timestamp::now());
+        let (class, stock, now) = (&launch_spec.resolved.class, lock(&self.stock), Timestamp::now());
         let overrides = order.choices.iter().enumerate().map(|(at, choice)| {
             let used = templates.iter().position(|(_, positions)| positions.contains(&at))?;
             Some(Override {
@@ -81,7 +91,7 @@ impl Machines {
                 subnet: stock.subnet_in(&choice.offering.zone, &class.status, now)?.to_owned(),
             })
         });
-        let (market, context, tags) = (order.market, class.spec.context.clone(), wish.tags());
+        let (market, context, tags) = (order.market, class.spec.context.clone(), launch_spec.tags());
         let overrides = overrides.collect::<Option<_>>();
         Ok(overrides.map(|overrides| FleetRequest { token: String::new(), count, market, context, tags, overrides }))
     }
@@ -127,7 +137,7 @@ impl Machines {
         for uid in &fleet.claims {
             let Some(launch) = ledger.launches.get_mut(uid) else { continue };
             launch.unanswered = None;
-            if launch.wish.is_none() {
+            if launch.launch_spec.is_none() {
                 continue;
             }
             match started.find(|(id, _)| !ledger.taken.contains_key(*id)) {
@@ -141,7 +151,7 @@ impl Machines {
                 None => launch.attempt += 1,
             }
         }
-        let sold_out = stock.learn(&fleet.order, &errors, &fleet.wish.resolved.class.status, Timestamp::now());
+        let sold_out = stock.learn(&fleet.order, &errors, &fleet.launch_spec.resolved.class.status, Timestamp::now());
         if !sold_out.is_empty() {
             self.events.send(Event::OutOfStock(sold_out));
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_control::{Instance, Outcome};
-use tenon_ec2::{CallError, Choice, Order, Wish, instance_id, provider_id};
+use tenon_ec2::{CallError, Choice, LaunchSpec, Order, instance_id, provider_id};
 use tenon_model::{Claim, SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -26,8 +26,8 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 /// What is known of a claim's launch.
 #[derive(Default)]
 pub(super) struct Launch {
-    /// Until it has an instance.
-    pub wish: Option<Arc<Wish>>,
+    /// What to launch, until it has an instance.
+    pub launch_spec: Option<Arc<LaunchSpec>>,
     pub instance: Option<Instance>,
     /// The fleet that it is part of and that has not been answered.
     pub unanswered: Option<Arc<Fleet>>,
@@ -41,7 +41,7 @@ pub(super) struct Launch {
 
 /// A claim's place in a batch.
 pub(super) struct Entry {
-    pub wish: Arc<Wish>,
+    pub launch_spec: Arc<LaunchSpec>,
     pub order: Order,
 }
 
@@ -62,11 +62,11 @@ impl Launch {
     }
 
     pub fn assign(&mut self, id: &str, choice: &Choice, image: &str) {
-        let Some(wish) = self.wish.take() else { return };
+        let Some(launch_spec) = self.launch_spec.take() else { return };
         self.instance = Some(Instance {
             provider_id: provider_id(&choice.offering.zone, id),
-            labels: wish.labels_of(choice),
-            annotations: wish.annotations(),
+            labels: launch_spec.labels_of(choice),
+            annotations: launch_spec.annotations(),
             image_id: Some(image.into()),
             capacity: choice.kind.capacity.clone(),
             allocatable: choice.kind.allocatable.clone(),
@@ -76,12 +76,12 @@ impl Launch {
 
 impl Machines {
     /// Answers `Action::Launch`.
-    pub async fn launch(self: Arc<Self>, wish: Wish) -> Outcome<Instance> {
-        let (claim, wish) = (wish.claim.clone(), Arc::new(wish));
-        self.enter(wish.clone());
+    pub async fn launch(self: Arc<Self>, launch_spec: LaunchSpec) -> Outcome<Instance> {
+        let (claim, launch_spec) = (launch_spec.claim.clone(), Arc::new(launch_spec));
+        self.enter(launch_spec.clone());
         let mut lack = "no available offering meets the claim's requirements".to_owned();
         for _ in 0..MOST_FLEETS {
-            let step = self.step(&wish).await;
+            let step = self.step(&launch_spec).await;
             match (self.started(&claim), step) {
                 (Some(instance), _) => return Outcome::Done(instance),
                 (None, Some(Step::Next(why))) => lack = why,
@@ -98,20 +98,20 @@ impl Machines {
         lock(&self.ledger).launches.get(&claim.uid)?.instance.clone()
     }
 
-    pub(super) fn enter(&self, wish: Arc<Wish>) {
+    pub(super) fn enter(&self, launch_spec: Arc<LaunchSpec>) {
         let mut ledger = lock(&self.ledger);
-        let is_inherited = wish.claim.created_at.is_none_or(|at| at < ledger.began_at + CLOCK_SKEW);
+        let is_inherited = launch_spec.claim.created_at.is_none_or(|at| at < ledger.began_at + CLOCK_SKEW);
         let fresh = || Launch { is_in_doubt: is_inherited, ..Launch::default() };
-        let launch = ledger.launches.entry(wish.claim.uid.clone()).or_insert_with(fresh);
+        let launch = ledger.launches.entry(launch_spec.claim.uid.clone()).or_insert_with(fresh);
         // A fleet that is under way was asked for with the earlier version of the class.
         if launch.instance.is_none() && launch.unanswered.is_none() {
-            launch.wish = Some(wish);
+            launch.launch_spec = Some(launch_spec);
         }
     }
 
     /// `None` if there is nothing left to ask for.
-    async fn step(self: &Arc<Self>, wish: &Arc<Wish>) -> Option<Step> {
-        let uid = &wish.claim.uid;
+    async fn step(self: &Arc<Self>, launch_spec: &Arc<LaunchSpec>) -> Option<Step> {
+        let uid = &launch_spec.claim.uid;
         let unanswered = lock(&self.ledger).launches.get(uid)?.unanswered.clone();
         if let Some(fleet) = unanswered {
             self.fleets.wait().await;
@@ -128,28 +128,29 @@ impl Machines {
                 return Some(Step::Failed(why.into()));
             }
             launch.attempt += u32::from(launch.token_seen_at.take().is_some());
-            (launch.is_in_doubt, launch.wish) = (false, Some(wish.clone()));
+            (launch.is_in_doubt, launch.launch_spec) = (false, Some(launch_spec.clone()));
         }
-        let order = wish.order(&lock(&self.stock), Timestamp::now())?;
+        let order = launch_spec.order(&lock(&self.stock), Timestamp::now())?;
         let (machines, key) = (self.clone(), order.key);
         let run = move |entries: Vec<Entry>| {
             let machines = machines.clone();
             async move { vec![machines.order(&entries).await; entries.len()] }
         };
-        Some(self.fleets.join(key, Entry { wish: wish.clone(), order }, run).await)
+        Some(self.fleets.join(key, Entry { launch_spec: launch_spec.clone(), order }, run).await)
     }
 
     /// Gives a claim that is in doubt an instance that suits it and that no claim has, if EC2 lists one.
     pub(super) async fn search(&self, uid: &str) -> Result<(), CallError> {
-        let in_doubt = lock(&self.ledger).launches.get(uid).filter(|it| it.is_in_doubt).and_then(|it| it.wish.clone());
-        let Some(wish) = in_doubt else { return Ok(()) };
+        let in_doubt =
+            lock(&self.ledger).launches.get(uid).filter(|it| it.is_in_doubt).and_then(|it| it.launch_spec.clone());
+        let Some(launch_spec) = in_doubt else { return Ok(()) };
         let inventory = self.inventory(Instant::now()).await?;
         let mut ledger = lock(&self.ledger);
         let mut free = inventory.values().filter(|instance| !ledger.taken.contains_key(&instance.id));
-        let found = free.find_map(|instance| Some((instance, wish.adopts(instance)?)));
+        let found = free.find_map(|instance| Some((instance, launch_spec.adopts(instance)?)));
         if let Some(((instance, choice), launch)) = found.zip(ledger.launches.get_mut(uid)) {
             tracing::info!(
-                claim = &*wish.claim.name,
+                claim = &*launch_spec.claim.name,
                 instance = instance.id,
                 "found the instance of an earlier launch"
             );

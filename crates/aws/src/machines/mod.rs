@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tenon_control::Outcome;
-use tenon_ec2::{CallError, Instance, Site, Stock, instance_id, provider_id};
+use tenon_ec2::{CallError, ClusterInfo, Instance, Stock, instance_id, provider_id};
 use tenon_live::Events;
 use tenon_model::{Claim, Name, Timestamp};
 use tokio::time::Instant;
@@ -31,7 +31,7 @@ pub(crate) type Inventory = Arc<BTreeMap<String, Instance>>;
 /// The cluster's instances.
 pub struct Machines {
     sdk: Arc<Sdk>,
-    site: Arc<Site>,
+    cluster_info: Arc<ClusterInfo>,
     events: Events,
     pub(crate) templates: templates::Templates,
     /// What EC2 was last seen to have left.
@@ -47,19 +47,19 @@ pub struct Machines {
 struct Ledger {
     /// An earlier process may have launched for a claim that is older than this.
     began_at: Timestamp,
-    /// By the claim's UID.
+    /// The launches, by their claim's UID.
     launches: BTreeMap<Name, launch::Launch>,
     /// Instances that belong to a claim or are being stopped, and since when. No other claim gets one of them.
     taken: BTreeMap<String, Instant>,
 }
 
 impl Machines {
-    /// The instances of the cluster at `site`. Offerings that turn out to be sold out are reported to `events`.
-    pub fn new(sdk: Arc<Sdk>, site: Arc<Site>, events: Events) -> Arc<Self> {
+    /// The instances of one cluster. Offerings that turn out to be sold out are reported to `events`.
+    pub fn new(sdk: Arc<Sdk>, cluster_info: Arc<ClusterInfo>, events: Events) -> Arc<Self> {
         Arc::new(Self {
             templates: templates::Templates::new(sdk.clone()),
             sdk,
-            site,
+            cluster_info,
             events,
             stock: Mutex::default(),
             ledger: Mutex::new(Ledger {
@@ -106,7 +106,7 @@ impl Machines {
             return Ok(inventory.clone());
         }
         let began = Instant::now();
-        let instances = self.sdk.own_instances(&self.site).await?;
+        let instances = self.sdk.own_instances(&self.cluster_info).await?;
         let inventory: Inventory = Arc::new(instances.into_iter().map(|it| (it.id.clone(), it)).collect());
         lock(&self.ledger).taken.retain(|id, since| inventory.contains_key(id) || since.elapsed() < FORGOTTEN_AFTER);
         *last = Some((began, inventory.clone()));

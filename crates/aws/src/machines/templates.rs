@@ -17,7 +17,7 @@ pub(crate) struct Templates {
     sdk: Arc<Sdk>,
     creations: Pace,
     deletions: Pace,
-    /// By name: its creation, and when it was last needed.
+    /// Each template's creation by name, and when it was last needed.
     known: Mutex<BTreeMap<String, (Creation, Instant)>>,
 }
 

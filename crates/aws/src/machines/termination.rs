@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use tenon_control::Outcome;
-use tenon_ec2::{CallError, ErrorKind, Instance, State, Wish, instance_id};
+use tenon_ec2::{CallError, ErrorKind, Instance, LaunchSpec, State, instance_id};
 use tenon_model::{Claim, SignedDuration, Timestamp};
 
 use super::Machines;
@@ -14,9 +14,9 @@ use crate::lock;
 const VISIBLE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 impl Machines {
-    /// Answers `Action::Terminate`. `wish` is what the claim would be launched with, if it has no provider ID.
-    pub async fn terminate(self: Arc<Self>, claim: Arc<Claim>, wish: Option<Wish>) -> Outcome {
-        self.try_terminate(&claim, wish).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    /// Answers `Action::Terminate`. `launch_spec` is what the claim would be launched with, if it has no provider ID.
+    pub async fn terminate(self: Arc<Self>, claim: Arc<Claim>, launch_spec: Option<LaunchSpec>) -> Outcome {
+        self.try_terminate(&claim, launch_spec).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
     }
 
     /// Answers `Action::Collect`.
@@ -24,7 +24,7 @@ impl Machines {
         let Some(id) = instance_id(provider_id) else { return foreign(provider_id) };
         let outcome = match self.find(id).await {
             Ok(None) => Ok(Outcome::Gone),
-            Ok(Some(instance)) if !self.site.owns(&instance.tags) => Ok(foreign(provider_id)),
+            Ok(Some(instance)) if !self.cluster_info.owns(&instance.tags) => Ok(foreign(provider_id)),
             Ok(Some(instance)) if !self.take_if_unwanted(&instance) => {
                 Ok(Outcome::Failed(format!("{id} may belong to a claim that is being launched")))
             }
@@ -34,9 +34,13 @@ impl Machines {
         outcome.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
     }
 
-    async fn try_terminate(self: &Arc<Self>, claim: &Claim, wish: Option<Wish>) -> Result<Outcome, CallError> {
+    async fn try_terminate(
+        self: &Arc<Self>,
+        claim: &Claim,
+        launch_spec: Option<LaunchSpec>,
+    ) -> Result<Outcome, CallError> {
         if claim.provider_id.is_none() {
-            wish.into_iter().for_each(|wish| self.enter(Arc::new(wish)));
+            launch_spec.into_iter().for_each(|launch_spec| self.enter(Arc::new(launch_spec)));
             lock(&self.ledger)
                 .launches
                 .entry(claim.uid.clone())
@@ -62,8 +66,8 @@ impl Machines {
 
     fn take_if_unwanted(&self, instance: &Instance) -> bool {
         let mut ledger = lock(&self.ledger);
-        let is_wanted = ledger.launches.values().any(|launch| match &launch.wish {
-            Some(wish) => wish.adopts(instance).is_some(),
+        let is_wanted = ledger.launches.values().any(|launch| match &launch.launch_spec {
+            Some(launch_spec) => launch_spec.adopts(instance).is_some(),
             None => launch.instance_id() == Some(&instance.id),
         });
         if !is_wanted {

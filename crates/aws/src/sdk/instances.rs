@@ -1,7 +1,7 @@
 //! Instances that exist.
 
 use aws_sdk_ec2::types::{self, InstanceLifecycleType, InstanceStateName, InstanceStatusSummary, StatusType};
-use tenon_ec2::{Filter, Instance, News, Site, State, Tags, keys};
+use tenon_ec2::{ClusterInfo, Filter, Instance, Notice, State, Tags, keys};
 use tenon_model::{SignedDuration, Timestamp};
 
 use super::{Reply, Sdk, filter, filters, from_tags, text, time, to_tags};
@@ -13,14 +13,14 @@ const EVENT_CODES: [&str; 5] =
 
 impl Sdk {
     /// All of the cluster's instances that have not terminated, or an error: never some of them.
-    pub(crate) async fn own_instances(&self, site: &Site) -> Reply<Vec<Instance>> {
+    pub(crate) async fn own_instances(&self, cluster_info: &ClusterInfo) -> Reply<Vec<Instance>> {
         let wanted = [
-            filter(&format!("tag:{}", keys::CLUSTER_TAG), &[&site.cluster]),
+            filter(&format!("tag:{}", keys::CLUSTER_TAG), &[&cluster_info.name]),
             filter("tag-key", &[keys::CLASS]),
             filter("instance-state-name", &["pending", "running", "stopping", "stopped", "shutting-down"]),
         ];
         let mut instances = self.describe_instances(&wanted).await?;
-        instances.retain(|instance| site.owns(&instance.tags));
+        instances.retain(|instance| cluster_info.owns(&instance.tags));
         Ok(instances)
     }
 
@@ -40,7 +40,7 @@ impl Sdk {
     }
 
     /// The account's instances whose status calls for replacing them.
-    pub(crate) async fn ailing_instances(&self) -> Reply<Vec<(String, News)>> {
+    pub(crate) async fn impaired_instances(&self) -> Reply<Vec<(String, Notice)>> {
         let now = Timestamp::now();
         let has_failed = |summary: Option<&InstanceStatusSummary>| {
             let mut failed =
@@ -50,23 +50,23 @@ impl Sdk {
             })
         };
         let mut ailing = Vec::new();
-        for (wanted, news) in [
-            (filter("instance-status.status", &["impaired"]), News::InstanceImpaired),
-            (filter("system-status.status", &["impaired"]), News::SystemImpaired),
-            (filter("event.code", &EVENT_CODES), News::ScheduledEvent),
+        for (wanted, notice) in [
+            (filter("instance-status.status", &["impaired"]), Notice::InstanceImpaired),
+            (filter("system-status.status", &["impaired"]), Notice::SystemImpaired),
+            (filter("event.code", &EVENT_CODES), Notice::ScheduledEvent),
         ] {
             let request = self.ec2.describe_instance_status().set_filters(filters(&[wanted])).max_results(1000);
             let pages = request.into_paginator().items().send();
             let statuses = self.read("ec2:DescribeInstanceStatus", pages.try_collect()).await?;
-            let confirmed = statuses.iter().filter(|status| match news {
-                News::InstanceImpaired => has_failed(status.instance_status()),
-                News::SystemImpaired => has_failed(status.system_status()),
+            let confirmed = statuses.iter().filter(|status| match notice {
+                Notice::InstanceImpaired => has_failed(status.instance_status()),
+                Notice::SystemImpaired => has_failed(status.system_status()),
                 // An event stays listed for a week after it is over.
                 _ => status.events().iter().any(|event| {
                     !["[Completed]", "[Canceled]"].iter().any(|mark| text(event.description()).starts_with(mark))
                 }),
             });
-            ailing.extend(confirmed.map(|status| (text(status.instance_id()), news)));
+            ailing.extend(confirmed.map(|status| (text(status.instance_id()), notice)));
         }
         Ok(ailing)
     }

@@ -18,7 +18,7 @@ pub(crate) struct EksCluster {
 }
 
 impl Sdk {
-    /// Each with its free addresses.
+    /// The subnets that match, each with its free addresses.
     pub(crate) async fn subnets(&self, query: &Query) -> Reply<Vec<(Subnet, i64)>> {
         let request = self.ec2.describe_subnets().set_filters(filters(&query.filters)).max_results(PAGE);
         let found = self.read("ec2:DescribeSubnets", request.into_paginator().items().send().try_collect()).await?;

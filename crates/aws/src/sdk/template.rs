@@ -11,7 +11,7 @@ use aws_sdk_ec2::types::{
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tenon_ec2::spec::BlockDevice;
-use tenon_ec2::{Interface, Site, Template, keys};
+use tenon_ec2::{ClusterInfo, Interface, Template, keys};
 
 use super::{Reply, Sdk, accepting, filter, filters, from_tags, tagging, text, to_tags, unless_missing};
 
@@ -26,14 +26,14 @@ impl Sdk {
     }
 
     /// The name of each of the cluster's templates, and of its class.
-    pub(crate) async fn own_templates(&self, site: &Site) -> Reply<Vec<(String, String)>> {
-        let wanted = [filter(&format!("tag:{}", keys::CLUSTER_TAG), &[&site.cluster])];
+    pub(crate) async fn own_templates(&self, cluster_info: &ClusterInfo) -> Reply<Vec<(String, String)>> {
+        let wanted = [filter(&format!("tag:{}", keys::CLUSTER_TAG), &[&cluster_info.name])];
         let request = self.ec2.describe_launch_templates().set_filters(filters(&wanted)).max_results(200);
         let pages = request.into_paginator().items().send();
         let found = self.read("ec2:DescribeLaunchTemplates", pages.try_collect()).await?;
         let own = found.iter().filter_map(|it| {
             let (name, mut tags) = (text(it.launch_template_name()), from_tags(it.tags()));
-            let is_own = site.owns(&tags) && name.starts_with(Template::PREFIX);
+            let is_own = cluster_info.owns(&tags) && name.starts_with(Template::PREFIX);
             is_own.then_some(name).zip(tags.remove(keys::CLASS))
         });
         Ok(own.collect())

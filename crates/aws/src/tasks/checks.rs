@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_ec2::{Check, Class, Problem, Query, Resolved, Trouble, Wish, keys};
+use tenon_ec2::{Check, CheckError, Class, LaunchSpec, Problem, Query, Resolved, keys};
 use tenon_model::keys::{CAPACITY_TYPE, NODE_POOL};
 use tenon_model::{Claim, Labels, Name, ON_DEMAND, Requirement, Timestamp};
 
@@ -17,12 +17,12 @@ const VALIDATION_LIFE: Duration = Duration::from_secs(30 * 60);
 /// The longest that a failed check or write waits for its next try.
 const RETRY: Duration = Duration::from_secs(15);
 
-type Checked = Result<(), Trouble>;
+type Checked = Result<(), CheckError>;
 
 /// One version of a class, what is known of it, and when each check is due again.
 pub(super) struct Checks {
     pub resolved: Arc<Resolved>,
-    /// Put off after a failure.
+    /// When the class may next be written. A failure puts that off.
     pub writes: Due,
     /// When a deleted class next says what it waits for.
     pub reminder: Due,
@@ -79,7 +79,7 @@ impl Checks {
         for check in due {
             let result = match check {
                 Check::Validation => validate(shared, &next, may_write).await,
-                _ if next.class.fault.is_some() => Err(Trouble::Passing("the spec is not valid".into())),
+                _ if next.class.fault.is_some() => Err(CheckError::Passing("the spec is not valid".into())),
                 Check::Images => images::resolve(shared, &mut next.class, may_write).await,
                 Check::Subnets => subnets(shared, &mut next.class).await,
                 Check::Groups => groups(shared, &mut next.class).await,
@@ -98,9 +98,9 @@ impl Checks {
         }
         self.denied = shared.sdk.denied();
         next.class.status.conclude(&self.denied, generation, Timestamp::now());
-        let (class, complaint) = (&*next.class.name, next.class.status.complaint());
-        if !next.is_ready() && self.is_resumed && complaint != self.resolved.class.status.complaint() {
-            tracing::warn!(class, why = complaint, "an EC2NodeClass is not ready");
+        let (class, ready_message) = (&*next.class.name, next.class.status.ready_message());
+        if !next.is_ready() && self.is_resumed && ready_message != self.resolved.class.status.ready_message() {
+            tracing::warn!(class, why = ready_message, "an EC2NodeClass is not ready");
         }
         if next != *self.resolved {
             self.resolved = Arc::new(next);
@@ -159,25 +159,25 @@ async fn profile(shared: &Shared, class: &mut Class, may_write: bool) -> Checked
         class.status.instance_profile = class.spec.instance_profile.clone();
         return Ok(());
     };
-    let (sdk, site) = (&shared.sdk, shared.site());
+    let (sdk, cluster_info) = (&shared.sdk, shared.cluster_info());
     if let Some(name) = &class.status.instance_profile
         && sdk.profile(name).await?.is_some_and(|profile| profile.roles == [role])
     {
         return Ok(());
     }
-    let name = site.profile_name(class, role);
+    let name = cluster_info.profile_name(class, role);
     if may_write {
-        sdk.create_profile(&name, &site.profile_path(class), &site.profile_tags(class)).await?;
-        let made = sdk.profile(&name).await?.ok_or(Trouble::Passing(format!("IAM does not show {name} yet")))?;
+        sdk.create_profile(&name, &cluster_info.profile_path(class), &cluster_info.profile_tags(class)).await?;
+        let made = sdk.profile(&name).await?.ok_or(CheckError::Passing(format!("IAM does not show {name} yet")))?;
         if made.roles != [role] {
             sdk.remove_roles(&made).await?;
             sdk.add_role(&name, role).await.map_err(|error| match error.is_not_found() {
                 true => Problem::new("RoleNotFound", format!("spec.role {role}: {error}")).into(),
-                false => Trouble::from(error),
+                false => CheckError::from(error),
             })?;
         }
     } else if !shared.context.dry_run {
-        return Err(Trouble::Passing("the leader has not made the instance profile yet".into()));
+        return Err(CheckError::Passing("the leader has not made the instance profile yet".into()));
     }
     class.status.instance_profile = Some(name);
     Ok(())
@@ -190,17 +190,23 @@ async fn validate(shared: &Shared, resolved: &Resolved, may_write: bool) -> Chec
         return Err(fault.clone().into());
     }
     if !Check::LOOKUPS.iter().all(|check| class.status.has_passed(*check, class.generation)) {
-        return Err(Trouble::Passing("it waits for the other conditions".into()));
+        return Err(CheckError::Passing("it waits for the other conditions".into()));
     }
-    let (quotes, site) = {
+    let (quotes, cluster_info) = {
         let view = shared.view();
-        (view.quotes.clone(), view.site.clone())
+        (view.quotes.clone(), view.cluster_info.clone())
     };
     let (resolved, overhead) = (Arc::new(resolved.clone()), shared.options.overhead);
     let build = move || {
-        let listing = quotes.listing(&site.region, &[]);
-        let catalog =
-            tenon_ec2::catalog(&listing, std::slice::from_ref(&resolved), &[], &Default::default(), &site, &overhead);
+        let listing = quotes.listing(&cluster_info.region, &[]);
+        let catalog = tenon_ec2::catalog(
+            &listing,
+            std::slice::from_ref(&resolved),
+            &[],
+            &Default::default(),
+            &cluster_info,
+            &overhead,
+        );
         let name: &Name = &resolved.class.name;
         let claim = Claim {
             labels: Labels::from_iter([(NODE_POOL, "dry-run"), (keys::CLASS, name)]),
@@ -208,19 +214,19 @@ async fn validate(shared: &Shared, resolved: &Resolved, may_write: bool) -> Chec
             ..Claim::default()
         };
         let types = catalog.by_class.get(name).unwrap_or(&catalog.types);
-        Wish::new(Arc::new(claim), resolved.clone(), site, types)
+        LaunchSpec::new(Arc::new(claim), resolved.clone(), cluster_info, types)
     };
-    let wish = tokio::task::spawn_blocking(build).await.expect("building a wish does not panic");
-    let Some(mut order) = wish.order(&Default::default(), Timestamp::now()) else {
+    let launch_spec = tokio::task::spawn_blocking(build).await.expect("building a launch spec does not panic");
+    let Some(mut order) = launch_spec.order(&Default::default(), Timestamp::now()) else {
         let cause = "no instance type suits its AMIs, subnets, network interfaces, CPU options and placement group";
         return Err(Problem::new("NoInstanceTypes", cause).into());
     };
     order.choices.truncate(1);
-    wish.templates(&order)?;
+    launch_spec.templates(&order)?;
     match (shared.options.checks_permissions && !shared.context.dry_run, may_write) {
         (false, _) => Ok(()),
-        (true, true) => shared.machines.try_launch(&wish, &order).await,
-        (true, false) => Err(Trouble::Passing("the leader has not tried it yet".into())),
+        (true, true) => shared.machines.try_launch(&launch_spec, &order).await,
+        (true, false) => Err(CheckError::Passing("the leader has not tried it yet".into())),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tenon_control::Event;
-use tenon_ec2::{Class, Instance, News, State, Verdict, drift_of, instance_id, keys};
+use tenon_ec2::{Class, Instance, Notice, State, Verdict, drift_of, instance_id, keys};
 use tenon_live::{ApiError, encode};
 use tenon_model::keys::CAPACITY_TYPE;
 use tenon_model::{Claim, Drift, Kind, Name, ON_DEMAND, RESERVED, Timestamp};
@@ -71,10 +71,10 @@ fn compare(shared: &Shared, claim: &Claim, instance: Option<&Instance>) -> Optio
     let resolved = view.resolved.get(&claim.node_class.name).filter(|_| claim.deleted_at.is_none())?;
     let mut reservations = resolved.class.status.capacity_reservations.iter();
     if reservations.any(|it| claim.labels.has(keys::RESERVATION_ID, &it.id) && it.is_expiring(now)) {
-        shared.report(claim, News::BlockExpiring);
+        shared.report(claim, Notice::BlockExpiring);
     }
     let listed = view.catalog.by_class.get(&claim.node_class.name).filter(|_| view.is_catalog_listed);
-    match drift_of(claim, instance, resolved, &view.site, listed, now) {
+    match drift_of(claim, instance, resolved, &view.cluster_info, listed, now) {
         Verdict::Current => Some(None),
         Verdict::Drifted(drift) => Some(Some(drift)),
         Verdict::Unknown => None,
@@ -86,7 +86,7 @@ async fn amend(shared: &Shared, claim: &Claim, instance: Option<&Instance>) -> R
         return Ok(());
     }
     let class = shared.view().stored.get(&claim.node_class.name).cloned();
-    if let Some(stamp) = class.and_then(|class| class.restamp(claim, &shared.site())) {
+    if let Some(stamp) = class.and_then(|class| class.restamp(claim, &shared.cluster_info())) {
         // Decided on an older copy, it could wipe out the hash that keeps the claim drifted.
         let metadata = json!({"resourceVersion": claim.version, "annotations": encode::labels(&stamp)});
         shared.patch(Kind::Claim, &claim.name, &json!({"metadata": metadata})).await?;
@@ -112,17 +112,17 @@ async fn amend(shared: &Shared, claim: &Claim, instance: Option<&Instance>) -> R
 
 /// Gives each class its hash, once none of its claims has another's.
 async fn stamp_classes(shared: &Shared) -> Result<(), ApiError> {
-    let site = shared.site();
+    let cluster_info = shared.cluster_info();
     let due: Vec<Arc<Class>> = {
         let view = shared.view();
         let is_due = |class: &&Arc<Class>| {
-            !class.stamp(&site).iter().all(|(key, value)| class.annotations.has(key, value))
-                && view.claims_of(&class.name).all(|claim| class.restamp(claim, &site).is_none())
+            !class.stamp(&cluster_info).iter().all(|(key, value)| class.annotations.has(key, value))
+                && view.claims_of(&class.name).all(|claim| class.restamp(claim, &cluster_info).is_none())
         };
         view.stored.values().filter(|_| shared.leads()).filter(is_due).cloned().collect()
     };
     for class in due {
-        let patch = json!({"metadata": {"annotations": encode::labels(&class.stamp(&site))}});
+        let patch = json!({"metadata": {"annotations": encode::labels(&class.stamp(&cluster_info))}});
         shared.patch_class(&class, "", patch).await?;
     }
     Ok(())

@@ -103,7 +103,7 @@ impl Classes {
         let mut earlier = std::mem::take(&mut self.checks);
         let work = stored.into_values().map(|class| {
             let checks = Checks::resume(earlier.remove(&class.name), &class, is_resumed);
-            tend(self.shared.clone(), class, checks, is_resumed)
+            reconcile(self.shared.clone(), class, checks, is_resumed)
         });
         let work: Vec<_> = work.collect();
         self.checks = stream::iter(work).buffer_unordered(CONCURRENCY).collect().await;
@@ -128,15 +128,16 @@ impl Classes {
         let (classes, overhead) = (resolved.values().cloned().collect::<Vec<_>>(), shared.options.overhead);
         let (build, is_listed) = {
             let view = shared.view();
-            let (quotes, site, measured) = (view.quotes.clone(), view.site.clone(), view.measurements.clone());
+            let (quotes, cluster_info, measured) =
+                (view.quotes.clone(), view.cluster_info.clone(), view.measurements.clone());
             let (pools, reservations) =
                 (view.dedicated_pools.values().cloned().collect::<Vec<_>>(), view.reservations.clone());
             let build = move || {
                 let zones: BTreeMap<_, _> =
                     classes.iter().flat_map(|it| it.class.zones()).map(|it| (it.name.clone(), it)).collect();
-                let mut listing = quotes.listing(&site.region, &zones.into_values().collect::<Vec<_>>());
+                let mut listing = quotes.listing(&cluster_info.region, &zones.into_values().collect::<Vec<_>>());
                 listing.reservations = reservations;
-                Arc::new(tenon_ec2::catalog(&listing, &classes, &pools, &measured, &site, &overhead))
+                Arc::new(tenon_ec2::catalog(&listing, &classes, &pools, &measured, &cluster_info, &overhead))
             };
             (build, view.quotes.types.is_some())
         };
@@ -159,7 +160,7 @@ impl Classes {
     }
 }
 
-async fn tend(shared: Arc<Shared>, class: Arc<Class>, mut checks: Checks, is_resumed: bool) -> (Name, Checks) {
+async fn reconcile(shared: Arc<Shared>, class: Arc<Class>, mut checks: Checks, is_resumed: bool) -> (Name, Checks) {
     let may_write = is_resumed && shared.leads();
     if may_write && checks.writes.is_now() {
         checks.note_write(keep_finalizer(&shared, &class).await);

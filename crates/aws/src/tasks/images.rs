@@ -1,7 +1,7 @@
 //! Looks up a class's AMIs, and holds new ones back for their waiting time.
 
 use serde_json::json;
-use tenon_ec2::{Ami, Class, Image, Problem, Query, Trouble, Variant, Waiting, choose_images, keys};
+use tenon_ec2::{Ami, CheckError, Class, Image, Problem, Query, Variant, Waiting, choose_images, keys};
 use tenon_model::Timestamp;
 
 use crate::shared::Shared;
@@ -9,8 +9,9 @@ use crate::shared::Shared;
 /// The most values that a filter takes.
 const MOST_IDS: usize = 200;
 
-pub(super) async fn resolve(shared: &Shared, class: &mut Class, may_write: bool) -> Result<(), Trouble> {
-    let (parameters, queries) = (class.spec.image_parameters(&shared.site().version)?, class.spec.image_queries());
+pub(super) async fn resolve(shared: &Shared, class: &mut Class, may_write: bool) -> Result<(), CheckError> {
+    let (parameters, queries) =
+        (class.spec.image_parameters(&shared.cluster_info().version)?, class.spec.image_queries());
     let mut found: Vec<(Image, Variant)> = Vec::new();
     // Any error but a missing parameter ends the lookup: with one variant lost, its nodes would count as drifted.
     let mut named = Vec::new();
@@ -32,7 +33,7 @@ pub(super) async fn resolve(shared: &Shared, class: &mut Class, may_write: bool)
         class.status.amis.clear();
         return Err(Problem::new("AMINotFound", Query::nothing_matches("AMI", &terms)).into());
     }
-    let amis = hold_back(shared, class, latest, may_write).await?;
+    let amis = apply_wait(shared, class, latest, may_write).await?;
     for (new, old) in amis.iter().filter_map(|new| Some((new, new.predecessor(&class.status.amis)?))) {
         let (old, new) = (describe(old), describe(new));
         tracing::info!(class = &*class.name, old, new, "an EC2NodeClass moves to another AMI");
@@ -41,12 +42,17 @@ pub(super) async fn resolve(shared: &Shared, class: &mut Class, may_write: bool)
     Ok(())
 }
 
-async fn hold_back(shared: &Shared, class: &mut Class, latest: Vec<Ami>, may_write: bool) -> Result<Vec<Ami>, Trouble> {
+async fn apply_wait(
+    shared: &Shared,
+    class: &mut Class,
+    latest: Vec<Ami>,
+    may_write: bool,
+) -> Result<Vec<Ami>, CheckError> {
     let wait = class.ami_wait()?.unwrap_or(shared.options.ami_wait);
     let (amis, annotation) = if wait.is_positive() {
         let (existing, now) = (by_id(shared, Waiting::candidates(class)).await?, Timestamp::now());
         let usable = |id: &str| existing.iter().any(|it| it.id == id && it.deprecated_at.is_none_or(|at| at > now));
-        let (amis, waiting) = Waiting::advance(class, &shared.site(), latest, usable, wait, now);
+        let (amis, waiting) = Waiting::advance(class, &shared.cluster_info(), latest, usable, wait, now);
         for new in waiting.newcomers(&Waiting::of(class).unwrap_or_default()).filter(|_| may_write) {
             let (old, new, until) = (new.predecessor(&amis).map(describe), describe(new), format!("{:.0}", now + wait));
             tracing::info!(class = &*class.name, old, new, until, "a new AMI waits");
@@ -59,12 +65,12 @@ async fn hold_back(shared: &Shared, class: &mut Class, latest: Vec<Ami>, may_wri
         let stored = shared.view().stored.get(&class.name).cloned();
         let patch = json!({"metadata": {"annotations": {keys::WAITING_AMIS: annotation}}});
         let written = shared.patch_class(stored.as_deref().unwrap_or(class), "", patch).await;
-        written.map_err(|error| Trouble::Passing(format!("cannot store which AMIs wait: {error}")))?;
+        written.map_err(|error| CheckError::Passing(format!("cannot store which AMIs wait: {error}")))?;
     }
     Ok(amis)
 }
 
-async fn by_id(shared: &Shared, ids: Vec<String>) -> Result<Vec<Image>, Trouble> {
+async fn by_id(shared: &Shared, ids: Vec<String>) -> Result<Vec<Image>, CheckError> {
     let mut images = Vec::new();
     for ids in ids.chunks(MOST_IDS) {
         images.extend(shared.sdk.images(&Query::images(ids.to_vec())).await?);

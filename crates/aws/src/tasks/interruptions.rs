@@ -1,4 +1,4 @@
-//! Bad news of instances, from the queue and from their status.
+//! Interruptions of instances, from the queue and from their status.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -43,7 +43,7 @@ async fn receive(shared: &Arc<Shared>, queue: &str) -> Result<Infallible, CallEr
 async fn handle(shared: Arc<Shared>, url: Name, received: Received) {
     let (message, metrics) = (Message::read(&received.body), &shared.context.metrics);
     let queued_for = message.as_ref().and_then(|it| it.time?.duration_until(Timestamp::now()).try_into().ok());
-    metrics.message_received(message.as_ref().map_or("no_op", |it| it.news.words().0), queued_for);
+    metrics.message_received(message.as_ref().map_or("no_op", |it| it.notice.words().0), queued_for);
     if let Some(message) = message
         && timeout(TIME_TO_ACT, act(&shared, &message)).await.is_err()
     {
@@ -62,7 +62,7 @@ async fn act(shared: &Shared, message: &Message) {
         while claim_on(instance).is_none() && shared.machines.has_started(instance) {
             sleep(TICK).await;
         }
-        if claim_on(instance).is_some_and(|claim| claim.deleted_at.is_none() && shared.report(&claim, message.news)) {
+        if claim_on(instance).is_some_and(|claim| claim.deleted_at.is_none() && shared.report(&claim, message.notice)) {
             doomed.push(instance);
         }
     }
@@ -74,12 +74,12 @@ async fn act(shared: &Shared, message: &Message) {
 pub(super) async fn poll_status(shared: Arc<Shared>) {
     until_current(&shared).await;
     loop {
-        match shared.sdk.ailing_instances().await {
+        match shared.sdk.impaired_instances().await {
             Ok(ailing) => {
-                for (instance, news) in ailing {
+                for (instance, notice) in ailing {
                     let claim = shared.view().claim_on(&instance).cloned();
                     if let Some(claim) = claim {
-                        shared.report(&claim, news);
+                        shared.report(&claim, notice);
                     }
                 }
             }

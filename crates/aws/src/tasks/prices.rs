@@ -11,7 +11,7 @@ use crate::{discovery, listing};
 
 const HALF_DAY: Duration = Duration::from_secs(12 * 3600);
 const HOUR: Duration = Duration::from_secs(3600);
-const SITE_REFRESH: Duration = Duration::from_secs(300);
+const CLUSTER_REFRESH: Duration = Duration::from_secs(300);
 const RETRY: Duration = Duration::from_secs(120);
 
 pub(super) struct Prices {
@@ -27,13 +27,13 @@ impl Prices {
     }
 
     pub async fn run(mut self) {
-        let mut site = Due::after(SITE_REFRESH);
+        let mut cluster_info = Due::after(CLUSTER_REFRESH);
         loop {
             sleep(self.shared.options.subnet_refresh).await;
             self.round().await;
-            if site.is_now() || self.shared.site().service_cidr.is_none() {
-                site = Due::after(SITE_REFRESH);
-                self.refresh_site().await;
+            if cluster_info.is_now() || self.shared.cluster_info().service_cidr.is_none() {
+                cluster_info = Due::after(CLUSTER_REFRESH);
+                self.refresh_cluster_info().await;
             }
         }
     }
@@ -63,10 +63,10 @@ impl Prices {
         }
     }
 
-    async fn refresh_site(&self) {
-        let (shared, earlier) = (&self.shared, self.shared.site());
-        match discovery::site(&shared.sdk, &shared.context.client, &shared.options, Some(&earlier)).await {
-            Ok(site) => shared.view().site = Arc::new(site),
+    async fn refresh_cluster_info(&self) {
+        let (shared, earlier) = (&self.shared, self.shared.cluster_info());
+        match discovery::cluster_info(&shared.sdk, &shared.context.client, &shared.options, Some(&earlier)).await {
+            Ok(cluster_info) => shared.view().cluster_info = Arc::new(cluster_info),
             Err(error) => tracing::warn!(error = format!("{error:#}"), "cannot look the cluster up again"),
         }
     }

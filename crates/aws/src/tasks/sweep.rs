@@ -35,7 +35,7 @@ async fn sweep_templates(
     since: Instant,
 ) -> Result<BTreeSet<String>, CallError> {
     let templates = &shared.machines.templates;
-    let names = shared.sdk.own_templates(&shared.site()).await?.into_iter().map(|(name, _)| name);
+    let names = shared.sdk.own_templates(&shared.cluster_info()).await?.into_iter().map(|(name, _)| name);
     let unused: BTreeSet<String> = names.filter(|name| !templates.is_needed_since(name, since)).collect();
     for name in unused.intersection(earlier) {
         templates.delete(name).await?;
@@ -44,7 +44,7 @@ async fn sweep_templates(
 }
 
 async fn sweep_profiles(shared: &Shared, earlier: &BTreeSet<String>) -> Result<BTreeSet<String>, CallError> {
-    let names = shared.sdk.profiles_under(&shared.site().profile_root()).await?;
+    let names = shared.sdk.profiles_under(&shared.cluster_info().profile_root()).await?;
     let used = profiles_in_use(shared, None).await?;
     let unused: BTreeSet<String> = names.into_iter().filter(|name| !used.contains(name)).collect();
     for name in unused.intersection(earlier) {
@@ -55,15 +55,16 @@ async fn sweep_profiles(shared: &Shared, earlier: &BTreeSet<String>) -> Result<B
 
 /// Deletes what was made for a class that has no claims left.
 pub(super) async fn clear_class(shared: &Shared, class: &Class) -> Result<(), CallError> {
-    let site = shared.site();
-    for (name, _) in shared.sdk.own_templates(&site).await?.iter().filter(|(_, owner)| **owner == *class.name) {
+    let cluster_info = shared.cluster_info();
+    for (name, _) in shared.sdk.own_templates(&cluster_info).await?.iter().filter(|(_, owner)| **owner == *class.name) {
         shared.machines.templates.delete(name).await?;
     }
     // Those of a role that it once had are left to the sweep, since IAM may be out of reach for such a class.
     if class.spec.role.is_none() {
         return Ok(());
     }
-    let mut names: BTreeSet<String> = shared.sdk.profiles_under(&site.profile_path(class)).await?.into_iter().collect();
+    let mut names: BTreeSet<String> =
+        shared.sdk.profiles_under(&cluster_info.profile_path(class)).await?.into_iter().collect();
     // Older releases of Karpenter made it at IAM's root.
     names.extend(class.status.instance_profile.clone());
     for name in names.difference(&profiles_in_use(shared, Some(class)).await?) {
@@ -72,7 +73,7 @@ pub(super) async fn clear_class(shared: &Shared, class: &Class) -> Result<(), Ca
     Ok(())
 }
 
-/// Those of instances, claims and classes, other than `leaving`.
+/// The profiles of instances, claims and classes, other than `leaving`.
 async fn profiles_in_use(shared: &Shared, leaving: Option<&Class>) -> Result<BTreeSet<String>, CallError> {
     let inventory = shared.machines.inventory(Instant::now()).await?;
     let view = shared.view();
@@ -88,7 +89,11 @@ async fn profiles_in_use(shared: &Shared, leaving: Option<&Class>) -> Result<BTr
 /// Deletes the profile if its tags say that it is this cluster's, and this class's if one is given.
 async fn delete_profile(shared: &Shared, name: &str, class: Option<&Class>) -> Result<(), CallError> {
     let Some(profile) = shared.sdk.profile(name).await? else { return Ok(()) };
-    if shared.site().owner_of_profile(&profile.tags).is_some_and(|owner| class.is_none_or(|it| *it.name == *owner)) {
+    if shared
+        .cluster_info()
+        .owner_of_profile(&profile.tags)
+        .is_some_and(|owner| class.is_none_or(|it| *it.name == *owner))
+    {
         shared.sdk.delete_profile(&profile).await?;
         tracing::info!(profile = name, "deleted an instance profile");
     }

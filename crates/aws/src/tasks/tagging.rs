@@ -46,7 +46,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
 async fn tag(shared: &Shared, claim: &Claim, pace: &Pace) -> anyhow::Result<()> {
     let id = claim.provider_id.as_deref().and_then(instance_id).context("its provider ID names no instance")?;
     let instance = shared.machines.find(id).await?.with_context(|| format!("EC2 does not show {id}"))?;
-    let missing = shared.site().missing_tags(claim, &instance.tags);
+    let missing = shared.cluster_info().missing_tags(claim, &instance.tags);
     if !missing.is_empty() {
         pace.wait().await;
         shared.sdk.tag(id, &missing).await?;

@@ -13,7 +13,7 @@ use aws_sdk_ec2::config::{Credentials, SharedCredentialsProvider};
 use serde_json::json;
 use tenon_aws::{Machines, Sdk, fetch_listing};
 use tenon_control::{Event, Instance, Outcome};
-use tenon_ec2::{Class, Resolved, Site, Wish, catalog, keys};
+use tenon_ec2::{Class, ClusterInfo, LaunchSpec, Resolved, catalog, keys};
 use tenon_fake_aws::{CLUSTER, FakeAws, REGION};
 use tenon_live::{Events, Leadership};
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, ZONE};
@@ -43,7 +43,7 @@ struct World {
     aws: FakeAws,
     machines: Arc<Machines>,
     events: UnboundedReceiver<Event>,
-    site: Arc<Site>,
+    cluster_info: Arc<ClusterInfo>,
     class: Arc<Resolved>,
     types: Types,
 }
@@ -51,8 +51,14 @@ struct World {
 impl World {
     async fn new() -> Self {
         let aws = FakeAws::start();
-        let (cluster, region, service_cidr) = (CLUSTER.into(), REGION.into(), Some("10.100.0.0/16".into()));
-        let site = Arc::new(Site { cluster, region, service_cidr, targets_reservations: true, ..Site::default() });
+        let (name, region, service_cidr) = (CLUSTER.into(), REGION.into(), Some("10.100.0.0/16".into()));
+        let cluster_info = Arc::new(ClusterInfo {
+            name,
+            region,
+            service_cidr,
+            targets_reservations: true,
+            ..ClusterInfo::default()
+        });
         let class = Class::read(&json!({
             "metadata": {"name": "default"},
             "spec": {"amiSelectorTerms": [{"alias": "al2023@latest"}], "tags": {"team": "a&b=<c> é"}},
@@ -63,25 +69,32 @@ impl World {
         }));
         let (class, sdk) = (Arc::new(Resolved { class, placement: None }), sdk(&aws, Leadership::always()));
         let (listing, _) = fetch_listing(&sdk).await.unwrap();
-        let catalog =
-            catalog(&listing, std::slice::from_ref(&class), &[], &Default::default(), &site, &Default::default());
+        let catalog = catalog(
+            &listing,
+            std::slice::from_ref(&class),
+            &[],
+            &Default::default(),
+            &cluster_info,
+            &Default::default(),
+        );
         let (sender, events) = Events::channel();
-        let machines = Machines::new(sdk, site.clone(), sender);
-        Self { aws, machines, events, site, class, types: catalog.by_class["default"].clone() }
+        let machines = Machines::new(sdk, cluster_info.clone(), sender);
+        Self { aws, machines, events, cluster_info, class, types: catalog.by_class["default"].clone() }
     }
 
     /// As if the process had been killed and started again.
     fn restart(&mut self, leadership: Leadership) {
         let (sender, events) = Events::channel();
-        (self.machines, self.events) = (Machines::new(sdk(&self.aws, leadership), self.site.clone(), sender), events);
+        (self.machines, self.events) =
+            (Machines::new(sdk(&self.aws, leadership), self.cluster_info.clone(), sender), events);
     }
 
-    fn wish(&self, claim: &Arc<Claim>) -> Wish {
-        Wish::new(claim.clone(), self.class.clone(), self.site.clone(), &self.types)
+    fn launch_spec(&self, claim: &Arc<Claim>) -> LaunchSpec {
+        LaunchSpec::new(claim.clone(), self.class.clone(), self.cluster_info.clone(), &self.types)
     }
 
     async fn launch(&self, claim: &Arc<Claim>) -> Outcome<Instance> {
-        self.machines.clone().launch(self.wish(claim)).await
+        self.machines.clone().launch(self.launch_spec(claim)).await
     }
 
     async fn launch_all(&self, claims: &[Arc<Claim>]) -> Vec<Outcome<Instance>> {
@@ -95,7 +108,7 @@ impl World {
     }
 
     async fn terminate(&self, claim: &Arc<Claim>) -> Outcome {
-        self.machines.clone().terminate(claim.clone(), Some(self.wish(claim))).await
+        self.machines.clone().terminate(claim.clone(), Some(self.launch_spec(claim))).await
     }
 
     fn running(&self) -> usize {

@@ -17,7 +17,7 @@ pub(super) fn region(cluster: &Cluster) -> Option<String> {
     named.find_map(|name| region_of(name)).map(str::to_owned)
 }
 
-/// Those of the zones in which the cluster seems to have a subnet.
+/// The zones in which the cluster seems to have a subnet.
 pub(super) fn in_use(cluster: &Cluster, zones: &[Zone]) -> Vec<Zone> {
     let (known, wanted) = (known_zones(cluster), zone_requirements(cluster));
     let is_known = |zone: &Zone| known.iter().any(|known| known.name == zone.name);
@@ -41,7 +41,7 @@ pub(super) fn known_zones(cluster: &Cluster) -> Vec<Zone> {
     ids.into_iter().map(|(name, id)| Zone { name: name.clone(), id: id.cloned() }).collect()
 }
 
-/// Those, and the zones that NodePools name.
+/// The known zones, and those that NodePools name.
 pub(super) fn named_zones(cluster: &Cluster) -> Vec<Zone> {
     let mut zones = known_zones(cluster);
     for name in in_pools(cluster, keys::ZONE) {

@@ -28,7 +28,7 @@ pub(super) struct Region<'a> {
 #[derive(Deserialize)]
 pub(super) struct Offer<'a> {
     pub instance_type: &'a str,
-    /// On demand, per hour.
+    /// The hourly price on demand.
     pub dollars: f64,
     /// A bit for each of the region's zones.
     zones: u32,

@@ -57,12 +57,12 @@ pub struct Listed {
     pub shape: Shape,
     /// The names of the zones that offer it.
     pub zones: Vec<Name>,
-    /// Dollars per hour. Without them it is not offered.
+    /// The price on demand, in dollars per hour. Without one it is not offered.
     pub on_demand: Option<f64>,
     /// Whether that price is derived rather than quoted.
     #[serde(default)]
     pub estimated: bool,
-    /// Dollars per hour, by zone. Without any, a share of the on-demand price stands in.
+    /// The spot prices by zone. Without any, a share of the on-demand price stands in.
     #[serde(default)]
     pub spot: BTreeMap<Name, f64>,
 }

@@ -13,7 +13,7 @@ use crate::{Class, PlacementGroup};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Shape {
-    /// Such as `m7i-flex.large`.
+    /// Its name, such as `m7i-flex.large`.
     pub name: String,
     /// `amd64` or `arm64`.
     pub arch: String,
@@ -21,7 +21,7 @@ pub struct Shape {
     pub vcpus: i64,
     /// Advertised memory.
     pub memory_mib: i64,
-    /// Such as `Intel`.
+    /// The maker of its CPU, such as `Intel`.
     pub cpu_manufacturer: String,
     /// Sustained clock speed.
     pub clock_mhz: u32,
@@ -69,9 +69,9 @@ pub struct Shape {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Gpus {
-    /// Such as `A10G`.
+    /// Their model, such as `A10G`.
     pub name: String,
-    /// Such as `NVIDIA`.
+    /// Their maker, such as `NVIDIA`.
     pub manufacturer: String,
     /// Whole GPUs.
     pub count: i64,
@@ -83,7 +83,7 @@ pub struct Gpus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NeuronDevices {
-    /// Such as `Inferentia2`.
+    /// Their model, such as `Inferentia2`.
     pub name: String,
     /// How many.
     pub count: i64,

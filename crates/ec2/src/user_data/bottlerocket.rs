@@ -32,9 +32,9 @@ pub(super) fn merge(boot: &Boot<'_>, kubelet: &Kubelet, own: &str) -> Result<Str
         several => Some(several.iter().map(ToString::to_string).collect::<Vec<_>>().into()),
     };
     let given: [(&str, Option<Value>); 15] = [
-        ("cluster-name", Some(boot.site.cluster.as_str().into())),
-        ("api-server", Some(boot.site.endpoint.as_str().into())),
-        ("cluster-certificate", Some(boot.site.authority.as_str().into())),
+        ("cluster-name", Some(boot.cluster_info.name.as_str().into())),
+        ("api-server", Some(boot.cluster_info.endpoint.as_str().into())),
+        ("cluster-certificate", Some(boot.cluster_info.authority.as_str().into())),
         ("cluster-dns-ip", dns),
         ("max-pods", Some(boot.max_pods.into())),
         ("node-taints", Some(taints.into())),

@@ -11,7 +11,7 @@ use tenon_model::{Labels, Taint};
 
 use crate::kubelet::Kubelet;
 use crate::spec::{Family, Spec};
-use crate::{Problem, Site};
+use crate::{ClusterInfo, Problem};
 
 /// EC2's limit, before base64.
 const MOST_BYTES: usize = 16 * 1024;
@@ -19,7 +19,7 @@ const MOST_BYTES: usize = 16 * 1024;
 /// How one kind of node starts.
 pub(crate) struct Boot<'a> {
     pub spec: &'a Spec,
-    pub site: &'a Site,
+    pub cluster_info: &'a ClusterInfo,
     pub image_name: &'a str,
     pub labels: Labels,
     pub taints: Vec<Taint>,
@@ -28,8 +28,9 @@ pub(crate) struct Boot<'a> {
 
 /// Whether the class's own user data can be merged.
 pub(crate) fn check(spec: &Spec) -> Result<(), Problem> {
-    let site = Site { service_cidr: Some(String::new()), ..Site::default() };
-    Boot { spec, site: &site, image_name: "", labels: Labels::default(), taints: vec![], max_pods: 0 }.user_data()?;
+    let cluster_info = ClusterInfo { service_cidr: Some(String::new()), ..ClusterInfo::default() };
+    Boot { spec, cluster_info: &cluster_info, image_name: "", labels: Labels::default(), taints: vec![], max_pods: 0 }
+        .user_data()?;
     Ok(())
 }
 
@@ -43,7 +44,7 @@ impl Boot<'_> {
         let merged = match self.spec.family() {
             Family::Custom => Ok(written.to_owned()),
             Family::Al2023 => {
-                let cidr = self.site.service_cidr.as_ref().ok_or_else(|| {
+                let cidr = self.cluster_info.service_cidr.as_ref().ok_or_else(|| {
                     let message = "AL2023 needs the cluster's service CIDR, which eks:DescribeCluster has not given";
                     Problem::new("ClusterCIDRResolutionFailed", message)
                 })?;
@@ -77,7 +78,11 @@ impl Boot<'_> {
     }
 
     fn dns(&self, kubelet: &Kubelet) -> Vec<IpAddr> {
-        if kubelet.cluster_dns.is_empty() { self.site.dns.into_iter().collect() } else { kubelet.cluster_dns.clone() }
+        if kubelet.cluster_dns.is_empty() {
+            self.cluster_info.dns.into_iter().collect()
+        } else {
+            kubelet.cluster_dns.clone()
+        }
     }
 
     fn labels_flag(&self) -> String {

@@ -22,13 +22,13 @@ pub(super) fn merge(boot: &Boot<'_>, kubelet: &Kubelet, cidr: &str, own: &str) -
         boot.taints.iter().map(|it| json!({"key": it.key, "value": it.value, "effect": format!("{:?}", it.effect)}));
     config["registerWithTaints"] = taints.collect();
 
-    let site = boot.site;
+    let cluster_info = boot.cluster_info;
     let mut node = json!({
         "apiVersion": "node.eks.aws/v1alpha1",
         "kind": "NodeConfig",
         "spec": {
             "cluster": {
-                "name": site.cluster, "apiServerEndpoint": site.endpoint, "certificateAuthority": site.authority,
+                "name": cluster_info.name, "apiServerEndpoint": cluster_info.endpoint, "certificateAuthority": cluster_info.authority,
                 "cidr": cidr,
             },
             "kubelet": {"config": config, "flags": [boot.labels_flag()]},

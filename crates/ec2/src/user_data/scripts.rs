@@ -8,14 +8,14 @@ use crate::kubelet::{Amounts, Kubelet};
 
 pub(super) fn shell(boot: &Boot<'_>, kubelet: &Kubelet, own: &str) -> Result<String, String> {
     let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let site = boot.site;
+    let cluster_info = boot.cluster_info;
     let mut words = vec![
-        format!("/etc/eks/bootstrap.sh {}", quote(&site.cluster)),
-        format!("--apiserver-endpoint {}", quote(&site.endpoint)),
-        format!("--b64-cluster-ca {}", quote(&site.authority)),
+        format!("/etc/eks/bootstrap.sh {}", quote(&cluster_info.name)),
+        format!("--apiserver-endpoint {}", quote(&cluster_info.endpoint)),
+        format!("--b64-cluster-ca {}", quote(&cluster_info.authority)),
     ];
     let dns = boot.dns(kubelet).first().copied();
-    if dns.map_or(site.is_ipv6(), |dns| dns.is_ipv6()) {
+    if dns.map_or(cluster_info.is_ipv6(), |dns| dns.is_ipv6()) {
         words.push("--ip-family ipv6".into());
     }
     words.extend(dns.map(|dns| format!("--dns-cluster-ip '{dns}'")));
@@ -39,13 +39,13 @@ pub(super) fn powershell(boot: &Boot<'_>, kubelet: &Kubelet, own: &str) -> Resul
         let doubled = text.chars().flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }));
         format!("'{}'", doubled.collect::<String>())
     };
-    let site = boot.site;
+    let cluster_info = boot.cluster_info;
     let mut call = format!(
         "& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\" -EKSClusterName {} -APIServerEndpoint {} \
          -Base64ClusterCA {} -KubeletExtraArgs {}",
-        quote(&site.cluster),
-        quote(&site.endpoint),
-        quote(&site.authority),
+        quote(&cluster_info.name),
+        quote(&cluster_info.endpoint),
+        quote(&cluster_info.authority),
         quote(&flags(boot, kubelet)),
     );
     if let Some(dns) = boot.dns(kubelet).first() {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
-use tenon_ec2::{CallError, Check, Class, Problem, Query, Trouble, keys, validate};
+use tenon_ec2::{CallError, Check, CheckError, Class, Problem, Query, keys, validate};
 
-use crate::{minute, object, resolved, site};
+use crate::{cluster_info, minute, object, resolved};
 
 #[test]
 fn a_field_that_cannot_be_honoured_is_named() {
@@ -76,7 +76,7 @@ fn a_manifest_gets_every_fault_that_the_api_server_would_find() {
 
 #[test]
 fn the_hash_follows_what_a_node_is_made_of() {
-    let hash = |changes: Value| Class::read(&object(changes)).stamp(&site()).get(keys::HASH).unwrap().clone();
+    let hash = |changes: Value| Class::read(&object(changes)).stamp(&cluster_info()).get(keys::HASH).unwrap().clone();
     let plain = hash(json!({}));
     // Claims store it: another value under the same version would replace every node at an upgrade.
     assert_eq!(&*plain, "4258864670071951817");
@@ -89,13 +89,13 @@ fn the_hash_follows_what_a_node_is_made_of() {
     }
     let disks = |names: [&str; 2]| json!({"blockDeviceMappings": names.map(|name| json!({"deviceName": name}))});
     assert_eq!(hash(disks(["a", "b"])), hash(disks(["b", "a"])));
-    let rotated = tenon_ec2::Site { authority: "TkVX".into(), ..site() };
+    let rotated = tenon_ec2::ClusterInfo { authority: "TkVX".into(), ..cluster_info() };
     assert!(!Class::read(&object(json!({}))).stamp(&rotated).has(keys::HASH, &plain));
 }
 
 #[test]
 fn an_outage_leaves_a_class_ready_and_a_denial_does_not() {
-    let error = |status, code| Err(Trouble::from(CallError::new("ec2:DescribeSubnets", status, code, "no")));
+    let error = |status, code| Err(CheckError::from(CallError::new("ec2:DescribeSubnets", status, code, "no")));
     let mut status = resolved(json!({})).class.status;
     let ready = status.clone();
     for outage in
@@ -108,7 +108,7 @@ fn an_outage_leaves_a_class_ready_and_a_denial_does_not() {
     status.record(Check::Subnets, error(Some(403), Some("UnauthorizedOperation")), 1, minute(6));
     status.conclude(&[], 1, minute(6));
     assert!(!status.is_ready(1));
-    assert_eq!(status.complaint(), "SubnetsReady=False: ec2:DescribeSubnets failed: UnauthorizedOperation: no");
+    assert_eq!(status.ready_message(), "SubnetsReady=False: ec2:DescribeSubnets failed: UnauthorizedOperation: no");
 
     let mut edited = ready;
     edited.record(Check::Subnets, error(None, None), 2, minute(7));

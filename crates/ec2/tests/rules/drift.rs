@@ -3,7 +3,7 @@ use tenon_ec2::{Instance, PlacementGroup, Resolved, Verdict, drift_of, keys};
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
 use tenon_model::{Claim, Labels};
 
-use crate::{claim, minute, resolved, site, types};
+use crate::{claim, cluster_info, minute, resolved, types};
 
 fn karpenter_stamp(hash: &str) -> Labels {
     Labels::from_iter([(keys::HASH, hash), (keys::HASH_VERSION, "v6")])
@@ -23,7 +23,7 @@ fn left_behind() -> (Resolved, Claim, Instance) {
 }
 
 fn verdict(resolved: &Resolved, claim: &Claim, instance: Option<&Instance>) -> String {
-    match drift_of(claim, instance, resolved, &site(), Some(&types(resolved)), minute(90)) {
+    match drift_of(claim, instance, resolved, &cluster_info(), Some(&types(resolved)), minute(90)) {
         Verdict::Drifted(drift) => drift.reason.to_string(),
         other => format!("{other:?}"),
     }
@@ -68,7 +68,7 @@ fn what_is_not_known_drifts_nothing() {
     let (resolved, mut claim, instance) = left_behind();
     assert_eq!(verdict(&resolved, &claim, None), "Unknown");
     claim.labels.insert(INSTANCE_TYPE, "m99.newer-than-the-embedded-catalog");
-    assert_eq!(drift_of(&claim, Some(&instance), &resolved, &site(), None, minute(90)), Verdict::Current);
+    assert_eq!(drift_of(&claim, Some(&instance), &resolved, &cluster_info(), None, minute(90)), Verdict::Current);
 }
 
 #[test]
@@ -76,11 +76,11 @@ fn restamping_keeps_each_claim_as_drifted_as_it_was() {
     for (hash, expected) in [("7", "Current"), ("6", "NodeClassDrift")] {
         let (mut taken_over, mut claim, instance) = left_behind();
         claim.annotations = karpenter_stamp(hash);
-        claim.annotations.merge(&taken_over.class.restamp(&claim, &site()).unwrap());
+        claim.annotations.merge(&taken_over.class.restamp(&claim, &cluster_info()).unwrap());
         assert!(!claim.annotations.has(keys::HASH_VERSION, "v6"));
         assert_eq!(verdict(&taken_over, &claim, Some(&instance)), expected);
-        taken_over.class.annotations = taken_over.class.stamp(&site());
-        assert_eq!(taken_over.class.restamp(&claim, &site()), None);
+        taken_over.class.annotations = taken_over.class.stamp(&cluster_info());
+        assert_eq!(taken_over.class.restamp(&claim, &cluster_info()), None);
         assert_eq!(verdict(&taken_over, &claim, Some(&instance)), expected);
         assert_eq!(verdict(&resolved(json!({"tags": {"a": "b"}})), &claim, Some(&instance)), "NodeClassDrift");
     }

@@ -2,7 +2,7 @@ use serde_json::json;
 use tenon_ec2::{Class, Image, Variant, Waiting, choose_images, keys};
 use tenon_model::SignedDuration;
 
-use crate::{image, minute, object, resolved, site, types};
+use crate::{cluster_info, image, minute, object, resolved, types};
 
 #[test]
 fn an_alias_names_the_parameters_that_aws_publishes() {
@@ -59,8 +59,14 @@ fn each_type_gets_the_newest_image_of_its_kind_that_is_not_deprecated() {
 fn follow(class: &mut Class, releases: &[(i64, &str)], gone: &str) -> Vec<String> {
     let step = |&(at, latest): &(i64, &str)| {
         let latest = choose_images(&[(image(latest, "x86_64", 0), Variant::Any)], minute(at));
-        let (amis, waiting) =
-            Waiting::advance(class, &site(), latest, |id| id != gone, SignedDuration::from_hours(1), minute(at));
+        let (amis, waiting) = Waiting::advance(
+            class,
+            &cluster_info(),
+            latest,
+            |id| id != gone,
+            SignedDuration::from_hours(1),
+            minute(at),
+        );
         class.annotations.insert(keys::WAITING_AMIS, waiting.annotation());
         class.status.amis = amis;
         class.status.amis[0].id.clone()

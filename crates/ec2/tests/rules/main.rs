@@ -11,8 +11,8 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 use tenon_ec2::{
-    Check, Class, Image, Listing, Overhead, Resolved, Site, Stock, Template, Variant, Wish, catalog, choose_images,
-    keys,
+    Check, Class, ClusterInfo, Image, LaunchSpec, Listing, Overhead, Resolved, Stock, Template, Variant, catalog,
+    choose_images, keys,
 };
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL};
 use tenon_model::{Claim, Labels, Operator, Requirement, SignedDuration, Timestamp, Types};
@@ -32,9 +32,9 @@ fn minute(minutes: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000).unwrap() + SignedDuration::from_mins(minutes)
 }
 
-fn site() -> Site {
-    Site {
-        cluster: "shop".into(),
+fn cluster_info() -> ClusterInfo {
+    ClusterInfo {
+        name: "shop".into(),
         region: "us-east-1".into(),
         endpoint: "https://shop.example".into(),
         authority: "Q0E=".into(),
@@ -84,7 +84,8 @@ fn resolved(changes: Value) -> Resolved {
 
 fn types(resolved: &Resolved) -> Types {
     let classes = [Arc::new(resolved.clone())];
-    catalog(&LISTING, &classes, &[], &Default::default(), &site(), &Overhead::default()).by_class["default"].clone()
+    catalog(&LISTING, &classes, &[], &Default::default(), &cluster_info(), &Overhead::default()).by_class["default"]
+        .clone()
 }
 
 /// A claim for one of these types, or for any, under one of these capacity types.
@@ -100,10 +101,10 @@ fn claim(types: &[&str], capacity_types: &[&str]) -> Claim {
     }
 }
 
-fn wish(claim: Claim, resolved: &Resolved, site: Site) -> Wish {
-    Wish::new(Arc::new(claim), Arc::new(resolved.clone()), Arc::new(site), &types(resolved))
+fn launch_spec(claim: Claim, resolved: &Resolved, cluster_info: ClusterInfo) -> LaunchSpec {
+    LaunchSpec::new(Arc::new(claim), Arc::new(resolved.clone()), Arc::new(cluster_info), &types(resolved))
 }
 
-fn first_template(wish: &Wish) -> Template {
-    wish.templates(&wish.order(&Stock::default(), minute(0)).unwrap()).unwrap().remove(0).0
+fn first_template(launch_spec: &LaunchSpec) -> Template {
+    launch_spec.templates(&launch_spec.order(&Stock::default(), minute(0)).unwrap()).unwrap().remove(0).0
 }

@@ -1,24 +1,24 @@
 use serde_json::{Value, json};
-use tenon_ec2::{Message, News, instance_id};
+use tenon_ec2::{Message, Notice, instance_id};
 
-fn read(source: &str, kind: &str, detail: Value) -> Option<(News, Vec<String>)> {
+fn read(source: &str, kind: &str, detail: Value) -> Option<(Notice, Vec<String>)> {
     let event = json!({"version": "0", "source": source, "detail-type": kind, "time": "2026-01-01T00:00:00Z", "detail": detail});
-    Message::read(&event.to_string()).map(|message| (message.news, message.instances))
+    Message::read(&event.to_string()).map(|message| (message.notice, message.instances))
 }
 
 #[test]
 fn each_event_names_its_instances() {
     let cases = [
-        ("EC2 Spot Instance Interruption Warning", "", Some(News::SpotInterrupted)),
-        ("EC2 Instance Rebalance Recommendation", "", Some(News::Rebalance)),
-        ("EC2 Capacity Reservation Instance Interruption Warning", "", Some(News::ReservationInterrupted)),
-        ("EC2 Instance State-change Notification", "stopping", Some(News::Stopped)),
-        ("EC2 Instance State-change Notification", "shutting-down", Some(News::Terminated)),
+        ("EC2 Spot Instance Interruption Warning", "", Some(Notice::SpotInterrupted)),
+        ("EC2 Instance Rebalance Recommendation", "", Some(Notice::Rebalance)),
+        ("EC2 Capacity Reservation Instance Interruption Warning", "", Some(Notice::ReservationInterrupted)),
+        ("EC2 Instance State-change Notification", "stopping", Some(Notice::Stopped)),
+        ("EC2 Instance State-change Notification", "shutting-down", Some(Notice::Terminated)),
         ("EC2 Instance State-change Notification", "running", None),
         ("EBS Volume Notification", "", None),
     ];
-    for (kind, state, news) in cases {
-        let expected = news.map(|news| (news, vec!["i-1".to_owned()]));
+    for (kind, state, notice) in cases {
+        let expected = notice.map(|notice| (notice, vec!["i-1".to_owned()]));
         assert_eq!(read("aws.ec2", kind, json!({"instance-id": "i-1", "state": state})), expected);
     }
     let health = |service, category| {
@@ -29,7 +29,7 @@ fn each_event_names_its_instances() {
             json!({"service": service, "eventTypeCategory": category, "affectedEntities": affected}),
         )
     };
-    assert_eq!(health("EC2", "scheduledChange"), Some((News::ScheduledChange, vec!["i-1".into(), "i-2".into()])));
+    assert_eq!(health("EC2", "scheduledChange"), Some((Notice::ScheduledChange, vec!["i-1".into(), "i-2".into()])));
     assert_eq!([health("EC2", "issue"), health("RDS", "scheduledChange")], [None, None]);
 }
 

@@ -3,12 +3,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tenon_ec2::{
-    FleetError, Instance, Market, Measurements, Order, PlacementGroup, Reservation, Site, Stock, Wish, catalog, keys,
+    ClusterInfo, FleetError, Instance, LaunchSpec, Market, Measurements, Order, PlacementGroup, Reservation, Stock,
+    catalog, keys,
 };
 use tenon_model::keys::INSTANCE_TYPE;
 use tenon_model::{Claim, Labels, Node, NodePool, Requirement, Resources};
 
-use crate::{LISTING, claim, first_template, minute, resolved, site, types, wish};
+use crate::{LISTING, claim, cluster_info, first_template, launch_spec, minute, resolved, types};
 
 fn names(order: &Order) -> Vec<String> {
     order.choices.iter().map(|it| format!("{} {}", it.kind.name, &it.offering.zone[9..])).collect()
@@ -27,14 +28,14 @@ fn error(code: &str, instance_type: Option<&str>, subnet: Option<&str>) -> Fleet
 fn the_planned_type_comes_first_and_the_rest_by_price() {
     let mut planned = claim(&["m5.xlarge", "c5.large", "m5.large"], &["on-demand"]);
     planned.annotations.insert(keys::FIRST_CHOICE, "m5.large");
-    let order = wish(planned, &resolved(json!({})), site()).order(&Stock::default(), minute(0)).unwrap();
+    let order = launch_spec(planned, &resolved(json!({})), cluster_info()).order(&Stock::default(), minute(0)).unwrap();
     assert_eq!(names(&order), ["m5.large a", "m5.large b", "c5.large a", "c5.large b", "m5.xlarge a", "m5.xlarge b"]);
 }
 
 #[test]
 fn an_open_claim_gets_the_sixty_cheapest_plain_types_that_hold_it() {
     let open = Claim { requests: Resources::new(3000, 0, 1), ..claim(&[], &["on-demand"]) };
-    let order = wish(open, &resolved(json!({})), site()).order(&Stock::default(), minute(0)).unwrap();
+    let order = launch_spec(open, &resolved(json!({})), cluster_info()).order(&Stock::default(), minute(0)).unwrap();
     let kinds: BTreeSet<&str> = order.choices.iter().map(|it| &*it.kind.name).collect();
     assert_eq!(kinds.len(), 60);
     assert!(kinds.contains("c5.xlarge") && !kinds.contains("c5.large") && !kinds.contains("g5.xlarge"));
@@ -47,12 +48,13 @@ fn shortages_lead_from_a_reservation_to_spot_to_on_demand_and_pass() {
     let reservation = Reservation { id: "cr-1".into(), availability_zone, instance_type, ..Reservation::default() };
     resolved.class.status.capacity_reservations =
         vec![Reservation { reservation_type: "default".into(), state: "active".into(), ..reservation }];
-    let (wish, status) = (wish(claim(&["m5.large"], &[]), &resolved, site()), &resolved.class.status);
+    let (launch_spec, status) =
+        (launch_spec(claim(&["m5.large"], &[]), &resolved, cluster_info()), &resolved.class.status);
     let mut stock = Stock::default();
     stock.reservations.insert("cr-1".into(), 1);
     let mut tried = Vec::new();
-    while let Some(order) = wish.order(&stock, minute(0)) {
-        let template = &wish.templates(&order).unwrap()[0].0;
+    while let Some(order) = launch_spec.order(&stock, minute(0)) {
+        let template = &launch_spec.templates(&order).unwrap()[0].0;
         tried.push((order.market, names(&order).join(", "), template.reservation.clone()));
         assert!(
             !stock.learn(&order, &[error("InsufficientInstanceCapacity", None, None)], status, minute(0)).is_empty()
@@ -61,16 +63,17 @@ fn shortages_lead_from_a_reservation_to_spot_to_on_demand_and_pass() {
     let both = || "m5.large a, m5.large b".to_owned();
     let reserved = (Market::Reserved, "m5.large b".into(), Some("cr-1".into()));
     assert_eq!(tried, [reserved, (Market::Spot, both(), None), (Market::OnDemand, both(), None)]);
-    assert_eq!(wish.order(&stock, minute(3)).unwrap().market, Market::Spot);
+    assert_eq!(launch_spec.order(&stock, minute(3)).unwrap().market, Market::Spot);
 }
 
 #[test]
 fn a_zone_is_out_only_when_all_its_subnets_are() {
     let resolved = resolved(json!({}));
-    let (wish, status) = (wish(claim(&["m5.large"], &["spot"]), &resolved, site()), &resolved.class.status);
+    let (launch_spec, status) =
+        (launch_spec(claim(&["m5.large"], &["spot"]), &resolved, cluster_info()), &resolved.class.status);
     let mut stock = Stock::default();
     stock.addresses.extend([("subnet-a1".into(), 100), ("subnet-a2".into(), 90)]);
-    let order = wish.order(&stock, minute(0)).unwrap();
+    let order = launch_spec.order(&stock, minute(0)).unwrap();
     assert_eq!(stock.subnet_in("us-east-1a", status, minute(0)), Some("subnet-a1"));
     stock.use_up(&order.choices[0], "subnet-a1");
     assert_eq!(stock.subnet_in("us-east-1a", status, minute(0)), Some("subnet-a2"));
@@ -88,17 +91,21 @@ fn templates_differ_by_image_and_pods_and_carry_the_class() {
         "blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "100G"}}],
     });
     let (resolved, mixed) = (resolved(changes), claim(&["m5.large", "c5.large", "m5.xlarge", "m6g.large"], &["spot"]));
-    let wish = wish(mixed.clone(), &resolved, site());
-    let templates = wish.templates(&wish.order(&Stock::default(), minute(0)).unwrap()).unwrap();
+    let launch_spec = launch_spec(mixed.clone(), &resolved, cluster_info());
+    let templates = launch_spec.templates(&launch_spec.order(&Stock::default(), minute(0)).unwrap()).unwrap();
     let shapes: Vec<_> = templates.iter().map(|(it, used)| (&*it.image, used.len())).collect();
     assert_eq!(shapes, [("ami-arm", 2), ("ami-x86", 4), ("ami-x86", 2)]);
     assert_eq!(templates.iter().map(|(it, _)| it.name()).collect::<BTreeSet<_>>().len(), 3);
     let first = &templates[0].0;
-    assert!(first.monitoring && first.is_spot && site().owns(&first.tags) && first.tags["team"] == "a & b");
+    assert!(first.monitoring && first.is_spot && cluster_info().owns(&first.tags) && first.tags["team"] == "a & b");
     assert_eq!(first.disks[0].ebs.as_ref().unwrap().gibibytes(), Some(94));
     assert_eq!((first.interfaces[0].ipv4_prefixes, first.interfaces[0].ipv6), (Some(2), false));
 
-    let ipv6 = first_template(&crate::wish(mixed, &resolved, Site { dns: "fd00::a".parse().ok(), ..site() }));
+    let ipv6 = first_template(&crate::launch_spec(
+        mixed,
+        &resolved,
+        ClusterInfo { dns: "fd00::a".parse().ok(), ..cluster_info() },
+    ));
     assert_eq!(
         (ipv6.interfaces[0].ipv4_prefixes, ipv6.interfaces[0].ipv6_prefixes, ipv6.interfaces[0].ipv6),
         (None, Some(2), true)
@@ -110,7 +117,7 @@ fn adapters_are_attached_only_for_pods_that_ask() {
     let places = |count| {
         let requests = [("vpc.amazonaws.com/efa", count)].into_iter().collect();
         let claim = Claim { requests, ..claim(&["p4d.24xlarge"], &["on-demand"]) };
-        let interfaces = first_template(&wish(claim, &resolved(json!({})), site())).interfaces;
+        let interfaces = first_template(&launch_spec(claim, &resolved(json!({})), cluster_info())).interfaces;
         interfaces.iter().map(|it| (it.card, it.device)).collect::<Vec<_>>()
     };
     assert_eq!(places(0), [(None, 0)]);
@@ -123,7 +130,7 @@ fn claims_are_scattered_over_partitions_unless_they_name_one() {
     resolved.placement = Some(PlacementGroup { id: "pg-1".into(), strategy: "partition".into(), partitions: 3 });
     let (types, resolved) = (types(&resolved), Arc::new(resolved));
     let partition = |claim: Claim| {
-        first_template(&Wish::new(Arc::new(claim), resolved.clone(), Arc::new(site()), &types)).partition
+        first_template(&LaunchSpec::new(Arc::new(claim), resolved.clone(), Arc::new(cluster_info()), &types)).partition
     };
     let numbered = |number: u32| Claim { uid: number.to_string().into(), ..claim(&["m5.large"], &["spot"]) };
     assert_eq!((0..20).map(numbered).filter_map(partition).collect::<BTreeSet<_>>(), [1, 2, 3].into());
@@ -135,17 +142,17 @@ fn claims_are_scattered_over_partitions_unless_they_name_one() {
 
 #[test]
 fn only_an_instance_that_was_started_for_such_a_claim_is_adopted() {
-    let wish = wish(claim(&["m5.large"], &["spot"]), &resolved(json!({})), site());
+    let launch_spec = launch_spec(claim(&["m5.large"], &["spot"]), &resolved(json!({})), cluster_info());
     let (instance_type, zone) = ("m5.large".into(), "us-east-1b".into());
     let lost = Instance {
         instance_type,
         zone,
         is_spot: true,
-        tags: wish.tags(),
+        tags: launch_spec.tags(),
         launched_at: minute(1),
         ..Instance::default()
     };
-    assert_eq!(&*wish.adopts(&lost).unwrap().offering.zone, "us-east-1b");
+    assert_eq!(&*launch_spec.adopts(&lost).unwrap().offering.zone, "us-east-1b");
     let changes: [fn(&mut Instance); 7] = [
         |it| it.is_spot = false,
         |it| it.instance_type = "m5.xlarge".into(),
@@ -158,7 +165,7 @@ fn only_an_instance_that_was_started_for_such_a_claim_is_adopted() {
     for change in changes {
         let mut other = lost.clone();
         change(&mut other);
-        assert!(wish.adopts(&other).is_none(), "{other:?}");
+        assert!(launch_spec.adopts(&other).is_none(), "{other:?}");
     }
 }
 
@@ -167,7 +174,7 @@ fn real_nodes_and_dedicated_pools_shape_the_catalog() {
     let resolved = resolved(json!({}));
     let mut measured = Measurements::default();
     let mut see = |kind: &str, image: &str, memory: i64| {
-        let (labels, annotations) = (Labels::from_iter([(INSTANCE_TYPE, kind)]), resolved.class.stamp(&site()));
+        let (labels, annotations) = (Labels::from_iter([(INSTANCE_TYPE, kind)]), resolved.class.stamp(&cluster_info()));
         let claim = Claim { labels, annotations, image_id: Some(image.into()), ..Claim::default() };
         let (capacity, allocatable) = (Resources::new(0, memory + 1, 0), Resources::new(0, memory, 0));
         measured.observe(&claim, &Node { capacity, allocatable, ..Node::default() })
@@ -184,13 +191,14 @@ fn real_nodes_and_dedicated_pools_shape_the_catalog() {
         &[Arc::new(resolved.clone())],
         &[Arc::new(pool.clone())],
         &measured,
-        &site(),
+        &cluster_info(),
         &Default::default(),
     );
     assert_eq!(catalog.by_class["default"]["m5.large"].allocatable.memory, 7);
     assert_eq!(catalog.by_class["default"]["c5.large"].allocatable, catalog.types["c5.large"].allocatable);
 
     let dedicated = Claim { requirements: pool.requirements.clone(), ..claim(&[], &[]) };
-    let wish = Wish::new(Arc::new(dedicated), Arc::new(resolved), Arc::new(site()), catalog.types_for(&pool));
-    assert_eq!(first_template(&wish).tenancy, "dedicated");
+    let launch_spec =
+        LaunchSpec::new(Arc::new(dedicated), Arc::new(resolved), Arc::new(cluster_info()), catalog.types_for(&pool));
+    assert_eq!(first_template(&launch_spec).tenancy, "dedicated");
 }

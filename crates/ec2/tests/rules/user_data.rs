@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tenon_ec2::{Site, Stock};
+use tenon_ec2::{ClusterInfo, Stock};
 use tenon_model::{Claim, Effect, Taint};
 
-use crate::{claim, first_template, minute, resolved, site, wish};
+use crate::{claim, cluster_info, first_template, launch_spec, minute, resolved};
 
 const SPLIT: &str = "import email, json, sys
 archive = email.message_from_string(sys.argv[1])
@@ -34,9 +34,9 @@ fn tainted() -> Claim {
     claim
 }
 
-fn user_data(alias: &str, mut changes: Value, site: Site) -> String {
+fn user_data(alias: &str, mut changes: Value, cluster_info: ClusterInfo) -> String {
     changes["amiSelectorTerms"] = json!([{"alias": format!("{alias}@latest")}]);
-    first_template(&wish(tainted(), &resolved(changes), site)).user_data
+    first_template(&launch_spec(tainted(), &resolved(changes), cluster_info)).user_data
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn al2023_gets_a_node_config_after_the_users_own() {
     let parts = parts(&user_data(
         "al2023",
         json!({"userData": own, "kubelet": kubelet, "instanceStorePolicy": "RAID0"}),
-        site(),
+        cluster_info(),
     ));
     assert_eq!(parts[0], ("application/node.eks.aws".into(), own.into()));
     assert_eq!((parts.len(), &parts[1].0), (2, &parts[0].0));
@@ -91,7 +91,7 @@ fn the_users_parts_survive_however_they_are_written() {
         (plain, &two),
     ];
     for ((own, expected), family) in cases.into_iter().zip(["al2023", "al2"].into_iter().cycle()) {
-        let parts = parts(&user_data(family, json!({"userData": own}), site()));
+        let parts = parts(&user_data(family, json!({"userData": own}), cluster_info()));
         let kept: Vec<(&str, &str)> = parts[..parts.len() - 1].iter().map(|(kind, body)| (&**kind, &**body)).collect();
         assert_eq!(kept, expected, "{own:?}");
     }
@@ -101,7 +101,8 @@ fn the_users_parts_survive_however_they_are_written() {
 fn al2_passes_each_value_to_the_bootstrap_script_as_one_word() {
     let endpoint = "https://it's/$(echo run) `echo run`";
     let changes = json!({"kubelet": {"evictionHard": {"memory.available": "5%"}, "cpuCFSQuota": false}, "instanceStorePolicy": "RAID0"});
-    let script = parts(&user_data("al2", changes, Site { endpoint: endpoint.into(), ..site() })).remove(0).1;
+    let script =
+        parts(&user_data("al2", changes, ClusterInfo { endpoint: endpoint.into(), ..cluster_info() })).remove(0).1;
     let words = output_of("bash", &["-c", &script.replace("/etc/eks/bootstrap.sh", r"printf '%s\n'")]);
     let flags = format!(
         "--node-labels=\"{LABELS}\" --register-with-taints=\"karpenter.sh/unregistered:NoExecute,no=010:NoSchedule\" \
@@ -124,7 +125,7 @@ fn bottlerocket_keeps_the_users_settings_under_tenons() {
         node-labels = {mine = 'y', on = 'z'}\nnode-taints = {old = ['a:NoSchedule']}\n";
     let changes =
         json!({"userData": own, "kubelet": {"imageGCHighThresholdPercent": 80}, "instanceStorePolicy": "RAID0"});
-    let merged: Value = toml::from_str(&user_data("bottlerocket", changes, site())).unwrap();
+    let merged: Value = toml::from_str(&user_data("bottlerocket", changes, cluster_info())).unwrap();
     let kubernetes = json!({
         "api-server": "https://shop.example", "cluster-certificate": "Q0E=", "cluster-dns-ip": "10.100.0.10",
         "cluster-name": "shop", "image-gc-high-threshold-percent": "80", "kube-api-qps": 30, "max-pods": 29,
@@ -142,8 +143,11 @@ fn bottlerocket_keeps_the_users_settings_under_tenons() {
 #[test]
 fn windows_runs_the_users_text_and_then_the_bootstrap_script() {
     for own in ["Write-Host 1", "<powershell>\r\nWrite-Host 1\r\n</powershell>\r\n"] {
-        let text =
-            user_data("windows2022", json!({"userData": own}), Site { endpoint: "https://a'b’c".into(), ..site() });
+        let text = user_data(
+            "windows2022",
+            json!({"userData": own}),
+            ClusterInfo { endpoint: "https://a'b’c".into(), ..cluster_info() },
+        );
         let lines: Vec<&str> = text.lines().collect();
         assert_eq!([lines[0], lines[1], lines[3]], ["<powershell>", "Write-Host 1", "</powershell>"]);
         assert!(
@@ -156,7 +160,7 @@ fn windows_runs_the_users_text_and_then_the_bootstrap_script() {
 #[test]
 fn custom_user_data_is_untouched() {
     let own = "\u{feff}anything\r\n";
-    assert_eq!(user_data("al2023", json!({"amiFamily": "Custom", "userData": own}), site()), own);
+    assert_eq!(user_data("al2023", json!({"amiFamily": "Custom", "userData": own}), cluster_info()), own);
 }
 
 #[test]
@@ -164,8 +168,8 @@ fn a_label_that_would_not_stay_one_value_starts_no_node() {
     for value in ["a,b=c", "a b", "\"", "$(x)", "a\nb"] {
         let mut claim = tainted();
         claim.labels.insert("team", value);
-        let wish = wish(claim, &resolved(json!({})), site());
-        let problem = wish.templates(&wish.order(&Stock::default(), minute(0)).unwrap()).unwrap_err();
+        let launch_spec = launch_spec(claim, &resolved(json!({})), cluster_info());
+        let problem = launch_spec.templates(&launch_spec.order(&Stock::default(), minute(0)).unwrap()).unwrap_err();
         assert_eq!(problem.to_string(), format!("\"team\"={value:?} is not a valid label or taint"));
     }
 }
@@ -184,7 +188,7 @@ fn every_class_of_a_manifest_yields_user_data_that_parses() {
     let classes = objects.filter(|it| it["apiVersion"] == "karpenter.k8s.aws/v1").map(|it| it["spec"].clone());
     for spec in families.into_iter().chain(classes) {
         let resolved = resolved(spec);
-        let text = first_template(&wish(tainted(), &resolved, site())).user_data;
+        let text = first_template(&launch_spec(tainted(), &resolved, cluster_info())).user_data;
         println!("{:?}: {} bytes", resolved.class.spec.family(), text.len());
         if resolved.class.spec.family() == tenon_ec2::spec::Family::Bottlerocket {
             assert!(toml::from_str::<Value>(&text).unwrap()["settings"]["kubernetes"].is_object());

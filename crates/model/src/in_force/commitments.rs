@@ -47,7 +47,7 @@ impl<'a> Ledger<'a> {
         let billed = |machine: Machine<'a>| {
             let (kind, at) = catalog.position_of(&machine.labels)?;
             let offering = &kind.offerings[at];
-            (&*offering.capacity_type != SPOT).then(|| (merit(&machine, offering), machine, kind, at))
+            (&*offering.capacity_type != SPOT).then(|| (load_per_dollar(&machine, offering), machine, kind, at))
         };
         let mut machines: Vec<_> = cluster.machines().into_iter().filter_map(billed).collect();
         // A commitment that cannot cover all goes to the machines that are best used. The others then show what
@@ -136,8 +136,8 @@ impl<'a> Account<'a> {
         account.total = match &commitment.coverage {
             Coverage::Spend { hourly, .. } => hourly.0,
             Coverage::Instances { instance_type, count, .. } => {
-                let kin = types.keys().filter(|name| family_of(name) == family_of(instance_type));
-                account.largest = kin.filter_map(|name| account.units(name)).max();
+                let family = types.keys().filter(|name| family_of(name) == family_of(instance_type));
+                account.largest = family.filter_map(|name| account.units(name)).max();
                 i64::from(*count) * account.instance_units(instance_type).unwrap_or(1)
             }
         };
@@ -150,11 +150,11 @@ impl<'a> Account<'a> {
             Coverage::Instances { .. } => self.instance_units(&kind.name),
             Coverage::Spend { discount, .. } => Some(kind.offerings[at].price.hourly.times(1.0 - discount).0),
         };
-        let is_kin = match &self.commitment.coverage {
+        let is_of_family = match &self.commitment.coverage {
             Coverage::Instances { instance_type, .. } => family_of(instance_type) == family_of(&kind.name),
             Coverage::Spend { family, .. } => family.as_ref().is_none_or(|own| **own == *family_of(&kind.name)),
         };
-        let offerings = is_kin.then(|| matching(kind, &self.commitment.requirements, None)).into_iter().flatten();
+        let offerings = is_of_family.then(|| matching(kind, &self.commitment.requirements, None)).into_iter().flatten();
         let billed = offerings.filter(|at| &*kind.offerings[*at].capacity_type != SPOT);
         billed.filter_map(move |at| Some((at, uses(at).filter(|uses| *uses > 0)?)))
     }
@@ -176,7 +176,7 @@ impl<'a> Account<'a> {
 }
 
 /// What the machine carries for each dollar. One in a reservation is billed in any case, and comes first.
-fn merit(machine: &Machine, offering: &Offering) -> f64 {
+fn load_per_dollar(machine: &Machine, offering: &Offering) -> f64 {
     if &*offering.capacity_type == RESERVED {
         return f64::INFINITY;
     }

@@ -86,7 +86,7 @@ fn follow(entry: &Entry, from: SignedDuration, rules: &Rules, compiler: &mut Com
     let series = entry.required("series", |name| compiler.series(name, entry.text("column"), spelling))?;
     let skip = entry.optional("skip", value::duration)?.unwrap_or_default().as_secs_f64();
     let repeats = entry.optional("repeat", value::flag)? == Some(true);
-    let (covered, length) = (series.length(), compiler.stage.length - from);
+    let (covered, length) = (series.length(), compiler.context.length - from);
     if !repeats && covered < skip + length.as_secs_f64() {
         let covered = tenon_api::format_duration(SignedDuration::from_secs(covered as i64));
         let advice = "its last value holds, unless you add \"repeat: true\"";

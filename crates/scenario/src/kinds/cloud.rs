@@ -12,19 +12,19 @@ use crate::value;
 pub(super) const OFFERINGS: [&str; 3] = ["instanceType", "zone", "capacityType"];
 
 pub(super) fn stock_out(entry: &Entry, at: SignedDuration, compiler: &mut Compiler) -> Result<(), Fault> {
-    let (offerings, length) = (offerings(entry, compiler.stage.catalog)?, entry.required("for", value::duration)?);
+    let (offerings, length) = (offerings(entry, compiler.context.catalog)?, entry.required("for", value::duration)?);
     compiler.add(entry, at, Incident::StockOut { offerings, length })
 }
 
 pub(super) fn interruption(entry: &Entry, at: SignedDuration, compiler: &mut Compiler) -> Result<(), Fault> {
     let victims = match entry.text("node") {
-        Some(node) if compiler.stage.cluster.nodes().contains_key(node) => {
+        Some(node) if compiler.context.cluster.nodes().contains_key(node) => {
             entry.without(&["count", "instanceType", "zone"], "cannot go with node")?;
             Victims::Node(node.into())
         }
         Some(node) => return Err(entry.fault("node", format_args!("the inputs have no node {node:?}"))),
         None => Victims::Spot(
-            offerings(entry, compiler.stage.catalog)?,
+            offerings(entry, compiler.context.catalog)?,
             entry.optional("count", value::count)?.unwrap_or(1),
         ),
     };
@@ -37,7 +37,7 @@ pub(super) fn price(entry: &Entry, at: SignedDuration, compiler: &mut Compiler) 
         (None, Some(factor)) => NewPrice::Times(factor),
         _ => return Err(entry.fault("times", "give either this or hourly")),
     };
-    compiler.add(entry, at, Incident::Price { offerings: offerings(entry, compiler.stage.catalog)?, price })
+    compiler.add(entry, at, Incident::Price { offerings: offerings(entry, compiler.context.catalog)?, price })
 }
 
 /// A misspelt name would match nothing and change nothing, so it is refused.

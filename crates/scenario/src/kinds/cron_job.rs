@@ -29,7 +29,7 @@ pub(super) fn add(entry: &Entry, from: SignedDuration, compiler: &mut Compiler) 
         pods: entry.optional("pods", value::count)?.unwrap_or(recipe.pods),
         runs_for: entry.required("runsFor", value::run_length)?,
     };
-    let (start, length) = (compiler.stage.start, compiler.stage.length);
+    let (start, length) = (compiler.context.start, compiler.context.length);
     let mut earliest = from;
     while earliest < length {
         let just_before = start.checked_add(earliest - SignedDuration::from_nanos(1)).ok();

@@ -49,7 +49,7 @@ pub(crate) fn add_all(entries: &[Entry], compiler: &mut Compiler) -> Result<(), 
         timed.push((at.ok_or_else(|| entry.fault("at", "missing"))?, kind, entry));
     }
     timed.sort_by_key(|(at, ..)| *at);
-    if let Some((.., first)) = timed.first().filter(|(at, ..)| *at >= compiler.stage.length) {
+    if let Some((.., first)) = timed.first().filter(|(at, ..)| *at >= compiler.context.length) {
         compiler.warn(first, "at", "even the earliest entry lies beyond the end of the run");
     }
     timed.into_iter().try_for_each(|(at, kind, entry)| (kind.add)(entry, at, compiler))

@@ -14,7 +14,7 @@ const LEAST_GROWTH: u32 = 4;
 pub(super) struct Rules {
     /// The load of one replica.
     pub(super) target: f64,
-    /// From 1 to `max`.
+    /// The fewest replicas, from 1 to `max`.
     pub(super) min: u32,
     pub(super) max: u32,
     /// A load within this share of the replicas' target changes nothing.

@@ -33,7 +33,7 @@ pub(crate) struct Row {
 pub(crate) struct Column<'a> {
     name: &'a str,
     pub(crate) cells: Vec<Cell<'a>>,
-    /// Such a file comes from where the decimal mark is a point.
+    /// A comma-separated file comes from where the decimal mark is a point.
     is_comma_separated: bool,
 }
 

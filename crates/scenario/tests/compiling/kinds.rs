@@ -1,5 +1,5 @@
 use tenon_model::{Key, Money, Protection, SignedDuration};
-use tenon_scenario::Stage;
+use tenon_scenario::Context;
 use tenon_sim::{Incident, Job, NewPrice, Offerings, Victims};
 
 use crate::{assert_refused, compile, on_stage};
@@ -77,9 +77,9 @@ fn a_cron_job_can_be_described_in_place() {
 fn too_many_events_are_refused() {
     let flapping = "- {kind: hpa, deployment: web, series: s, target: 1, max: 2, stabilization: 0, repeat: true}\n\
         - {kind: hpa, deployment: mail/queue, series: s, target: 1, max: 2, stabilization: 0, repeat: true}";
-    let error = on_stage(|stage| {
-        let stage = Stage { length: SignedDuration::from_hours(90 * 24), ..*stage };
-        tenon_scenario::compile("t", flapping, &stage, &|_| Ok("0,1\n15,2".into())).map(drop).unwrap_err()
+    let error = on_stage(|context| {
+        let context = Context { length: SignedDuration::from_hours(90 * 24), ..*context };
+        tenon_scenario::compile("t", flapping, &context, &|_| Ok("0,1\n15,2".into())).map(drop).unwrap_err()
     });
     assert_eq!(error.to_string(), "t: line 2: brings the run beyond the limit of 1000000 events");
 }

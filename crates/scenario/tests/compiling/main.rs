@@ -7,7 +7,7 @@ mod timelines;
 
 use tenon_api::Input;
 use tenon_model::SignedDuration;
-use tenon_scenario::{Compiled, Stage};
+use tenon_scenario::{Compiled, Context};
 use tenon_sim::Incident;
 
 const INPUTS: &str = "
@@ -41,11 +41,11 @@ metadata: {name: node-1}
 ";
 
 /// Gives `play` an hour, from noon, of the cluster above.
-fn on_stage<T>(play: impl FnOnce(&Stage) -> T) -> T {
+fn on_stage<T>(play: impl FnOnce(&Context) -> T) -> T {
     let mut input = Input::default();
     input.add_text("inputs", INPUTS).unwrap();
     let cron_jobs = input.cron_jobs();
-    play(&Stage {
+    play(&Context {
         cluster: &input.finish().unwrap().cluster,
         catalog: &tenon_fixtures::catalog(),
         cron_jobs: &cron_jobs,
@@ -56,7 +56,9 @@ fn on_stage<T>(play: impl FnOnce(&Stage) -> T) -> T {
 
 /// Compiles a timeline called `t`, for which every series is `series`.
 fn compile(timeline: &str, series: &str) -> Result<Compiled, String> {
-    on_stage(|stage| tenon_scenario::compile("t", timeline, stage, &|_| Ok(series.into())).map_err(|e| e.to_string()))
+    on_stage(|context| {
+        tenon_scenario::compile("t", timeline, context, &|_| Ok(series.into())).map_err(|e| e.to_string())
+    })
 }
 
 /// The second and the replicas of each scaling.

@@ -71,7 +71,7 @@ fn a_mistake_is_named_by_file_line_field_and_cause() {
 fn files_are_decoded_and_series_found_beside_the_timeline() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("day.yaml");
-    let read = || on_stage(|stage| tenon_scenario::read(&path, stage)).map_err(|error| error.to_string());
+    let read = || on_stage(|context| tenon_scenario::read(&path, context)).map_err(|error| error.to_string());
     fs::write(&path, "\u{feff}- {kind: hpa, deployment: web, series: load.csv, target: 1, max: 9}\r\n").unwrap();
     assert!(read().unwrap_err().contains("day.yaml: line 1: series: load.csv: No such file"));
 

@@ -24,7 +24,7 @@ pub fn pages() -> Vec<(String, String)> {
     manual.chain(["README.md".to_owned()]).map(read).collect()
 }
 
-/// Those in `sh` blocks, and after the prompts of `console` blocks.
+/// The commands in `sh` blocks, and after the prompts of `console` blocks.
 pub fn shown() -> Vec<Shown> {
     let mut shown = Vec::new();
     for (page, text) in pages() {

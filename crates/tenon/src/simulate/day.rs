@@ -2,10 +2,10 @@
 
 use tenon_api::{Input, InputError};
 use tenon_model::SignedDuration;
-use tenon_scenario::{Compiled, Stage};
+use tenon_scenario::{Compiled, Context};
 use tenon_sim::{Options, Scenario, Simulation};
 
-use super::contenders::Comparison;
+use super::variants::Comparison;
 
 pub const CLUSTER_NOTE: &str = "This is a built-in, made-up shop. For your own cluster: tenon snapshot > cluster.json && tenon simulate cluster.json";
 pub const TIMELINE_NOTE: &str = "Its web tier follows a daily curve, and queue workers on spot come in bursts by day. \
@@ -35,8 +35,8 @@ pub fn warm_up(scenario: &mut Scenario, day: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn timeline(stage: &Stage) -> Result<Compiled, InputError> {
-    tenon_scenario::compile(SOURCE, include_str!("day/timeline.yaml"), stage, &|_| Ok(LOAD.to_owned()))
+pub fn timeline(context: &Context) -> Result<Compiled, InputError> {
+    tenon_scenario::compile(SOURCE, include_str!("day/timeline.yaml"), context, &|_| Ok(LOAD.to_owned()))
 }
 
 /// Tenon without its calming, and a note that says what that is.

@@ -1,9 +1,9 @@
 //! `tenon simulate`: run the control loop on a cluster in virtual time, under one policy or several.
 
-mod contenders;
 mod day;
 mod progress;
 mod runs;
+mod variants;
 mod world;
 
 use std::num::NonZeroUsize;
@@ -12,10 +12,10 @@ use std::{io, thread};
 
 use tenon_model::{Cluster, SignedDuration, Timestamp};
 use tenon_report::simulation::{self, Report};
-use tenon_scenario::Stage;
+use tenon_scenario::Context;
 use tenon_sim::{Options, Scenario};
 
-use self::contenders::Comparison;
+use self::variants::Comparison;
 use crate::plan::Output;
 use crate::run::SteeringFlag;
 use crate::source::{self, Subject};
@@ -77,12 +77,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let (cluster, catalog) = (&scenario.cluster, &scenario.catalog);
-    let stage = Stage { cluster, catalog, cron_jobs: &cron_jobs, start: options.start, length: options.length };
+    let context = Context { cluster, catalog, cron_jobs: &cron_jobs, start: options.start, length: options.length };
     let compiled = match &args.timeline {
-        Some(path) => Some(tenon_scenario::read(path, &stage)?),
+        Some(path) => Some(tenon_scenario::read(path, &context)?),
         None if is_built_in => {
             notes.insert(1, day::TIMELINE_NOTE.to_owned());
-            Some(day::timeline(&stage)?)
+            Some(day::timeline(&context)?)
         }
         None => None,
     };
@@ -97,8 +97,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         comparisons.push(comparison);
         notes.push(note);
     }
-    let contenders = contenders::line_up(&scenario.cluster, &options, comparisons)?;
-    let outcomes = runs::run_all(&scenario, &contenders, threads, args.quiet)?;
+    let variants = variants::all(&scenario.cluster, &options, comparisons)?;
+    let outcomes = runs::run_all(&scenario, &variants, threads, args.quiet)?;
     let report = Report { start: options.start, seed: options.seed, outcomes: &outcomes, notes: &notes };
     match args.output {
         Output::Text => simulation::write_text(&report, anstream::stdout())?,

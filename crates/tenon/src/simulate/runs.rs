@@ -1,4 +1,4 @@
-//! Runs the contenders, each on one thread.
+//! Runs the variants, each on one thread.
 
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
@@ -8,20 +8,20 @@ use std::{panic, thread};
 use tenon_report::simulation::Outcome;
 use tenon_sim::{Error, Scenario, Simulation};
 
-use super::contenders::Contender;
 use super::progress::Progress;
+use super::variants::Variant;
 
 /// How often a run reports its progress.
 const SLICES: i32 = 500;
 
-/// The outcomes are in the contenders' order, and do not depend on the threads.
+/// The outcomes are in the variants' order, and do not depend on the threads.
 pub fn run_all(
     scenario: &Scenario,
-    contenders: &[Contender],
+    variants: &[Variant],
     threads: NonZeroUsize,
     is_quiet: bool,
 ) -> Result<Vec<Outcome>, Error> {
-    let progress = (!is_quiet).then(|| Mutex::new(Progress::new(contenders.len())));
+    let progress = (!is_quiet).then(|| Mutex::new(Progress::new(variants.len())));
     let next = AtomicUsize::new(0);
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -31,12 +31,12 @@ pub fn run_all(
                     progress.update(turn, share, simulation);
                 }
             };
-            Some((turn, run(scenario, contenders.get(turn)?, report)))
+            Some((turn, run(scenario, variants.get(turn)?, report)))
         });
         outcomes.collect::<Vec<_>>()
     };
     let mut outcomes: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads.get().min(contenders.len())).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> = (0..threads.get().min(variants.len())).map(|_| scope.spawn(work)).collect();
         workers
             .into_iter()
             .flat_map(|worker| worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
@@ -46,14 +46,14 @@ pub fn run_all(
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-fn run(scenario: &Scenario, contender: &Contender, report: impl Fn(&Simulation, f64)) -> Result<Outcome, Error> {
+fn run(scenario: &Scenario, variant: &Variant, report: impl Fn(&Simulation, f64)) -> Result<Outcome, Error> {
     let mut scenario = scenario.clone();
-    scenario.cluster = contender.cluster.clone();
-    let length = contender.options.length;
-    let mut simulation = Simulation::new(scenario, contender.options.clone())?;
+    scenario.cluster = variant.cluster.clone();
+    let length = variant.options.length;
+    let mut simulation = Simulation::new(scenario, variant.options.clone())?;
     while !simulation.is_over() {
         simulation.run_for(length / SLICES);
         report(&simulation, simulation.elapsed().div_duration_f64(length));
     }
-    Ok(Outcome { name: contender.name.clone(), summary: simulation.summary() })
+    Ok(Outcome { name: variant.name.clone(), summary: simulation.summary() })
 }

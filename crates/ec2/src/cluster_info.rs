@@ -13,9 +13,9 @@ pub type Tags = BTreeMap<String, String>;
 
 /// The cluster, as a new node must know it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Site {
+pub struct ClusterInfo {
     /// Its name in EKS.
-    pub cluster: String,
+    pub name: String,
     /// Its region.
     pub region: String,
     /// The API server's URL.
@@ -32,10 +32,10 @@ pub struct Site {
     pub targets_reservations: bool,
 }
 
-impl Site {
+impl ClusterInfo {
     /// Whether an instance or a launch template with these tags was made for this cluster, by Tenon or Karpenter.
     pub fn owns(&self, tags: &Tags) -> bool {
-        tags.get(keys::CLUSTER_TAG) == Some(&self.cluster)
+        tags.get(keys::CLUSTER_TAG) == Some(&self.name)
             && tags.contains_key(NODE_POOL)
             && tags.contains_key(keys::CLASS)
     }
@@ -60,13 +60,13 @@ impl Site {
     /// The tags that an instance still lacks once its node has registered. IAM allows no others by then.
     pub fn missing_tags(&self, claim: &Claim, present: &Tags) -> Tags {
         let node = claim.node_name.as_deref().unwrap_or(&claim.name);
-        let wanted = [("Name", node), (keys::CLAIM_TAG, &*claim.name), (keys::CLUSTER_TAG, self.cluster.as_str())];
+        let wanted = [("Name", node), (keys::CLAIM_TAG, &*claim.name), (keys::CLUSTER_TAG, self.name.as_str())];
         wanted.into_iter().filter(|(key, _)| !present.contains_key(*key)).map(|(k, v)| (k.into(), v.into())).collect()
     }
 
     /// The IAM path of all the cluster's instance profiles.
     pub fn profile_root(&self) -> String {
-        format!("/karpenter/{}/{}/", self.region, self.cluster)
+        format!("/karpenter/{}/{}/", self.region, self.name)
     }
 
     /// The IAM path of a class's instance profiles.
@@ -76,7 +76,7 @@ impl Site {
 
     /// The name of a new profile for the class's role. It is derived, so that making it twice makes one.
     pub fn profile_name(&self, class: &Class, role: &str) -> String {
-        format!("{}_{}", self.cluster, digest([&self.region, &class.uid, role]))
+        format!("{}_{}", self.name, digest([&self.region, &class.uid, role]))
     }
 
     pub(crate) fn is_ipv6(&self) -> bool {
@@ -84,12 +84,12 @@ impl Site {
     }
 
     fn owner_tag(&self) -> String {
-        format!("{}{}", keys::OWNER_TAG_PREFIX, self.cluster)
+        format!("{}{}", keys::OWNER_TAG_PREFIX, self.name)
     }
 
     fn tags(&self, class: &Class, further: (&str, &str)) -> Tags {
         let owner = self.owner_tag();
-        let own = [(owner.as_str(), "owned"), (keys::CLUSTER_TAG, &self.cluster), (keys::CLASS, &class.name), further];
+        let own = [(owner.as_str(), "owned"), (keys::CLUSTER_TAG, &self.name), (keys::CLASS, &class.name), further];
         class.spec.tags.clone().into_iter().chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
     }
 }

@@ -24,37 +24,37 @@ enum Change {
 }
 
 /// One run's own cluster and options.
-pub struct Contender {
+pub struct Variant {
     pub name: String,
     pub cluster: Cluster,
     pub options: Options,
 }
 
 /// The inputs as they are, and then each comparison.
-pub fn line_up(cluster: &Cluster, options: &Options, comparisons: Vec<Comparison>) -> anyhow::Result<Vec<Contender>> {
+pub fn all(cluster: &Cluster, options: &Options, comparisons: Vec<Comparison>) -> anyhow::Result<Vec<Variant>> {
     if comparisons.len() > MAX_COMPARISONS {
         return Err(
             InputError::in_file("--compare", format_args!("may be given at most {MAX_COMPARISONS} times")).into()
         );
     }
-    let unchanged = |name| Contender { name, cluster: cluster.clone(), options: options.clone() };
+    let unchanged = |name| Variant { name, cluster: cluster.clone(), options: options.clone() };
     let is_default = cluster.policies.is_empty() && options.tenon.overrides == SettingsPatch::default();
-    let mut contenders = vec![unchanged(if is_default { "defaults" } else { "as given" }.to_owned())];
+    let mut variants = vec![unchanged(if is_default { "defaults" } else { "as given" }.to_owned())];
     for Comparison { name, change } in comparisons {
-        let mut contender = unchanged(name);
+        let mut variant = unchanged(name);
         match change {
             Change::File(path) => {
-                policies(&path)?.for_each(|policy| contender.cluster.apply(Object::Policy(policy.into())))
+                policies(&path)?.for_each(|policy| variant.cluster.apply(Object::Policy(policy.into())))
             }
-            Change::Settings(patch) => contender.options.tenon.overrides = patch.or(&options.tenon.overrides),
+            Change::Settings(patch) => variant.options.tenon.overrides = patch.or(&options.tenon.overrides),
         }
-        if contender.settings() == contenders[0].settings() {
+        if variant.settings() == variants[0].settings() {
             let cause = "its values are in force already, it names no pool of the input, or a flag or policy beats it";
-            terminal::warnings(&[format!("--compare {}: changes no pool's settings: {cause}", contender.name)]);
+            terminal::warnings(&[format!("--compare {}: changes no pool's settings: {cause}", variant.name)]);
         }
-        contenders.push(contender);
+        variants.push(variant);
     }
-    Ok(contenders)
+    Ok(variants)
 }
 
 impl Comparison {
@@ -70,7 +70,7 @@ impl Comparison {
     }
 }
 
-impl Contender {
+impl Variant {
     fn settings(&self) -> Vec<Settings> {
         self.cluster.pools.keys().map(|pool| self.cluster.settings(pool, &self.options.tenon.overrides)).collect()
     }
