@@ -20,7 +20,7 @@ pub struct Resource {
     pub namespaced: bool,
     /// Whether it is a custom resource, which a cluster may lack.
     pub optional: bool,
-    /// Whether the control loop gets its objects straight from a watch.
+    /// Whether the control loop gets its objects straight from a watch, whatever the provider.
     pub watched: bool,
     /// Whether it is a node class whose settings its provider reads and checks.
     pub read_by_provider: bool,
@@ -36,7 +36,9 @@ pub struct Resource {
 pub const RESOURCES: [Resource; 24] = [
     Resource::new(Kind::Pool, "NodePool", "karpenter.sh/v1", "nodepools").custom(),
     Resource::new(Kind::Claim, "NodeClaim", "karpenter.sh/v1", "nodeclaims").custom(),
-    Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses").custom(),
+    Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses")
+        .custom()
+        .unwatched(),
     Resource::new(Kind::Policy, "NodePoolPolicy", "tenon.sh/v1alpha1", "nodepoolpolicies").custom(),
     Resource::extra(Kind::NodeClass, "EC2NodeClass", "karpenter.k8s.aws/v1", "ec2nodeclasses").for_provider(),
     Resource::extra(Kind::Overlay, "NodeOverlay", "karpenter.sh/v1alpha1", "nodeoverlays"),

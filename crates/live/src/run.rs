@@ -28,8 +28,6 @@ pub struct RunOptions {
     pub rate: Rate,
     /// The provider.
     pub cloud: Cloud,
-    /// Its name in metrics.
-    pub provider_name: Name,
     /// The loop's settings. Its node class, repair rules and seed are filled in.
     pub config: Config,
     /// The Lease to lead by. Without one, this process acts at once.

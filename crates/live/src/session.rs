@@ -22,14 +22,14 @@ use crate::health::Readiness;
 use crate::leadership::Leadership;
 use crate::overlays::Overlays;
 use crate::policies::Policies;
-use crate::provider::{Cloud, Context, Events, Kwok, Provider};
+use crate::provider::{Context, Events, Provider};
 use crate::recorder::Recorder;
 use crate::rivals::RivalWatch;
 use crate::run::{Process, RunOptions};
 use crate::standby::GateKeeper;
 use crate::view::{Feed, View};
 use crate::webhook::{self, Webhook};
-use crate::{paths, scrape, state, takeover};
+use crate::{scrape, state, takeover};
 
 /// With the Lease's release, well within the 30 s that a pod is given by default.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
@@ -81,19 +81,19 @@ impl Session {
             dry_run,
             metrics: metrics.clone(),
         };
-        let provider = start_provider(&options.cloud, context, &decoder).await?;
+        let provider = (options.cloud.start)(context).await?;
         let feeder = Feeder { client: client.clone(), decoder: decoder.clone(), inbox: inbox.clone() };
         let mut webhook = None;
         if config.steering != Steering::Off && !dry_run {
             webhook = Some(Webhook::start(options, &feeder, &unfenced).await?);
         }
         (config.node_class, config.repair_rules) = (provider.node_class(), provider.repair_rules());
-        config.catalog_is_complete |= matches!(options.cloud, Cloud::Kwok(_));
+        config.catalog_is_complete |= provider.is_catalog_complete();
         config.seed = Timestamp::now().as_nanosecond() as u64;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, steering = ?config.steering, dry_run, "starting");
 
         let policies = Policies::new(client.clone(), config.overrides.clone());
-        let (relist_claims, mut view) = follow_cluster(options, &feeder, &mut tasks);
+        let (relist_claims, mut view) = follow_cluster(options, &*provider, &feeder, &mut tasks);
         let rooms = Rooms::new();
         if config.gates.capacity_buffer {
             view.await_listing(buffers::FEED);
@@ -205,8 +205,8 @@ fn contend(
 }
 
 fn start_metrics(process: &Process, inbox: &Inbox, leadership: &Leadership) -> anyhow::Result<Metrics> {
-    let RunOptions { provider_name, config, hides_cluster_state, .. } = &process.options;
-    let (provider, dry_run, hides_cluster_state) = (provider_name.clone(), config.dry_run, *hides_cluster_state);
+    let RunOptions { cloud, config, hides_cluster_state, .. } = &process.options;
+    let (provider, dry_run, hides_cluster_state) = (cloud.name.clone(), config.dry_run, *hides_cluster_state);
     let metrics = Metrics::new(Timestamp::now(), tenon_metrics::Options { provider, dry_run, hides_cluster_state });
     scrape::serve(&process.metrics, metrics.clone(), inbox.clone())?;
     let (leadership, handle) = (leadership.clone(), metrics.clone());
@@ -217,26 +217,18 @@ fn start_metrics(process: &Process, inbox: &Inbox, leadership: &Leadership) -> a
     Ok(metrics)
 }
 
-async fn start_provider(cloud: &Cloud, context: Context, decoder: &SharedDecoder) -> anyhow::Result<Box<dyn Provider>> {
-    match cloud {
-        Cloud::Kwok(catalog) => {
-            takeover::require_served(&context.client, &[paths::collection(Kind::NodeClass)]).await?;
-            Ok(Box::new(Kwok::new(context.client, decoder.clone(), catalog.clone())))
-        }
-        Cloud::Custom(start) => start(context).await,
-    }
-}
-
 /// Starts the watches. Gives the signal that has the claims listed anew, and a view that awaits the first listings.
-fn follow_cluster(options: &RunOptions, feeder: &Feeder, tasks: &mut Tasks) -> (watch::Sender<()>, View) {
+fn follow_cluster(
+    options: &RunOptions,
+    provider: &dyn Provider,
+    feeder: &Feeder,
+    tasks: &mut Tasks,
+) -> (watch::Sender<()>, View) {
     let (relist_claims, claims_signal) = watch::channel(());
     let mut view = View::default();
-    let is_watched = |kind: &Kind| match kind {
-        Kind::NodeClass => matches!(options.cloud, Cloud::Kwok(_)),
-        Kind::Overlay => options.config.gates.node_overlay,
-        _ => true,
-    };
-    for kind in tenon_api::RESOURCES.iter().filter(|it| it.watched).map(|it| it.kind).filter(is_watched) {
+    let common = tenon_api::RESOURCES.iter().filter(|it| it.watched).map(|it| it.kind);
+    let common = common.filter(|kind| *kind != Kind::Overlay || options.config.gates.node_overlay);
+    for kind in common.chain(provider.watched_kinds().iter().copied()) {
         view.await_listing(Feed::Objects(kind));
         let (feeder, signal) = (feeder.clone(), (kind == Kind::Claim).then(|| claims_signal.clone()));
         tasks.spawn(async move {

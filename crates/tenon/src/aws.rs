@@ -84,14 +84,15 @@ pub fn cloud(args: Args, settings: &settings::Args) -> anyhow::Result<Cloud> {
         ami_wait: args.ami_wait,
         replaces_on_rebalance: args.replace_on_rebalance,
     };
-    Ok(Cloud::Custom(Box::new(move |context| {
+    let start: tenon_live::Start = Box::new(move |context| {
         if args.enable_zonal_shift {
             tracing::warn!(
                 "ENABLE_ZONAL_SHIFT has no effect: Tenon goes on launching into a zone that is shifted away"
             );
         }
         Box::pin(tenon_aws::start(options.clone(), context))
-    })))
+    });
+    Ok(Cloud { name: "aws".into(), start })
 }
 
 #[cfg(not(feature = "aws"))]

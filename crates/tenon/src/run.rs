@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use clap::{Arg, ValueEnum};
+use clap::ValueEnum;
 use jiff::SignedDuration;
 use tenon_api::parse_duration;
 use tenon_live::{Cloud, Config, RunOptions, Steering};
@@ -17,7 +17,6 @@ use crate::source::read_catalog;
 use crate::{cluster, settings};
 
 #[derive(Debug, clap::Args)]
-#[command(mut_args = without_empty_variable)]
 pub struct Args {
     /// Where machines come from
     #[arg(long)]
@@ -97,9 +96,9 @@ impl From<SteeringFlag> for Steering {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (provider_name, cloud) = match args.provider {
-        Provider::Kwok => ("kwok", Cloud::Kwok(kwok_catalog(args.instance_types)?)),
-        Provider::Aws => ("aws", crate::aws::cloud(args.aws, &args.settings)?),
+    let cloud = match args.provider {
+        Provider::Kwok => Cloud::kwok(kwok_catalog(args.instance_types)?),
+        Provider::Aws => crate::aws::cloud(args.aws, &args.settings)?,
     };
     let mut config = Config::default();
     config.steering = args.steering.into();
@@ -116,7 +115,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         connection: args.cluster.connection(),
         rate: process.rate(),
         cloud,
-        provider_name: provider_name.into(),
         lease: process.lease(&config.namespace),
         rivals: process.rivals(&config.namespace),
         config,
@@ -129,12 +127,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         webhook_service: args.webhook_service.map(Name::from),
         placeholder_image: args.placeholder_image.into(),
     })
-}
-
-/// Charts render a setting that is not given as an empty variable.
-fn without_empty_variable(flag: Arg) -> Arg {
-    let is_empty = flag.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
-    if is_empty { flag.env(None) } else { flag }
 }
 
 fn kwok_catalog(file: Option<PathBuf>) -> anyhow::Result<Catalog> {

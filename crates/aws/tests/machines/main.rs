@@ -52,13 +52,8 @@ impl World {
     async fn new() -> Self {
         let aws = FakeAws::start();
         let (name, region, service_cidr) = (CLUSTER.into(), REGION.into(), Some("10.100.0.0/16".into()));
-        let cluster_info = Arc::new(ClusterInfo {
-            name,
-            region,
-            service_cidr,
-            targets_reservations: true,
-            ..ClusterInfo::default()
-        });
+        let cluster_info =
+            Arc::new(ClusterInfo { name, region, service_cidr, targets_reservations: true, ..ClusterInfo::default() });
         let class = Class::read(&json!({
             "metadata": {"name": "default"},
             "spec": {"amiSelectorTerms": [{"alias": "al2023@latest"}], "tags": {"team": "a&b=<c> é"}},

@@ -12,23 +12,23 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Provider, kwok_node};
+use super::{Cloud, Context, Provider, kwok_node};
 use crate::actions::settle;
 use crate::client::{ApiError, Client, unless_absent};
 use crate::decode::SharedDecoder;
-use crate::paths;
+use crate::{paths, takeover};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const CLASS_LABEL: &str = "karpenter.kwok.sh/kwoknodeclass";
-/// Its cloud is the API server, where a burst of launches would queue ahead of every other write.
+/// kwok's cloud is the API server, where a burst of launches would queue ahead of every other write.
 const CALLS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
-pub(crate) struct Kwok {
+struct Kwok {
     client: Client,
     decoder: SharedDecoder,
     catalog: Arc<Catalog>,
-    lane: Arc<Semaphore>,
+    calls: Arc<Semaphore>,
     /// By claim name.
     booting: Arc<Mutex<BTreeMap<Name, Boot>>>,
 }
@@ -37,6 +37,20 @@ pub(crate) struct Kwok {
 struct Boot {
     _cancel: oneshot::Sender<()>,
     task: JoinHandle<()>,
+}
+
+impl Cloud {
+    /// The kwok provider: Node objects with nothing behind them, of these instance types.
+    pub fn kwok(catalog: Catalog) -> Self {
+        let catalog = Arc::new(catalog);
+        Self { name: "kwok".into(), start: Box::new(move |context| start(catalog.clone(), context).boxed()) }
+    }
+}
+
+async fn start(catalog: Arc<Catalog>, Context { client, .. }: Context) -> anyhow::Result<Box<dyn Provider>> {
+    takeover::require_served(&client, &[paths::collection(Kind::NodeClass)]).await?;
+    let calls = Arc::new(Semaphore::new(CALLS_AT_ONCE));
+    Ok(Box::new(Kwok { client, decoder: SharedDecoder::new(), catalog, calls, booting: Arc::default() }))
 }
 
 impl Provider for Kwok {
@@ -50,6 +64,14 @@ impl Provider for Kwok {
 
     fn catalog(&self) -> Arc<Catalog> {
         self.catalog.clone()
+    }
+
+    fn is_catalog_complete(&self) -> bool {
+        true
+    }
+
+    fn watched_kinds(&self) -> &'static [Kind] {
+        &[Kind::NodeClass]
     }
 
     fn resume(&self, cluster: &Cluster) {
@@ -74,7 +96,7 @@ impl Provider for Kwok {
         let (kwok, delay) = (self.clone(), remaining_delay(&claim, cluster));
         let instance = kwok_node::cheapest_instance(&claim, &self.catalog.in_force(cluster));
         settle(async move {
-            let _turn = kwok.lane.acquire().await;
+            let _turn = kwok.calls.acquire().await;
             let Some(instance) = instance else {
                 return Ok(Outcome::Blocked("no available offering meets the claim's requirements".into()));
             };
@@ -121,16 +143,11 @@ impl Provider for Kwok {
 }
 
 impl Kwok {
-    pub(crate) fn new(client: Client, decoder: SharedDecoder, catalog: Catalog) -> Self {
-        let lane = Arc::new(Semaphore::new(CALLS_AT_ONCE));
-        Self { client, decoder, catalog: Arc::new(catalog), lane, booting: Arc::default() }
-    }
-
     async fn delete_node(&self, id: &Name) -> Result<Outcome, ApiError> {
         let Some(name) = id.strip_prefix(kwok_node::ID_PREFIX) else {
             return Ok(Outcome::Refused(format!("{id} is not a kwok instance")));
         };
-        let _turn = self.lane.acquire().await;
+        let _turn = self.calls.acquire().await;
         let node = self.find_node(name).await?;
         if let Some(node) = node.filter(|node| node.provider_id.as_ref() == Some(id) && node.deleted_at.is_none()) {
             unless_absent(self.client.delete(&node_path(name), Some(&node.uid)).await)?;

@@ -1,4 +1,4 @@
-//! Where machines come from.
+//! Where machines come from: the live side of a provider. `tenon_catalog::Provider` is the offline side.
 
 mod kwok;
 mod kwok_node;
@@ -6,21 +6,20 @@ mod kwok_node;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-pub(crate) use kwok::Kwok;
 use tenon_control::{Event, Instance, Outcome, RepairRule};
 use tenon_metrics::Metrics;
-use tenon_model::{Catalog, Claim, Cluster, Name, Timestamp};
+use tenon_model::{Catalog, Claim, Cluster, Kind, Name, Timestamp};
 use tokio::sync::mpsc;
 
 use crate::client::Client;
 use crate::leadership::Leadership;
 
 /// Which provider to run.
-pub enum Cloud {
-    /// Node objects with nothing behind them, of these instance types.
-    Kwok(Catalog),
-    /// Any other. It watches its own node classes, and reports them as events.
-    Custom(Start),
+pub struct Cloud {
+    /// Its name in metrics.
+    pub name: Name,
+    /// How to start it.
+    pub start: Start,
 }
 
 /// Starts a provider. When the Lease is lost, every task is dropped and this is called again.
@@ -69,6 +68,16 @@ pub trait Provider: Send {
 
     /// What it offers at the start.
     fn catalog(&self) -> Arc<Catalog>;
+
+    /// Whether that is all that it sells, so that a node of any other type has drifted.
+    fn is_catalog_complete(&self) -> bool {
+        false
+    }
+
+    /// The kinds that are to be watched for it. Otherwise it reports its node classes itself, as events.
+    fn watched_kinds(&self) -> &'static [Kind] {
+        &[]
+    }
 
     /// Sees each claim, node and pool that a watch applies or removes, also on standby.
     fn observe(&self, _event: &Event) {}
