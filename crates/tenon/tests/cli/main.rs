@@ -113,7 +113,7 @@ fn a_malformed_pod_pins_its_node_and_the_plan_goes_on() {
 #[test]
 fn many_warnings_are_cut_short() {
     let pod = |n| format!("---\napiVersion: v1\nkind: Pod\nmetadata: {{name: p{n}}}\n");
-    let stderr = tenon(&["plan", "-"], &(0..50).map(pod).collect::<String>()).stderr;
+    let stderr = tenon(&["plan", "-"], (0..50).map(pod).collect::<String>()).stderr;
     assert_eq!(stderr.lines().count(), 21);
     assert!(stderr.contains("warning: 30 more not shown\n"), "{stderr}");
 }

@@ -3,12 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tenon_testbed::manifests::{self, namespaced, object, one_of};
+use tenon_testbed::manifests::{self, CAPACITY_TYPE, namespaced, object, one_of};
 use tenon_testbed::paths::{NODES, PODS};
 use tenon_testbed::{Delays, Tenon, World, items_at, name_of, path_of, text_at};
 
 const FLAGS: [&str; 2] = ["--min-node-lifetime", "0s"];
-const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 
 #[test]
 fn terms_and_buffers_take_effect_and_say_so_in_their_status() {
@@ -48,7 +47,7 @@ fn slips_are_rejected(world: &World) {
             "subnetSelectorTerms": [{"id": "subnet-1"}], "securityGroupSelectorTerms": [{"name": "nodes"}],
         });
         spec[field] = value;
-        accepts(object("karpenter.k8s.aws/v1", "EC2NodeClass", "c", spec))
+        accepts(object("karpenter.k8s.aws/v1", "EC2NodeClass", "c", json!({"spec": spec})))
     };
     let efa = json!({"networkCardIndex": 0, "deviceIndex": 1, "interfaceType": "efa-only"});
     let primary = json!({"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"});
