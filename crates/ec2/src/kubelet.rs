@@ -93,7 +93,9 @@ impl Kubelet {
             keep(field, amounts, &RESOURCES, &expected, |text| parse_millis(text).is_ok());
         }
         for (field, amounts) in [("evictionHard", eviction_hard), ("evictionSoft", eviction_soft)] {
-            keep(field, amounts, &SIGNALS, "a quantity or a percentage", |text| threshold(text, 0).is_some());
+            keep(field, amounts, &SIGNALS, "a quantity, or a percentage up to 100%", |text| {
+                threshold(text, 0).is_some()
+            });
         }
         let periods = &mut kubelet.eviction_soft_grace_period;
         keep("evictionSoftGracePeriod", periods, &SIGNALS, "a duration such as 1m30s", |text| {

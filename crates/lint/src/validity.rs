@@ -55,8 +55,10 @@ pub(crate) fn faults(subject: &Subject, schemas: &Schemas) -> Vec<Fault> {
     let mut faults = by_schema.plain;
     let mut reported: BTreeSet<String> = faults.iter().map(|fault| without_indexes(fault.field())).collect();
     let mut others: Vec<Fault> = subject.reading.error.iter().chain(&subject.reading.warnings).cloned().collect();
-    if let Some(Object::Pool(pool)) = &subject.reading.object {
-        others.extend(of_pool(pool));
+    match &subject.reading.object {
+        Some(Object::Pool(pool)) => others.extend(of_pool(pool)),
+        Some(Object::NodeClass(class)) => others.extend(tenon_catalog::ignored_in(class)),
+        _ => {}
     }
     // These stop at their first fault, and some name no item, so their word on a list that has one adds nothing.
     others.retain(|fault| reported.insert(without_indexes(fault.field())));

@@ -14,7 +14,7 @@ const LABEL_VALUE: &str = "a label value: letters and digits, with -, _ and . be
 const DURATION: &str = "a duration in whole h, m and s, such as 1h30m";
 
 /// What a pattern asks for, by a part of the field's path. The first that fits counts.
-const FORMS: [(&str, &str); 13] = [
+const FORMS: [(&str, &str); 14] = [
     ("metadata.name", "a name: lower-case letters and digits, with - and . between them"),
     ("metadata.labels.", LABEL_VALUE),
     (".value", LABEL_VALUE),
@@ -25,6 +25,7 @@ const FORMS: [(&str, &str); 13] = [
     ("limits.", "a quantity such as 100 or 400Gi"),
     (".volumeSize", "a whole number of Gi, G, Ti or T, up to 64T"),
     (".priceAdjustment", "a change with its sign, such as \"+0.05\" or \"-10%\""),
+    (".alias", "a family and a version, such as al2023@v20260105"),
     ("amiSelectorTerms", "an AMI's ID, such as ami-0abc1234"),
     ("subnetSelectorTerms", "a subnet's ID, such as subnet-0abc1234"),
     ("securityGroupSelectorTerms", "a security group's ID, such as sg-0abc1234"),

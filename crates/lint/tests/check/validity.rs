@@ -65,6 +65,13 @@ fn a_pool_is_held_to_its_schema() {
 }
 
 #[test]
+fn every_unusable_kubelet_setting_is_listed() {
+    let kubelet = "kubelet: {maxPods: lots, kubeReserved: {memory: 1GB}, evictionHard: {memory.available: 120%}}";
+    let fields = ["evictionHard.memory.available", "kubeReserved.memory", "maxPods"];
+    assert_finds(&format!("{CLASS}  {kubelet}\n"), &fields.map(|field| ("schema", field)));
+}
+
+#[test]
 fn the_other_kinds_are_held_to_theirs() {
     let overlay = |spec| object("karpenter.sh/v1alpha1", "NodeOverlay", "o", spec);
     let buffer = |spec| object("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "b", spec);
@@ -79,6 +86,7 @@ fn the_other_kinds_are_held_to_theirs() {
             "in:11: error[schema]: EC2NodeClass default: spec.subnetSelectorTerms[0].id",
         ),
         (CLASS.replace("al2023@", "ubuntu@"), "in:9: "),
+        (CLASS.replace("@v20260105", ""), "is not a family and a version"),
         (CLASS.replace("role: nodes", "role: a\n  userdata: x"), "did you mean userData?"),
         (overlay("requirements: [], price: '1', priceAdjustment: '+1'"), "cannot stand beside a price"),
         (overlay("requirements: [], capacity: {cpu: 1}"), "only extended resources"),
