@@ -90,6 +90,22 @@ fn a_state_of_version_1_opens_whole_and_its_step_goes_on() {
 }
 
 #[test]
+fn a_state_of_another_version_keeps_its_steps_and_its_promises() {
+    for version in [0, 2] {
+        let mut other = stored();
+        (other["version"], other["laterField"]) = (json!(version), json!({"x": 1}));
+        let (actions, _) = resume(serde_json::from_value(other).unwrap());
+        let saved = actions.iter().find_map(|action| match action {
+            Action::SaveState(_, state) => serde_json::to_value(state).ok(),
+            _ => None,
+        });
+        let saved = saved.unwrap();
+        assert_eq!([&saved["version"], &saved["steps"]["n0-claim"]["node"]], [&json!(1), &json!("n0")]);
+        assert_eq!([&saved["moves"], &saved["allocatable"]], [&stored()["moves"], &stored()["allocatable"]]);
+    }
+}
+
+#[test]
 fn no_stored_value_makes_the_loop_panic() {
     let times = [json!("9999-12-30T22:00:00Z"), json!("-009999-01-02T02:00:00Z")];
     let numbers = [json!(i64::MAX), json!(i64::MIN), json!(u32::MAX), json!(-1), json!(0), json!(1e300), json!("")];
