@@ -72,17 +72,17 @@ impl Controller {
         if !self.view.is_synced() || self.is_stopping {
             return;
         }
+        // What time alone has changed comes first, since every later stage reads it.
+        self.market.tend(&self.view, &mut self.out, &mut self.replanner, &mut self.pending);
+        self.demand.tend(&self.view, &mut self.out, &mut self.replanner);
         if self.view.config().dry_run {
-            self.market.tend(&self.view, &mut self.out, &mut self.replanner, &mut self.pending);
             return self.consolidator.rehearse(peers!(self, consolidator));
         }
-        // A gated pod cannot start, so nothing comes before its gate.
+        // A gated pod cannot start, so no write comes before its gate.
         self.steering.tend_gates(&self.view, &mut self.out, &self.bookings);
-        // What time alone has changed comes next, since every later stage reads it.
-        self.market.tend(&self.view, &mut self.out, &mut self.replanner, &mut self.pending);
+        // Machines that are lost, or that a static pool lacks, are known before the steps count on any.
         self.collection.tend(&mut self.out, now);
         self.tend_pools();
-        self.demand.tend(&self.view, &mut self.out, &mut self.replanner);
         // Work that is under way goes on. It books room, and says what it wants of machines.
         self.drains.tend(peers!(self, drains));
         self.steering.follow_bookings(&self.view, &mut self.out, &mut self.bookings);

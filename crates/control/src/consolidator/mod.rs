@@ -55,7 +55,6 @@ impl Consolidator {
         let Some(goal) = goal.filter(|_| peers.steering.prove(view, peers.out)) else { return false };
         peers.replanner.begin(goal, view.now());
         let mut request = peers.steering.request(view);
-        request.outlooks = peers.market.outlooks(view, true);
         if goal == Goal::Act {
             request.busy = busy_machines(peers);
             let mut candidates =
@@ -121,10 +120,9 @@ fn ask(
     scope: Scope,
     mut request: Request,
 ) {
-    let mut cluster = Box::new(drains.project(&Projection { view, pending, market, fleet, bookings }, scope));
-    if scope == Scope::Consolidation {
-        demand.add_to_plan(view, replanner, |pool| drains.churn(pool, view.now()), &mut cluster, &mut request);
-    }
+    let cluster = Box::new(drains.project(&Projection { view, pending, market, fleet, bookings }, scope));
+    request.outlooks = market.outlooks(view, true);
+    demand.add_to(view, replanner, |pool| drains.churn(pool, view.now()), &mut request);
     out.send(
         Purpose::Consolidate,
         Action::Plan { catalog: market.voluntary_catalog_for(view, &cluster), cluster, request },

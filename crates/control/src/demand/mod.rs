@@ -1,6 +1,6 @@
 //! Each pool's recent demand. Capacity goes only once it has been surplus for a window.
 
-mod ghosts;
+mod departures;
 mod regret;
 mod swing;
 #[cfg(test)]
@@ -9,9 +9,9 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Cluster, Money, Pod, Request, Resources, SignedDuration, Timestamp};
+use tenon_model::{Money, Pod, Request, Resources, SignedDuration, Timestamp};
 
-use self::ghosts::{Ghosts, haunt};
+use self::departures::Departures;
 pub(crate) use self::regret::{Churn, Relaunch};
 use self::swing::Swing;
 use crate::NodePoolState;
@@ -41,11 +41,11 @@ pub(crate) struct Demand {
 
 #[derive(Debug, Default)]
 struct Series {
-    ghosts: Ghosts,
+    departures: Departures,
     swing: Swing,
     /// What is stored, or about to be.
     history: History,
-    /// The ghosts that have expired since the last plan.
+    /// The departures that have expired since the last plan.
     surplus: Resources,
     last_expiry: Option<Timestamp>,
     is_unstored: bool,
@@ -60,9 +60,9 @@ impl Demand {
         let node = pod.node.as_ref().and_then(|node| view.cluster().nodes().get(node));
         let Some(series) = node.and_then(|node| self.pools.get_mut(&PoolName::among(&node.labels)?)) else { return };
         if came {
-            series.ghosts.arrive(&pod.shape.requests)
+            series.departures.arrive(&pod.shape.requests)
         } else {
-            series.ghosts.depart(pod, view.now())
+            series.departures.depart(pod, view.now())
         }
         series.swing.record(&pod.shape.requests, if came { 1 } else { -1 }, view.now());
         series.is_unstored = true;
@@ -79,7 +79,7 @@ impl Demand {
         }
     }
 
-    /// Lets ghosts expire, and keeps the stored history close to the truth.
+    /// Lets departures expire, and keeps the stored history close to the truth.
     pub fn tend(&mut self, view: &View, out: &mut Outbox, replanner: &mut Replanner) {
         let now = view.now();
         for (pool, series) in &mut self.pools {
@@ -87,12 +87,12 @@ impl Demand {
             let fresh = || regret::window(&series.history, &view.settings(pool), now);
             let (window, _) = *series.window.insert(known.unwrap_or_else(fresh));
             series.swing.expire(now - window);
-            if series.ghosts.oldest().is_some_and(|left_at| left_at + window <= now) {
-                series.surplus += &series.ghosts.expire(now - window);
+            if series.departures.oldest().is_some_and(|left_at| left_at + window <= now) {
+                series.surplus += &series.departures.expire(now - window);
                 series.last_expiry = Some(now);
                 replanner.note_change(series.has_notable_surplus(view, pool));
             }
-            series.ghosts.oldest().iter().for_each(|left_at| out.wake_at(*left_at + window));
+            series.departures.oldest().iter().for_each(|left_at| out.wake_at(*left_at + window));
             if series.is_unstored && out.poll(now, series.next_storing) {
                 (series.is_unstored, series.next_storing) = (false, now + STORING_INTERVAL);
                 series.update_history(&current(view, pool), window);
@@ -100,22 +100,20 @@ impl Demand {
         }
     }
 
-    /// Adds the ghosts to a cluster that is about to be planned on, and the haste to the request.
-    pub fn add_to_plan(
+    /// Adds to a request the room to keep for recent demand, and the haste.
+    pub fn add_to(
         &mut self,
         view: &View,
         replanner: &mut Replanner,
         churn: impl Fn(&PoolName) -> Churn,
-        cluster: &mut Cluster,
         request: &mut Request,
     ) {
-        let mut ghosts = Vec::new();
         for (pool, series) in &mut self.pools {
             let settings = view.settings(pool);
             if let Some((latest, (window, _))) = series.swing.latest().zip(series.window) {
                 let mut peak = current(view, pool);
                 let share = series.swing.share(&peak);
-                peak += series.ghosts.total();
+                peak += series.departures.total();
                 let haste = regret::haste(view, pool, &series.history, churn(pool), share, &peak, window);
                 request.haste.insert(pool.0.clone(), haste);
                 replanner.note_change(false);
@@ -124,15 +122,12 @@ impl Demand {
                 }
             }
             series.surplus = Resources::default();
-            if let Some(spec) = cluster.pools.get(&pool.0).filter(|_| series.ghosts.oldest().is_some()) {
+            if let Some(spec) = view.pool(pool).filter(|_| series.departures.oldest().is_some()) {
                 let is_lengthened =
                     regret::window(&series.history, &settings, view.now()).0 > settings.stabilization_window;
                 let margin = if is_lengthened { Resources::default() } else { series.swing.part(MARGIN) };
-                ghosts.push((pool.0.clone(), series.ghosts.pods(spec, &margin)));
+                request.reserved.extend(series.departures.room(spec, &margin));
             }
-        }
-        if !ghosts.is_empty() {
-            haunt(cluster, ghosts, |pool, allocatable| view.settings(&PoolName(pool.into())).headroom.on(allocatable));
         }
     }
 
@@ -183,11 +178,11 @@ impl Series {
         let (now, current, window) = (view.now(), current(view, pool), view.settings(pool).stabilization_window);
         let (stored, mut series) = (resources(&history.demand), Self { history, is_unstored: true, ..Self::default() });
         for (at, sum) in series.history.falls.iter().map(|(at, sum)| (now.min(*at), resources(sum))) {
-            series.ghosts.depart_unseen(&sum, at);
+            series.departures.depart_unseen(&sum, at);
             series.swing.record(&sum, -1, at);
         }
-        series.ghosts.arrive(&current.beyond(&stored));
-        series.ghosts.depart_unseen(&stored.beyond(&current), now);
+        series.departures.arrive(&current.beyond(&stored));
+        series.departures.depart_unseen(&stored.beyond(&current), now);
         if series.history.since.is_none() {
             series.history.since = Some(now);
             if window.is_positive() && !current.is_empty() {
@@ -206,7 +201,7 @@ impl Series {
     }
 
     fn update_history(&mut self, current: &Resources, window: SignedDuration) {
-        let (falls, history) = (self.ghosts.falls(window / FALLS), &mut self.history);
+        let (falls, history) = (self.departures.falls(window / FALLS), &mut self.history);
         let mut change = resources(&history.demand);
         change -= current;
         let stored_falls: Vec<Resources> = history.falls.iter().map(|(_, sum)| resources(sum)).collect();

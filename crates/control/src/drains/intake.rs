@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Change, DisruptionReason, Money, Move, Name, Plan};
+use tenon_model::{Change, DisruptionReason, Money, Name, Plan};
 
 use super::Peers;
 use super::steps::{Step, Steps};
@@ -20,27 +20,17 @@ pub(super) fn enqueue(peers: &mut Peers, steps: &mut Steps, plan: &Plan) {
     }
     let claims: BTreeMap<&Name, MachineId> =
         plan.launches().map(|launch| (&launch.name, peers.fleet.plan_launch(view, launch))).collect();
-    let is_real = |planned: &&Move| view.cluster().pod(&planned.pod).is_some();
-    let real: Vec<&Move> = plan.moves().filter(is_real).collect();
-    // The plan's evictions include the moves of ghosts, which restart nothing.
-    let mut changes: Vec<Change> = plan.changes.iter().map(|it| Change { evictions: 0, ..it.clone() }).collect();
-    for step in plan.steps.iter().filter(|step| step.drain.is_some()) {
-        if let Some(change) = changes.get_mut(step.change) {
-            change.evictions += step.moves.iter().filter(is_real).count();
-        }
-    }
-    let inhabited: BTreeSet<&Name> = real.iter().map(|planned| &planned.to).collect();
+    let inhabited: BTreeSet<&Name> = plan.moves().map(|planned| &planned.to).collect();
     let mut ids = BTreeMap::new();
     for (position, planned) in plan.steps.iter().enumerate() {
         let Some(drain) = &planned.drain else { continue };
-        let launches = planned.moves.iter().map(|planned| &planned.to).filter(|to| !inhabited.contains(to));
-        let reserves: BTreeSet<&MachineId> =
-            launches.chain(&planned.reserves).filter_map(|to| claims.get(to)).collect();
+        let launches = planned.reserves.iter().filter(|to| !inhabited.contains(to));
+        let reserves: BTreeSet<&MachineId> = launches.filter_map(|to| claims.get(to)).collect();
         let step = Step {
             after: planned.after.iter().filter_map(|position| ids.get(position).copied()).collect(),
             reserves: reserves.into_iter().cloned().collect(),
             price: drain.price.hourly,
-            why: motive(view, planned, changes.get(planned.change)),
+            why: motive(view, planned, plan.changes.get(planned.change)),
             ..Step::new(view.id_of(&drain.node), PoolName(drain.pool.clone()), drain.reason, now)
         };
         let id = steps.add(peers.fleet, step);
@@ -54,7 +44,7 @@ pub(super) fn enqueue(peers: &mut Peers, steps: &mut Steps, plan: &Plan) {
             }
         }
     }
-    let (before, after, pods) = (plan.cost.before.dollars(), plan.cost.after.dollars(), real.len());
+    let (before, after, pods) = (plan.cost.before.dollars(), plan.cost.after.dollars(), plan.moves().count());
     let launches = claims.len();
     let message =
         format!("${before:.2}/h to ${after:.2}/h: remove {drains} nodes, launch {launches}, move {pods} pods");

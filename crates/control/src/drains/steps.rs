@@ -37,7 +37,7 @@ pub(super) struct Step {
     pub lapsed: usize,
     /// The UIDs of the pods that it has asked to leave. A replacement may be seen to land before its pod is seen to go.
     pub departed: BTreeSet<Uid>,
-    /// Machines that it needs although it moves no pod there: for reserved room, or as a static pool's new replica.
+    /// Launches that the plan fills only with reserved room. They are needed all the same.
     pub reserves: Vec<MachineId>,
     /// The hourly price of its source.
     pub price: Money,

@@ -2,7 +2,7 @@
 
 use tenon_control::{Action, Event};
 use tenon_fixtures::{Fixture, catalog, cluster, node, pod, pool};
-use tenon_model::{Stamp, Taint};
+use tenon_model::{BudgetSize, Stamp, Taint};
 use tenon_sim::{Incident, Victims};
 
 use super::sparse_cluster;
@@ -107,4 +107,29 @@ fn a_dry_run_only_plans_and_says_what_it_would_do() {
     assert!(
         world.said("WouldDisrupt").len() >= 8 && world.said("WouldConsolidate")[0].message.starts_with("$4.32/h to")
     );
+}
+
+/// Lets the stabilization window pass, then has `web` shrink from 12 replicas to one.
+fn shrunk_in_a_dry_run() -> World {
+    let mut cluster = cluster![pool("default").budget(BudgetSize::Nodes(4))];
+    for index in 0..4 {
+        node(&format!("n{index}"), &catalog().types["large"]).add_to(&mut cluster);
+        (0..3).for_each(|at| pod(&format!("web-{index}{at}")).cpu(2500).on(&format!("n{index}")).add_to(&mut cluster));
+    }
+    let mut world = World::new(cluster, catalog(), |options| {
+        options.tenon.overrides.stabilization_window = Some(seconds(HOUR));
+        options.tenon.dry_run = true;
+    });
+    world.run(2 * HOUR);
+    world.scale("web", 1);
+    world
+}
+
+#[test]
+fn a_dry_run_keeps_room_for_recent_demand_as_the_loop_would() {
+    let mut world = shrunk_in_a_dry_run();
+    world.run(HOUR - 120);
+    assert!(world.said("WouldDisrupt").is_empty(), "{}", world.story());
+    world.run(600);
+    assert!(world.said("WouldDisrupt").len() >= 3, "{}", world.story());
 }
