@@ -14,13 +14,14 @@ mod plugins;
 mod preferences;
 mod refusal;
 mod replay;
+mod seat;
 mod unsteered;
 mod waves;
 
 pub use checker::check_step;
 pub use fault::{Fault, LaunchFault};
 pub use plan::check_plan;
-pub use plugins::takes_beside;
 pub use refusal::Refusal;
 pub use replay::{Checkpoint, Replay, Scheduler};
+pub use seat::takes_beside;
 pub use unsteered::{Landing, replay_unsteered};

@@ -122,25 +122,3 @@ fn is_modelled(pod: &Pod) -> Verdict {
         (None, None) => Ok(()),
     }
 }
-
-/// Whether the node suits the pod beside these others, in everything but room and wider topology.
-pub fn takes_beside<'a>(
-    cluster: &tenon_model::Cluster,
-    pod: &Pod,
-    node: &tenon_model::Node,
-    mut neighbours: impl Iterator<Item = &'a Pod>,
-) -> bool {
-    let repels = |one: &Pod, other: &Pod| {
-        one.shape
-            .anti_affinity
-            .iter()
-            .any(|term| term.matches(&other.key, &other.labels, &cluster.namespace_labels(&other.key.namespace)))
-    };
-    pod.shape.placement.selects(&node.name, &node.labels)
-        && node
-            .taints
-            .iter()
-            .filter(|taint| taint.is_hard() && &*taint.key != tenon_model::keys::AWAITING_PODS)
-            .all(|taint| pod.shape.placement.tolerates(taint))
-        && neighbours.all(|other| !pod.shape.clashes_with(&other.shape) && !repels(pod, other) && !repels(other, pod))
-}

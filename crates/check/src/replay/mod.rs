@@ -133,7 +133,7 @@ impl<'a> Replay<'a> {
     }
 
     pub(crate) fn of_machines(cluster: &'a Cluster, machines: &[Machine<'a>], mut focus: Option<Focus>) -> Self {
-        let snapshot = Snapshot { cluster: Cow::Borrowed(cluster), ..Snapshot::default() };
+        let snapshot = Snapshot::of(Cow::Borrowed(cluster));
         let mut replay = Self { cluster, snapshot, daemons: cluster.daemons(), journal: Vec::new() };
         for machine in machines {
             let id = replay.snapshot.add(Host::of(machine));

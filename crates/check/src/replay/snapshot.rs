@@ -20,6 +20,11 @@ pub(crate) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
+    /// A snapshot without nodes.
+    pub fn of(cluster: Cow<'a, Cluster>) -> Self {
+        Self { cluster, ..Self::default() }
+    }
+
     pub fn host(&self, id: HostId) -> &Host<'a> {
         &self.hosts[id]
     }

@@ -3,8 +3,6 @@
 //! The checker's filters say whether a node takes a pod, and [`Wishes`] whether the pod fares as well there. Wider
 //! topology is kept as the plan had it, and the checker judges the whole step before a pod is evicted on a new seat.
 
-use std::sync::Arc;
-
 use tenon_model::{Effect, Phase, Pod, Resources, Taint, keys};
 
 use super::wishes::Wishes;
@@ -47,11 +45,11 @@ impl<'a> Seating<'a> {
     }
 
     /// Every machine that could take the pod but for its required topology, best first.
-    pub fn anywhere(self, pod: &Pod) -> Vec<MachineId> {
+    pub fn anywhere(self, pod: &'a Pod) -> impl Iterator<Item = MachineId> {
         let (ranked, wishes) = (self.rank_by_room(pod, self.staying()), self.wishes(pod));
         let planned = self.bookings.slot_for(&pod.key).map(|slot| slot.to.clone());
         let near = planned.or_else(|| self.view.host_of(pod)).unwrap_or_default();
-        ranked.into_iter().filter(|id| self.accepts(id, pod) && wishes.allows(id, &near)).collect()
+        ranked.into_iter().filter(move |id| self.accepts(id, pod) && wishes.allows(id, &near))
     }
 
     /// Up to `most` machines other than `near` with spare room for the pod.
@@ -94,7 +92,7 @@ impl<'a> Seating<'a> {
         let Some(node) = self.view.node(id) else { return false };
         let bound = self.view.cluster().pods_on(&node.name).filter(|other| other.phase != Phase::Finished);
         let neighbours = bound.chain(self.bookings.inbound(id).map(|(_, slot)| &slot.pod));
-        let neighbours = neighbours.filter(|other| other.key != pod.key).map(Arc::as_ref);
+        let neighbours = neighbours.filter(|other| other.key != pod.key);
         (node.ready && !node.cordoned && self.view.is_initialized(id) && !self.fleet.is_leaving(self.view, id))
             && tenon_check::takes_beside(self.view.cluster(), pod, node, neighbours)
     }

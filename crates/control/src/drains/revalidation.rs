@@ -131,7 +131,7 @@ fn book_newcomers(
         let awaits = |to: &&MachineId| requests.fits(&peers.bookings.room(view, to).unbooked) && seating.suits(to, pod);
         let to = (step.launches.iter().filter(|_| !pod.is_active()).find(awaits).cloned())
             .or_else(|| seating.best_near(pod, &step.source))
-            .or_else(|| seating.anywhere(pod).into_iter().next())
+            .or_else(|| seating.anywhere(pod).next())
             .ok_or_else(|| format!("no node has room for {}", pod.key))?;
         // A StatefulSet's pod that is stopping, as when an earlier run evicted it, needs its room until it is back.
         let stage = if pod.is_active() || step.phase == Phase::Queued { Stage::Booked } else { Stage::Open };
@@ -183,8 +183,10 @@ fn reseat_refused(peers: &mut Peers, future: &Cluster, step: &tenon_model::Step,
         replay.evict(&pod.key, source);
         let mut to = planned.to.clone();
         if replay.verdict(pod, &to).is_err() {
-            let mut candidates = peers.seating().anywhere(pod).into_iter();
-            let Some(other) = candidates.find(|id| replay.verdict(pod, &view.name_of(id)).is_ok()) else { return };
+            let Some(other) = peers.seating().anywhere(pod).find(|id| replay.verdict(pod, &view.name_of(id)).is_ok())
+            else {
+                return;
+            };
             peers.bookings.redirect(slot, &other);
             to = view.name_of(&other);
         }
