@@ -116,14 +116,7 @@ impl<'a> Checker<'a> {
         let by_newcomer =
             || host.pods().filter(|pod| self.moved.contains(&pod.key)).find_map(|p| self.rules.pod_hold(p));
         let busy = || self.request.busy.contains(node).then(|| Hold::new(KeptReason::Busy, "it is busy"));
-        let hold = self.rules.hold(machine, &settings).and_then(|hold| match self.rules.retirement(machine) {
-            // No plan drains a static pool's node, but the pool does when it replaces one.
-            Some(retirement) if hold.reason == KeptReason::StaticPool && drain.reason == DisruptionReason::Drifted => {
-                self.rules.replacement_hold(machine, retirement.cause, &settings)
-            }
-            _ => Some(hold),
-        });
-        if let Some(hold) = hold.or_else(by_newcomer).or_else(busy) {
+        if let Some(hold) = self.rules.hold(machine, &settings).or_else(by_newcomer).or_else(busy) {
             return Err(Fault::Held { node: node.clone(), hold });
         }
         if drain.reason == DisruptionReason::Empty && !machine.is_empty() {

@@ -198,12 +198,7 @@ impl Controller {
         match purpose {
             Purpose::Provision => {
                 let plan = plan_of(out, outcome.unpacked());
-                if plan
-                    .as_ref()
-                    .is_some_and(|it| provisioner::carry_out(peers!(self, provisioner), &mut self.batches, it))
-                {
-                    self.follow_orders();
-                }
+                plan.iter().for_each(|plan| provisioner::carry_out(peers!(self, provisioner), &mut self.batches, plan));
                 self.pending.finish_plan(&mut self.out, plan.as_deref(), now);
             }
             Purpose::Consolidate => {
@@ -293,8 +288,8 @@ impl Controller {
             Change::Nothing => {}
             Change::Pod(old, new) => self.follow_pod(old.as_ref(), new.as_ref()),
             Change::Node { id, bears_on_plans } => self.follow_machine(&id, bears_on_plans),
-            Change::Claim { id, is_new, has_pod_event, has_new_drift } => {
-                self.follow_machine(&id, has_pod_event || (is_new && self.fleet.ordered(&id).is_none()));
+            Change::Claim { id, bears_on_plans, has_new_drift } => {
+                self.follow_machine(&id, bears_on_plans);
                 if has_new_drift {
                     self.drains.drop_plan(peers!(self, drains));
                     self.replanner.wait_until(self.view.now() + MARKING_TIME);
@@ -397,22 +392,13 @@ impl Controller {
             Some(Finding::Stored(object)) => self.apply(object),
             Some(Finding::Gone(kind)) => self.change(|view| view.bury(kind, id)),
             Some(Finding::Refused(why)) => self.drains.undo_steps_needing(peers!(self, drains), id, &why),
-            Some(Finding::Cancelled) => {
-                self.pending.refill_buffers(&self.view);
-                self.follow_orders();
-            }
+            Some(Finding::Cancelled) => self.change(|_| Change::Removal(vec![id.clone()])),
             Some(Finding::Expiring) => {
                 self.drains.drop_plan(peers!(self, drains));
                 self.pools.review_soon();
             }
             Some(Finding::Progress) => self.drains.wake(),
         }
-    }
-
-    /// Claims have been ordered or cancelled.
-    fn follow_orders(&mut self) {
-        self.replanner.invalidate();
-        self.drains.wake();
     }
 
     /// Has every claim and pool looked at again.
@@ -452,11 +438,7 @@ impl Controller {
             self.replanner.invalidate();
             self.pools.review_soon();
         }
-        let changes = self.pools.tend(peers!(self, pools));
-        changes.replaced.iter().for_each(|(pool, old)| self.drains.replace_replica(peers!(self, drains), pool, old));
-        if changes.has_ordered {
-            self.follow_orders();
-        }
+        self.pools.tend(peers!(self, pools));
     }
 
     /// The cluster has been read, so what an earlier run left can be taken up.

@@ -27,6 +27,8 @@ pub struct DisruptionRules<'a> {
     /// The answers so far of [`Cluster::rollout_end`].
     rollouts: RefCell<FxHashMap<(&'a Name, &'a Name), Option<Timestamp>>>,
     stranded: OnceCell<Vec<&'a Pod>>,
+    /// The claims of static pools whose replacements are ready.
+    replaced: OnceCell<FxHashSet<&'a Name>>,
     ready: ReadyReplicas<'a>,
 }
 
@@ -48,8 +50,9 @@ impl Occasion {
 impl<'a> DisruptionRules<'a> {
     /// Indexes the cluster's PodDisruptionBudgets.
     pub fn new(cluster: &'a Cluster, now: Timestamp) -> Self {
-        let (headcounts, rollouts, stranded, ready) = Default::default();
-        let mut rules = Self { cluster, now, pdbs: FxHashMap::default(), headcounts, rollouts, stranded, ready };
+        let (headcounts, rollouts, stranded, replaced, ready) = Default::default();
+        let mut rules =
+            Self { cluster, now, pdbs: FxHashMap::default(), headcounts, rollouts, stranded, replaced, ready };
         for pdb in cluster.pdbs.values() {
             let Some(selector) = &pdb.selector else { continue };
             let (index, pdbs) = rules.pdbs.entry(&pdb.key.namespace).or_default();
@@ -91,15 +94,17 @@ impl<'a> DisruptionRules<'a> {
         if machine.node.is_some_and(|node| node.do_not_disrupt) {
             return Some(Hold::new(KeptReason::DoNotDisrupt, format!("the node has {}", keys::DO_NOT_DISRUPT)));
         }
-        if let Some(retirement) = self.retirement(machine).filter(|_| !pool.is_static()) {
-            return self.replacement_hold(machine, retirement.cause, settings);
+        if let Some(retirement) = self.retirement(machine) {
+            return self
+                .replacement_hold(machine, retirement.cause, settings)
+                .or_else(|| self.replica_hold(machine, pool));
         }
         let by_pods = machine.pods.iter().filter_map(|pod| self.move_hold(pod, Occasion::CONSOLIDATION, settings));
         by_pods.min_by_key(|hold| hold.reason).or_else(|| self.pool_hold(machine, pool, settings))
     }
 
     /// Why the pods of a machine that must be replaced may not leave it yet.
-    pub fn replacement_hold(&self, machine: &Machine<'a>, cause: RetirementCause, settings: &Settings) -> Option<Hold> {
+    fn replacement_hold(&self, machine: &Machine<'a>, cause: RetirementCause, settings: &Settings) -> Option<Hold> {
         let occasion = self.replacing(machine, cause, settings);
         // A pod's first hold may pass, and would hide that nothing can take its place.
         let by_pods = machine.pods.iter().flat_map(|pod| {
@@ -109,6 +114,19 @@ impl<'a> DisruptionRules<'a> {
         // A replacement could be outgrown in turn, if other pods reach it before the daemon's.
         let by_youth = || self.youth_hold(machine, settings).filter(|_| cause == RetirementCause::Outgrown);
         by_pods.flatten().min_by_key(|hold| hold.reason).or_else(by_youth)
+    }
+
+    /// A static pool launches a machine's replacement itself, and must not run short of a replica meanwhile.
+    fn replica_hold(&self, machine: &Machine, pool: &NodePool) -> Option<Hold> {
+        let replaced = || {
+            let ready = self.cluster.claims().values().filter(|it| it.is("Initialized") && it.deleted_at.is_none());
+            ready.filter_map(|claim| claim.annotations.get(keys::REPLACES)).collect()
+        };
+        let is_replaced =
+            || machine.claim.is_some_and(|claim| self.replaced.get_or_init(replaced).contains(&claim.name));
+        let message =
+            || format!("NodePool {} has a fixed number of replicas, and its replacement starts first", pool.name);
+        (pool.is_static() && !is_replaced()).then(|| Hold::new(KeptReason::StaticPool, message()))
     }
 
     fn replacing(&self, machine: &Machine, cause: RetirementCause, settings: &Settings) -> Occasion {
@@ -125,7 +143,7 @@ impl<'a> DisruptionRules<'a> {
         use KeptReason::{DoNotDisrupt, PodDisruptionBudget, RunsToCompletion};
         let pins = |hold: Hold| matches!(hold.reason, DoNotDisrupt | PodDisruptionBudget | RunsToCompletion);
         let Some(pool) = machine.pool.filter(|_| self.hold(machine, settings).is_some_and(pins)) else { return false };
-        let replacing = self.retirement(machine).filter(|_| !pool.is_static());
+        let replacing = self.retirement(machine);
         let occasion =
             replacing.as_ref().map_or(Occasion::CONSOLIDATION, |it| self.replacing(machine, it.cause, settings));
         machine.node.is_some_and(|node| !node.do_not_disrupt)

@@ -147,6 +147,9 @@ fn busy_machines(Peers { view, market, bookings, drains, replanner, demand, flee
         stopped.extend((halt.is_some() || view.is_observed(&pool)).then_some(pool));
     }
     ends.into_iter().for_each(|at| replanner.revisit_by(at));
+    // A projection has every starting machine ready, so it would let a static pool's node go before its replacement is.
+    let starting = fleet.claims(view).filter(|claim| !claim.is("Initialized"));
+    busy.extend(starting.filter_map(|claim| claim.annotations.get(keys::REPLACES)).cloned().map(MachineId));
     let nodes = view.cluster().nodes().values().map(|node| (view.id_of_node(node), &node.labels));
     for (id, labels) in nodes.chain(fleet.claims(view).map(|claim| (MachineId::of(claim), &claim.labels))) {
         let is_stopped = PoolName::among(labels).is_some_and(|pool| stopped.contains(&pool));

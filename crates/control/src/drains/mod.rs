@@ -21,7 +21,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{Cluster, DisruptionReason, Key, Plan, Pod, Timestamp};
+use tenon_model::{Cluster, Key, Plan, Pod, Timestamp};
 
 use self::decisions::Decisions;
 use self::moves::Moves;
@@ -30,7 +30,7 @@ pub(crate) use self::peers::Peers;
 use self::phases::Phases;
 pub(crate) use self::projection::{Projection, Scope};
 use self::spares::Spares;
-use self::steps::{Step, Steps};
+use self::steps::Steps;
 use crate::bookings::{Bookings, Seating, Slot};
 use crate::demand::Churn;
 use crate::fleet::Fleet;
@@ -61,24 +61,6 @@ pub(crate) enum Cause {
 impl Drains {
     pub fn enqueue(&mut self, peers: &mut Peers, plan: &Plan) {
         intake::enqueue(peers, &mut self.steps, plan);
-    }
-
-    /// Only a step can start a pod before it stops. If that step was undone, deletion drains the node as it can.
-    pub fn replace_replica(&mut self, peers: &mut Peers, pool: &PoolName, old: &MachineId) {
-        let view = peers.view;
-        if peers.fleet.is_source(old) {
-            return;
-        }
-        let (settings, why) = (view.settings(pool), "its replacement is ready".to_owned());
-        let step = Step::new(old.clone(), pool.clone(), DisruptionReason::Drifted, view.now());
-        let starts_first = |pod: &Arc<Pod>| self.moves.surges.starts_first(view, pod, &settings, &step) == Ok(true);
-        if view.pods_on(old).any(starts_first) && self.pace.failures(pool, old) == 0 {
-            let price = peers.market.price_of(view, old).unwrap_or_default();
-            self.steps.add(peers.fleet, Step { price, why, ..step });
-            return;
-        }
-        peers.out.info("DisruptionTerminating", old.subject(), why);
-        peers.fleet.delete(view, peers.out, old, "drifted");
     }
 
     /// Takes up the steps that an earlier run recorded.

@@ -127,7 +127,6 @@ impl Phases<'_, '_> {
             self.peers.fleet.order(self.peers.out, claim, label(step.reason));
             // A claim that no stored step knows of would be left behind by a crash.
             self.peers.fleet.withhold(machine, true);
-            self.peers.replanner.invalidate();
         }
         self.steps.update(id, |own| *own = step);
         self.steps.enter(id, Phase::Recording, now);

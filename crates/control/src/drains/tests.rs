@@ -1,5 +1,5 @@
 use tenon_fixtures::{Fixture, key, pod};
-use tenon_model::{Drain, Move, Price, Taint};
+use tenon_model::{DisruptionReason, Drain, Move, Price, Taint};
 
 use super::*;
 use crate::Action;

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use tenon_model::{Claim, NodePool, PoolStatus, SignedDuration, Stamp, Timestamp};
 
-pub(crate) use self::statics::Changes;
 use self::statics::Statics;
 use crate::drains::Drains;
 use crate::fleet::Fleet;
@@ -63,22 +62,21 @@ impl Pools {
         self.has_news = true;
     }
 
-    pub fn tend(&mut self, peers: &mut Peers) -> Changes {
-        let (view, now, mut changes) = (peers.view, peers.view.now(), Changes::default());
+    pub fn tend(&mut self, peers: &mut Peers) {
+        let (view, now) = (peers.view, peers.view.now());
         self.has_news |= self.revisit.take_if(|at| peers.out.poll(now, *at)).is_some();
         if (!self.has_news && self.reviewed == peers.fleet.revision()) || !peers.out.poll(now, self.next_review) {
-            return changes;
+            return;
         }
         (self.has_news, self.reviewed, self.next_review) = (false, peers.fleet.revision(), now + REVIEW_INTERVAL);
         self.writes.retain(|pool, _| view.pool(pool).is_some());
         for pool in view.served_pools() {
-            if !self.statics.tend(peers, pool, &mut changes) {
+            if !self.statics.tend(peers, pool) {
                 self.revisit_by(now + STATIC_REVIEW);
             }
             self.update(peers, pool);
         }
         self.revisit.into_iter().for_each(|at| peers.out.wake_at(at));
-        changes
     }
 
     pub fn finish(&mut self, out: &mut Outbox, pool: &PoolName, outcome: &Outcome, now: Timestamp) {

@@ -1,10 +1,10 @@
-//! Holds static pools at their `replicas`, and replaces their nodes one for one.
+//! Holds static pools at their `replicas`, and launches a replacement for each node that must go. Plans then drain it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_model::{
-    Claim, DisruptionReason, Labels, Name, NodePool, NodeTemplate, Operator, Requirement, Resources, keys,
+    Claim, DisruptionReason, KeptReason, Labels, Name, NodePool, NodeTemplate, Operator, Requirement, Resources, keys,
 };
 
 use super::Peers;
@@ -23,17 +23,9 @@ pub(super) struct Statics {
     reported: BTreeSet<MachineId>,
 }
 
-/// What a review of the static pools means for the drains.
-#[derive(Debug, Default)]
-pub(crate) struct Changes {
-    pub has_ordered: bool,
-    /// The machines whose replacements are ready.
-    pub replaced: Vec<(PoolName, MachineId)>,
-}
-
 impl Statics {
     /// Returns whether the pool is as it should be.
-    pub fn tend(&mut self, peers: &mut Peers, pool: &NodePool, changes: &mut Changes) -> bool {
+    pub fn tend(&mut self, peers: &mut Peers, pool: &NodePool) -> bool {
         let (view, name) = (peers.view, PoolName::of(pool));
         let is_tended = view.config().gates.static_capacity && !view.is_stale() && pool.deleted_at.is_none();
         let Some(replicas) = pool.replicas.filter(|_| is_tended).map(|count| count as usize) else { return true };
@@ -64,10 +56,6 @@ impl Statics {
         let mut launches: Vec<Option<&MachineId>> = vec![None; (replicas - counted.len()).min(room)];
         if !view.is_paused() && !view.is_observed(&name) {
             let allowed = peers.drains.pace().budget(view, peers.fleet, &name, DisruptionReason::Drifted).left as usize;
-            let ready = replacements.iter().filter(|claim| claim.is("Initialized")).filter_map(|it| replaced(it));
-            changes
-                .replaced
-                .extend(ready.filter(|old| free.contains(old)).take(allowed).map(|old| (name.clone(), old)));
             let served: BTreeSet<MachineId> = replacements.iter().filter_map(|claim| replaced(claim)).collect();
             let due = free.iter().filter(|old| !served.contains(*old));
             launches.extend(due.take(allowed.saturating_sub(served.intersection(&free).count())).map(Some));
@@ -79,39 +67,41 @@ impl Statics {
             peers.out.info("DisruptionBlocked", old.subject(), message);
         }
         launches.truncate(room);
-        changes.has_ordered |= order(peers, pool, &launches);
+        order(peers, pool, &launches);
         is_settled
     }
 }
 
-/// The machines that must be replaced, and those of them that nothing holds.
+/// The machines that must be replaced, and those of them that only the lack of a replacement holds.
 fn retiring_among(view: &View, claims: &[&Arc<Claim>], pool: &PoolName) -> (BTreeSet<MachineId>, BTreeSet<MachineId>) {
     let (rules, settings) = (view.rules(), view.settings(pool));
     let (mut retiring, mut free) = (BTreeSet::new(), BTreeSet::new());
     for id in claims.iter().map(|claim| MachineId::of(claim)) {
         let Some(machine) = view.machine(&id).filter(|it| it.is_initialized()) else { continue };
-        let Some(retirement) = rules.retirement(&machine) else { continue };
-        retiring.insert(id.clone());
-        let is_held = machine.node.is_some_and(|node| node.do_not_disrupt)
-            || rules.replacement_hold(&machine, retirement.cause, &settings).is_some();
-        free.extend((!is_held).then_some(id));
+        if rules.retirement(&machine).is_some() {
+            free.extend(
+                rules
+                    .hold(&machine, &settings)
+                    .is_none_or(|hold| hold.reason == KeptReason::StaticPool)
+                    .then(|| id.clone()),
+            );
+            retiring.insert(id);
+        }
     }
     (retiring, free)
 }
 
-/// Orders a claim for each launch, which is the machine that it replaces, if any. The provider picks the type. Returns
-/// whether it has ordered any.
-fn order(Peers { view, market, out, fleet, .. }: &mut Peers, pool: &NodePool, launches: &[Option<&MachineId>]) -> bool {
+/// Orders a claim for each launch, which is the machine that it replaces, if any. The provider picks the type.
+fn order(Peers { view, market, out, fleet, .. }: &mut Peers, pool: &NodePool, launches: &[Option<&MachineId>]) {
     if launches.is_empty() || !market.launches().can_launch(view, pool) {
-        return false;
+        return;
     }
     let chosen = first_values(pool, &pool.open_labels(market.catalog()));
     let templates = NodePool { replicas: None, ..pool.clone() };
     let types = cheapest_types(view, templates.templates(market.catalog(), &chosen));
     if types.is_empty() {
         let message = "no instance type that is on offer meets its requirements and holds its daemons";
-        out.warn("NoCompatibleInstanceTypes", PoolName::of(pool).subject(), message);
-        return false;
+        return out.warn("NoCompatibleInstanceTypes", PoolName::of(pool).subject(), message);
     }
     for replaced in launches {
         let mut claim = claims::from_template(pool, fleet.name_claim(view, &pool.name), &chosen, view.now());
@@ -120,7 +110,6 @@ fn order(Peers { view, market, out, fleet, .. }: &mut Peers, pool: &NodePool, la
         replaced.iter().for_each(|old| claim.annotations.insert(keys::REPLACES, old.0.clone()));
         fleet.order(out, claim, if replaced.is_some() { "drifted" } else { "provisioned" });
     }
-    true
 }
 
 /// The types of the nodes that hold their daemons, cheapest first.

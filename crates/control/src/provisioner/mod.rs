@@ -55,8 +55,8 @@ pub(crate) fn ask(Peers { view, market, steering, drains, out, pending, fleet, b
     out.send(Purpose::Provision, Action::Plan { catalog: market.catalog_for(&cluster), cluster, request });
 }
 
-/// Launches what is still needed and allowed, and books the room. Returns whether it has launched anything.
-pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) -> bool {
+/// Launches what is still needed and allowed, and books the room.
+pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) {
     let (view, steps) = (peers.view, || plan.steps.iter().filter(|step| step.drain.is_none()));
     let is_needed = |planned: &&Move| planned.from.is_some() || peers.pending.is_waiting(&planned.pod);
     let moves: Vec<&Move> = steps().flat_map(|step| &step.moves).filter(is_needed).collect();
@@ -98,7 +98,6 @@ pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) -
     for machine in evacuees.iter().map(|(_, to)| to).chain(unsteered) {
         peers.fleet.open(machine);
     }
-    !launched.is_empty()
 }
 
 /// Tells each pool's demand how much has had to be launched for pending pods.

@@ -47,8 +47,7 @@ pub(crate) enum Change {
     },
     Claim {
         id: MachineId,
-        is_new: bool,
-        has_pod_event: bool,
+        bears_on_plans: bool,
         has_new_drift: bool,
     },
     /// A node or claim of these machines is gone.
@@ -119,8 +118,9 @@ impl View {
                 }
                 Change::Claim {
                     id: MachineId::of(claim),
-                    is_new: old.is_none(),
-                    has_pod_event: old.is_some_and(|old| old.last_pod_event != claim.last_pod_event),
+                    bears_on_plans: old.is_none_or(|old| {
+                        (old.last_pod_event, old.is("Initialized")) != (claim.last_pod_event, claim.is("Initialized"))
+                    }),
                     has_new_drift: old.is_some_and(|old| old.is("Drifted") != claim.is("Drifted")),
                 }
             }

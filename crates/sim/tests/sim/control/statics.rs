@@ -1,5 +1,6 @@
+use tenon_control::{Action, Outcome};
 use tenon_fixtures::{Fixture, catalog, node, pod};
-use tenon_model::Cluster;
+use tenon_model::{Cluster, Taint, keys};
 use tenon_sim::Incident;
 
 use super::{full_cluster, with_pool};
@@ -104,4 +105,45 @@ fn a_single_replica_on_a_drifted_static_node_starts_before_it_stops() {
         assert!(!world.has_node("n0") && !world.has_node("n1"), "{}", world.story());
         assert_eq!(world.instances().len(), 2);
     }
+}
+
+#[test]
+fn a_single_replica_stays_up_although_the_first_step_for_its_static_node_is_undone() {
+    let mut cluster = fixed(1, 1);
+    pod("single").cpu(50).deployed().on("n0").replicas(1).add_to(&mut cluster);
+    let (mut world, mut refusals) = (World::eager(cluster), 1..2);
+    world.intercept(move |action| {
+        let taints = matches!(action, Action::EditNode(_, edit) if edit.add_taints.contains(&Taint::disrupted()));
+        (taints && refusals.next().is_some()).then(|| Outcome::Refused("not now".into()))
+    });
+    world.drift();
+    for _ in 0..900 {
+        world.run(1);
+        assert!(world.pods_of("single").iter().any(|pod| pod.ready), "{}", world.story());
+    }
+    assert_eq!((world.said("StepUndone").len(), world.has_node("n0")), (1, false), "{}", world.story());
+}
+
+#[test]
+fn a_drifted_static_node_stays_and_says_why_while_its_pod_has_nowhere_to_go() {
+    let mut cluster = fixed(1, 1);
+    pod("bound-0").cpu(50).select(keys::HOSTNAME, "n0").on("n0").add_to(&mut cluster);
+    let mut world = World::eager(cluster);
+    world.drift();
+    world.run(HOUR);
+    assert_eq!((world.churn(), world.said("Unconsolidatable").len()), ([0, 1, 0], 1), "{}", world.story());
+}
+
+#[test]
+fn an_empty_static_node_goes_only_once_its_replacement_is_ready() {
+    let mut cluster = fixed(0, 1);
+    node("n0", &catalog().types["small"]).add_to(&mut cluster);
+    let mut world = World::eager(cluster);
+    world.drift();
+    for _ in 0..600 {
+        world.run(1);
+        let mut claims = world.cluster().claims().values();
+        assert!(claims.any(|claim| claim.is("Initialized") && claim.deleted_at.is_none()), "{}", world.story());
+    }
+    assert!(!world.has_node("n0"), "{}", world.story());
 }
