@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tenon_control::Event;
-use tenon_model::{Catalog, Cluster, Key, Kind, Name, Object, Overlay, Timestamp};
+use tenon_model::{Catalog, Cluster, Key, Kind, Name, Object, Overlay, Timestamp, Uid};
 use tokio::time::Instant;
 
 use crate::client::{Client, Patch};
@@ -23,7 +23,7 @@ pub(crate) struct Overlays {
     /// The overlays with their latest status, which the loop has no need to keep.
     known: BTreeMap<Name, Arc<Overlay>>,
     /// The verdicts on their way, by the overlay's UID and generation.
-    sent: BTreeMap<(Name, i64), (Verdict, Instant)>,
+    sent: BTreeMap<(Uid, i64), (Verdict, Instant)>,
     /// Whether anything has changed since the verdicts were last worked out.
     changed: bool,
 }
@@ -97,7 +97,7 @@ fn update(overlay: &Overlay, verdict: &Verdict, now: Timestamp) -> Option<Value>
 async fn write_status(client: Client, overlay: Arc<Overlay>, conditions: Value) {
     let path = format!("{}/status", paths::object(Kind::Overlay, &Key::new("", overlay.name.clone())));
     let operations = json!([
-        {"op": "test", "path": "/metadata/uid", "value": overlay.uid},
+        {"op": "test", "path": "/metadata/uid", "value": *overlay.uid},
         {"op": "test", "path": "/metadata/generation", "value": overlay.generation},
         {"op": "add", "path": "/status", "value": {"conditions": conditions}},
     ]);

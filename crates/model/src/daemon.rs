@@ -28,7 +28,7 @@ impl DaemonSet {
             key: Key::new(self.key.namespace.clone(), format!("{}-{node}", self.key.name)),
             labels: self.labels.clone(),
             shape: self.shape.clone(),
-            owner: Some(Owner { kind: "DaemonSet".into(), name: self.key.name.clone(), uid: Name::default() }),
+            owner: Some(Owner { kind: "DaemonSet".into(), name: self.key.name.clone(), uid: Default::default() }),
             node: Some(node.clone()),
             phase: Phase::Running,
             ready: true,

@@ -68,6 +68,3 @@ impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
         Self(pairs)
     }
 }
-
-/// What tells an object from an earlier or later one of the same name.
-pub type Uid = Name;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Labels, Name, PoolRequirement, Resources, Taint, keys};
+use crate::{Labels, Name, PoolRequirement, Resources, Taint, Uid, keys};
 
 /// A Node.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,7 +12,7 @@ pub struct Node {
     /// Its name.
     pub name: Name,
     /// Its UID.
-    pub uid: Name,
+    pub uid: Uid,
     /// Its `resourceVersion`, for writes that replace a list.
     pub version: Name,
     /// `spec.providerID`, which joins it to its claim.
@@ -47,7 +47,7 @@ pub struct Claim {
     /// Its name.
     pub name: Name,
     /// Its UID.
-    pub uid: Name,
+    pub uid: Uid,
     /// Its `resourceVersion`, for writes that replace a list.
     pub version: Name,
     /// Its labels, which name its pool.

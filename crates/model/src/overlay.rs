@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Condition, Money, Name, Requirement};
+use crate::{Condition, Money, Name, Requirement, Uid};
 
 /// $100,000 an hour keeps the cost of a large fleet within [`Money`].
 const MAX_PRICE: Money = Money(100_000_000_000_000);
@@ -13,7 +13,7 @@ pub struct Overlay {
     /// Its name.
     pub name: Name,
     /// Its UID.
-    pub uid: Name,
+    pub uid: Uid,
     /// `metadata.generation`.
     pub generation: i64,
     /// What a node's labels must satisfy. The pool's name and labels count.

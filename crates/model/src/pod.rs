@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Key, Labels, Money, Name, PodShape, Taint};
+use crate::{Key, Labels, Money, Name, PodShape, Taint, Uid};
 
 /// A pod, as far as scheduling and disruption read it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,7 +12,7 @@ pub struct Pod {
     /// Namespace and name.
     pub key: Key,
     /// Its UID; empty in a manifest.
-    pub uid: Name,
+    pub uid: Uid,
     /// Its labels.
     pub labels: Arc<Labels>,
     /// What it asks of a node.
@@ -59,7 +59,7 @@ pub struct Owner {
     /// Its name, in the pod's namespace.
     pub name: Name,
     /// Its UID.
-    pub uid: Name,
+    pub uid: Uid,
 }
 
 /// Where a pod is in its life.

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Budget, BudgetSize, Condition, Labels, Name, NodeClassRef, Operator, Requirement, Resources, Stamp, Taint, keys,
+    Budget, BudgetSize, Condition, Labels, Name, NodeClassRef, Operator, Requirement, Resources, Stamp, Taint, Uid,
+    keys,
 };
 
 /// A NodePool. Its `Default` holds Karpenter's defaults.
@@ -14,7 +15,7 @@ pub struct NodePool {
     /// Its name.
     pub name: Name,
     /// Its UID.
-    pub uid: Name,
+    pub uid: Uid,
     /// Labels of its nodes.
     pub labels: Labels,
     /// Annotations of its nodes.
@@ -57,7 +58,7 @@ impl Default for NodePool {
     fn default() -> Self {
         Self {
             name: Name::default(),
-            uid: Name::default(),
+            uid: Default::default(),
             labels: Labels::default(),
             annotations: Labels::default(),
             node_class: NodeClassRef::default(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Amount, Cluster, Key, Name, Pod, keys};
+use crate::{Amount, Cluster, Key, Name, Pod, Uid, keys};
 
 /// Labels that tell one revision of a workload's pods from the next: a Deployment's, an Argo Rollout's, a StatefulSet's.
 const REVISION_LABELS: [&str; 3] = [keys::POD_TEMPLATE_HASH, "rollouts-pod-template-hash", "controller-revision-hash"];
@@ -48,7 +48,7 @@ pub struct Job {
     /// Namespace and name.
     pub key: Key,
     /// Its UID; empty in a manifest.
-    pub uid: Name,
+    pub uid: Uid,
     /// The kind of its own controller, such as `CronJob`.
     pub owner_kind: Option<Name>,
     /// Whether its `podFailurePolicy` does not count an eviction as a failure.

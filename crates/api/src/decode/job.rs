@@ -1,6 +1,6 @@
 //! Jobs.
 
-use tenon_model::{Job, Name};
+use tenon_model::Job;
 
 use super::Interner;
 use super::metadata::{Condition, Metadata};
@@ -45,7 +45,7 @@ pub(super) fn job(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>
     let owner = metadata.owner_references.iter().find(|owner| owner.controller);
     Ok(Job {
         key: metadata.key(interner)?,
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         owner_kind: owner.map(|owner| interner.name(&owner.kind)),
         ignores_disruption: policy.ignores_disruption(),
     })

@@ -89,7 +89,7 @@ pub(super) fn node(json: &str, interner: &mut Interner) -> Result<Node, Fault> {
     Ok(Node {
         conditions,
         name: metadata.name(interner)?,
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         version: Name::from(&*metadata.resource_version),
         provider_id: interner.given(&spec.provider_id),
         labels: metadata.labels(interner)?,
@@ -115,7 +115,7 @@ pub(super) fn claim(json: &str, interner: &mut Interner) -> Result<Claim, Fault>
     let Lifetimes { expire_after, termination_grace_period } = spec.lifetimes()?;
     Ok(Claim {
         name: metadata.name(interner)?,
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         version: Name::from(&*metadata.resource_version),
         labels: metadata.labels(interner)?,
         annotations: annotations.map(|(key, value)| (interner.name(key), interner.name(value))).collect(),

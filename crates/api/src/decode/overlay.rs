@@ -1,6 +1,6 @@
 //! NodeOverlays. One with a bad spec is kept, without effect, so that its status can say why.
 
-use tenon_model::{Kind, Money, Name, Operator, Overlay, PriceChange, Requirement, keys, standard_key};
+use tenon_model::{Kind, Money, Operator, Overlay, PriceChange, Requirement, keys, standard_key};
 
 use super::Interner;
 use super::amounts::Amounts;
@@ -45,7 +45,7 @@ pub(super) fn overlay(json: &str, interner: &mut Interner, warnings: &mut Vec<Fa
     warnings.extend(allow_list::unknown_spec_fields(Kind::Overlay, json));
     Ok(Overlay {
         name: metadata.name(interner)?,
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         generation: metadata.generation,
         conditions: conditions(&status.conditions, interner)?,
         observed_generation: ready_generation(json).unwrap_or(0),

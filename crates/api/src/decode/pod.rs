@@ -82,7 +82,7 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
     let owner = owner(&metadata, &annotations, node.as_ref(), interner);
     let spec = spec.owned_by(owner.as_ref().map_or("", |owner| &owner.kind));
     Ok(Pod {
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         volume_claims: spec.volumes.iter().filter_map(|volume| volume.claim_name(&key.name)).collect(),
         owner,
         nominated_node: interner.given(&status.nominated_node_name),
@@ -107,13 +107,15 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
 
 fn owner(metadata: &Metadata, annotations: &Annotations, node: Option<&Name>, names: &mut Interner) -> Option<Owner> {
     match metadata.owner_references.iter().find(|owner| owner.controller || owner.kind == "Node") {
-        Some(owner) => {
-            Some(Owner { kind: names.name(&owner.kind), name: names.name(&owner.name), uid: names.name(&owner.uid) })
-        }
+        Some(owner) => Some(Owner {
+            kind: names.name(&owner.kind),
+            name: names.name(&owner.name),
+            uid: names.name(&owner.uid).into(),
+        }),
         // Old kubelets gave their mirror pods no owner.
         None => {
             let node = annotations.mirror.json().and(node)?;
-            Some(Owner { kind: names.name("Node"), name: node.clone(), uid: Name::default() })
+            Some(Owner { kind: names.name("Node"), name: node.clone(), uid: Default::default() })
         }
     }
 }
@@ -159,13 +161,13 @@ fn salvage(json: &str, fault: &Fault, interner: &mut Interner) -> Result<Pod, Fa
     let phase = PHASES.iter().find(|(name, _)| rest["status"]["phase"] == *name);
     Ok(Pod {
         key: Key::new(interner.name(metadata.namespace.or(wire::DEFAULT_NAMESPACE)), name),
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         labels: Arc::new(labels.map(|(key, value)| (key.as_str(), text(value))).collect()),
         shape: Arc::new(PodShape { requests: Resources::new(0, 0, 1), ..PodShape::default() }),
         owner: owners.find(|owner| owner["controller"] == true).map(|owner| Owner {
             kind: text(&owner["kind"]),
             name: text(&owner["name"]),
-            uid: text(&owner["uid"]),
+            uid: text(&owner["uid"]).into(),
         }),
         node: interner.given(&spec.node_name),
         phase: phase.map_or(Phase::Pending, |(_, phase)| *phase),

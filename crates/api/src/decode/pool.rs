@@ -1,7 +1,7 @@
 //! NodePools, with Karpenter's defaults and validation.
 
 use tenon_model::{
-    Amount, Budget, BudgetSize, ConsolidationPolicy, DisruptionReason, Kind, Name, NodePool, PoolStatus, Schedule,
+    Amount, Budget, BudgetSize, ConsolidationPolicy, DisruptionReason, Kind, NodePool, PoolStatus, Schedule,
     SignedDuration, Stamp, keys,
 };
 
@@ -73,7 +73,7 @@ pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault
     let limits = limits.in_units().map(|limit| limit.map(|(name, amount)| (interner.name(name), amount)));
     let mut pool = NodePool {
         name,
-        uid: Name::from(&*metadata.uid),
+        uid: (*metadata.uid).into(),
         limits: limits.collect::<Result<_, _>>().at("spec.limits")?,
         weight: spec.weight.unwrap_or(0),
         replicas: spec.replicas,

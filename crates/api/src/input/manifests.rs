@@ -59,7 +59,7 @@ impl Manifests {
 
     fn add_replicas(&self, workload: &Workload, cluster: &mut Cluster) {
         let Key { namespace, name } = &workload.key;
-        let owner = Owner { kind: workload.kind.into(), name: name.clone(), uid: Name::default() };
+        let owner = Owner { kind: workload.kind.into(), name: name.clone(), uid: Default::default() };
         let keys = (0u64..).map(|ordinal| Key::new(namespace.clone(), format!("{name}-{ordinal}")));
         let free: Vec<Key> = keys.filter(|key| cluster.pod(key).is_none()).take(workload.replicas as usize).collect();
         for key in free {

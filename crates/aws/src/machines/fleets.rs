@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use tenon_control::Event;
 use tenon_ec2::{CallError, CheckError, ErrorKind, FleetError, LaunchSpec, Order, digest};
-use tenon_model::{Name, Timestamp};
+use tenon_model::{Timestamp, Uid};
 use tokio::time::Instant;
 
 use super::Machines;
@@ -23,7 +23,7 @@ pub(super) struct Fleet {
     launch_spec: Arc<LaunchSpec>,
     order: Order,
     /// Their UIDs.
-    claims: Vec<Name>,
+    claims: Vec<Uid>,
     /// How the last sending ended and, unless that was final, when.
     last: tokio::sync::Mutex<Option<(Step, Option<Instant>)>>,
 }
@@ -31,7 +31,7 @@ pub(super) struct Fleet {
 impl Machines {
     pub(super) async fn order(&self, entries: &[Entry]) -> Step {
         let Entry { launch_spec, order } = &entries[0];
-        let mut claims: Vec<Name> = entries.iter().map(|entry| entry.launch_spec.claim.uid.clone()).collect();
+        let mut claims: Vec<Uid> = entries.iter().map(|entry| entry.launch_spec.claim.uid.clone()).collect();
         claims.sort();
         let mut request = match self.request(launch_spec, order, claims.len()).await {
             Ok(Some(request)) => request,
@@ -41,7 +41,7 @@ impl Machines {
         };
         let fleet = {
             let mut ledger = lock(&self.ledger);
-            let attempt = |uid: &Name| ledger.launches.get(uid).map_or(0, |launch| launch.attempt);
+            let attempt = |uid: &Uid| ledger.launches.get(uid).map_or(0, |launch| launch.attempt);
             request.token = format!("tenon-{}", digest(claims.iter().map(|uid| format!("{uid}/{}", attempt(uid)))));
             let fleet = Arc::new(Fleet {
                 request,

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tenon_control::Outcome;
 use tenon_ec2::{CallError, ClusterInfo, Instance, Stock, instance_id, provider_id};
 use tenon_live::Events;
-use tenon_model::{Claim, Name, Timestamp};
+use tenon_model::{Claim, Name, Timestamp, Uid};
 use tokio::time::Instant;
 
 use crate::batch::{Batcher, Pace};
@@ -48,7 +48,7 @@ struct Ledger {
     /// An earlier process may have launched for a claim that is older than this.
     began_at: Timestamp,
     /// The launches, by their claim's UID.
-    launches: BTreeMap<Name, launch::Launch>,
+    launches: BTreeMap<Uid, launch::Launch>,
     /// Instances that belong to a claim or are being stopped, and since when. No other claim gets one of them.
     taken: BTreeMap<String, Instant>,
 }

@@ -8,7 +8,7 @@ use tenon_control::Event;
 use tenon_ec2::{Class, Instance, Notice, State, Verdict, drift_of, instance_id, keys};
 use tenon_live::{ApiError, encode};
 use tenon_model::keys::CAPACITY_TYPE;
-use tenon_model::{Claim, Drift, Kind, Name, ON_DEMAND, RESERVED, Timestamp};
+use tenon_model::{Claim, Drift, Kind, ON_DEMAND, RESERVED, Timestamp, Uid};
 use tokio::time::{Instant, sleep};
 
 use super::{Due, TICK, until_current};
@@ -21,7 +21,7 @@ const CHUNK: usize = 200;
 pub(super) async fn run(shared: Arc<Shared>) {
     until_current(&shared).await;
     let (mut inventory, mut listing, mut stamping) = (Inventory::default(), Due::default(), Due::default());
-    let mut reported: BTreeMap<Name, Option<Drift>> = BTreeMap::new();
+    let mut reported: BTreeMap<Uid, Option<Drift>> = BTreeMap::new();
     loop {
         if listing.is_now() {
             listing = Due::after(shared.options.subnet_refresh);
@@ -30,7 +30,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 Err(error) => tracing::warn!(%error, "cannot compare instances with their classes"),
             }
             let mut view = shared.view();
-            let uids: std::collections::BTreeSet<&Name> = view.claims.values().map(|claim| &claim.uid).collect();
+            let uids: std::collections::BTreeSet<&Uid> = view.claims.values().map(|claim| &claim.uid).collect();
             reported.retain(|uid, _| uids.contains(uid));
             view.check_all_claims();
         }

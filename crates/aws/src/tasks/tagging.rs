@@ -8,7 +8,7 @@ use anyhow::Context;
 use futures::future::join_all;
 use serde_json::json;
 use tenon_ec2::{instance_id, keys};
-use tenon_model::{Claim, Kind, Name};
+use tenon_model::{Claim, Kind, Uid};
 use tokio::time::sleep;
 
 use super::{Due, until_current};
@@ -22,7 +22,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
     until_current(&shared).await;
     let pace = Pace::new(100, 10);
     // By UID: when a claim that still lacks the annotations is tried again.
-    let mut tried: BTreeMap<Name, Due> = BTreeMap::new();
+    let mut tried: BTreeMap<Uid, Due> = BTreeMap::new();
     loop {
         tried.retain(|_, due| !due.is_now());
         let is_due = |claim: &&Arc<Claim>| {
@@ -53,6 +53,6 @@ async fn tag(shared: &Shared, claim: &Claim, pace: &Pace) -> anyhow::Result<()> 
     }
     let annotations: BTreeMap<&str, &str> = keys::TAGGED.map(|key| (key, "true")).into();
     Ok(shared
-        .patch(Kind::Claim, &claim.name, &json!({"metadata": {"uid": claim.uid, "annotations": annotations}}))
+        .patch(Kind::Claim, &claim.name, &json!({"metadata": {"uid": *claim.uid, "annotations": annotations}}))
         .await?)
 }

@@ -27,7 +27,7 @@ struct Item {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    uid: Uid,
+    uid: String,
     resource_version: String,
 }
 
@@ -41,7 +41,7 @@ impl Api {
             Ok(Ok(listing)) => listing,
             _ => self.listing(&path).await?,
         };
-        Ok(Outcome::Done(listing.items.into_iter().flatten().map(|pod| pod.metadata.uid).collect()))
+        Ok(Outcome::Done(listing.items.into_iter().flatten().map(|pod| pod.metadata.uid.into()).collect()))
     }
 
     async fn listing(&self, path: &str) -> Result<Listing, ApiError> {

@@ -53,7 +53,8 @@ fn placeholder(key: &Key, node: &Target, requests: &Resources, image: &str) -> V
     let mut requests = requests.clone();
     requests.pods = 0;
     let on_node = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.key.name]}]});
-    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": node.key.name, "uid": node.uid, "controller": true});
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Node", "name": node.key.name, "uid": *node.uid, "controller": true});
     json!({
         "apiVersion": "v1",
         "kind": "Pod",

@@ -28,7 +28,7 @@ pub(crate) async fn delete_gated_pod(client: &Client, pod: &Target) -> Result<Ou
         return Ok(Outcome::Refused("it has no controller".to_owned()));
     }
     // Any later version may have lost the gate, and run.
-    let unchanged = json!({"preconditions": {"uid": pod.uid, "resourceVersion": metadata["resourceVersion"]}});
+    let unchanged = json!({"preconditions": {"uid": *pod.uid, "resourceVersion": metadata["resourceVersion"]}});
     client.delete_with(&path, &unchanged).await.map(|_| Outcome::Done(()))
 }
 
@@ -39,7 +39,7 @@ pub async fn readopt(client: &Client, pod: &Target, hash: &str) -> Result<Outcom
 
 impl Api {
     pub(super) async fn delete_pod(&self, pod: &Target, grace: Option<SignedDuration>) -> Result<Outcome, ApiError> {
-        let options = json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace.map(|it| it.as_secs())});
+        let options = json!({"preconditions": {"uid": *pod.uid}, "gracePeriodSeconds": grace.map(|it| it.as_secs())});
         match self.client.delete_with(&paths::object(Kind::Pod, &pod.key), &options).await {
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(Outcome::Gone),
             reply => reply.map(|_| Outcome::Done(())),
@@ -51,7 +51,7 @@ impl Api {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.key.namespace, "name": pod.key.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+            "deleteOptions": {"preconditions": {"uid": *pod.uid}},
         });
         match self.client.post(&format!("{}/eviction", paths::object(Kind::Pod, &pod.key)), &eviction).await {
             Ok(_) => Ok(Outcome::Done(())),
@@ -76,7 +76,7 @@ impl Api {
 
     pub(super) async fn nominate(&self, pod: &Target, node: &str) -> Result<Outcome, ApiError> {
         let operations = json!([
-            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/metadata/uid", "value": *pod.uid},
             {"op": "test", "path": "/spec/nodeName", "value": null},
             {"op": "test", "path": "/status/nominatedNodeName", "value": null},
             {"op": "add", "path": "/status/nominatedNodeName", "value": node},
@@ -92,7 +92,7 @@ impl Api {
 
     pub(super) async fn withdraw(&self, pod: &Target, node: &str) -> Result<Outcome, ApiError> {
         let operations = json!([
-            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/metadata/uid", "value": *pod.uid},
             {"op": "test", "path": "/spec/nodeName", "value": null},
             {"op": "test", "path": "/status/nominatedNodeName", "value": node},
             {"op": "remove", "path": "/status/nominatedNodeName"},
@@ -107,7 +107,7 @@ impl Api {
     pub(super) async fn tolerate(&self, pod: &Target, taint: &Taint, query: &str) -> Result<Outcome, ApiError> {
         let mut toleration = encode::taint(taint);
         toleration["operator"] = "Equal".into();
-        let same_pod = json!({"op": "test", "path": "/metadata/uid", "value": pod.uid});
+        let same_pod = json!({"op": "test", "path": "/metadata/uid", "value": *pod.uid});
         let append = json!({"op": "add", "path": "/spec/tolerations/-", "value": toleration});
         let path = paths::object(Kind::Pod, &pod.key) + query;
         let reply = self.client.patch(&path, Patch::Operations, &json!([same_pod, append])).await;
@@ -127,7 +127,7 @@ impl Api {
 
     pub(super) async fn lift_gate(&self, pod: &Target) -> Result<Outcome, ApiError> {
         let patch = json!({
-            "metadata": {"uid": pod.uid},
+            "metadata": {"uid": *pod.uid},
             "spec": {"schedulingGates": [{"$patch": "delete", "name": keys::STEERING_GATE}]},
         });
         match self.client.patch(&paths::object(Kind::Pod, &pod.key), Patch::Strategic, &patch).await {

@@ -102,14 +102,14 @@ struct State<'a> {
     pods: Vec<&'a Pod>,
     /// Each launch's template.
     launches: BTreeMap<Name, usize>,
-    homes: BTreeMap<&'a Name, Name>,
+    homes: BTreeMap<&'a str, Name>,
     quotas: BTreeMap<Name, i64>,
     /// The terms and millicores of each burstable node.
     loads: BTreeMap<Name, (Burst, i64)>,
 }
 
 /// Equal for states that only the order of their moves tells apart: the sources, and each launch or node with its pods.
-type Fingerprint<'a> = (Option<&'a Name>, Vec<&'a Name>, BTreeSet<(Result<usize, Name>, Vec<&'a Name>)>);
+type Fingerprint<'a> = (Option<&'a Name>, Vec<&'a Name>, BTreeSet<(Result<usize, Name>, Vec<&'a str>)>);
 
 impl<'a> State<'a> {
     fn burn(&mut self, node: &Name, millicores: i64) {

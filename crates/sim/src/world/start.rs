@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Cluster, Condition, Name, Node, NodeClass, NodePool, Object, keys};
+use tenon_model::{Claim, Cluster, Condition, Node, NodeClass, NodePool, Object, Uid, keys};
 
 use super::World;
 use super::agenda::Task;
@@ -58,7 +58,7 @@ impl World {
         object
     }
 
-    fn ensure_uid(&mut self, uid: &mut Name) {
+    fn ensure_uid(&mut self, uid: &mut Uid) {
         if uid.is_empty() {
             *uid = self.new_uid();
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use tenon_control::{Event, Target};
-use tenon_model::{Key, Kind, Name, Node, Object, Pod, Taint};
+use tenon_model::{Key, Kind, Name, Node, Object, Pod, Taint, Uid};
 
 use super::World;
 use crate::{Record, RemovalCause};
@@ -55,7 +55,7 @@ impl World {
     }
 
     /// UIDs are random, since they break ties when a ReplicaSet shrinks.
-    pub(super) fn new_uid(&mut self) -> Name {
+    pub(super) fn new_uid(&mut self) -> Uid {
         format!("{:016x}", self.uids.random::<u64>()).into()
     }
 

@@ -15,7 +15,7 @@ fn a_cluster_without_claims_or_node_classes_shrinks_whatever_its_provider() {
     for class in [ec2, NodeClassRef::default()] {
         let bare = |name| {
             let node = node(name, &catalog().types["large"]);
-            node.with(|node| (node.provider_id, node.uid, node.finalizers) = (None, Name::default(), Vec::new()))
+            node.with(|node| (node.provider_id, node.uid, node.finalizers) = Default::default())
         };
         let pool = pool("default").with(|pool| pool.node_class = class);
         let mut cluster = cluster![pool, bare("a"), bare("b"), pod("web-0").on("a"), pod("web-1").on("b")];
@@ -40,7 +40,7 @@ fn what_is_under_way_at_the_start_is_finished() {
 
 #[test]
 fn the_pods_of_a_manifest_become_a_deployment() {
-    let manifest = Pod { uid: Name::default(), created_at: None, ..pod("web-0").owned_by("Deployment").build() };
+    let manifest = Pod { uid: Default::default(), created_at: None, ..pod("web-0").owned_by("Deployment").build() };
     let mut world = World::new(cluster![pool("default"), Object::Pod(Arc::new(manifest))], catalog(), |_| {});
     world.scale("web", 3);
     world.undergo(Incident::Rollout { deployment: Some("web".into()), cpu: 2.0, memory: 1.0 });
