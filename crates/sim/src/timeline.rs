@@ -1,6 +1,6 @@
 //! What happens to a cluster from outside.
 
-use tenon_control::Event;
+use tenon_control::{Event, NodePoolState};
 use tenon_model::{Key, Kind, Labels, Money, Name, Object, OfferingId, Pod, SignedDuration, keys};
 
 /// Incidents, each at a time since the start. Those of one moment keep the order in which they were given.
@@ -84,6 +84,8 @@ pub enum Incident {
     WatchOutage(SignedDuration),
     /// The provider tells Tenon something, such as a drift or a warning.
     Tell(Box<Event>),
+    /// Someone other than the running Tenon writes this pool's NodePoolState, which counts from the next restart.
+    StoreState(Name, Box<NodePoolState>),
     /// An object is created or replaced, such as a policy or a pool. A new pod adds a replica to its workload.
     Apply(Object),
     /// An object vanishes, whatever its finalizers. A pod takes a replica of its workload with it.

@@ -48,6 +48,7 @@ impl World {
             Incident::Pause(is_paused) => self.set_paused(is_paused),
             Incident::WatchOutage(length) => self.break_watch(length),
             Incident::Tell(event) => self.publish(*event),
+            Incident::StoreState(pool, state) => drop(self.save_state(&pool, &state)),
             Incident::Apply(object) => self.apply(object),
             Incident::Remove(kind, key) => self.remove(kind, &key),
         }

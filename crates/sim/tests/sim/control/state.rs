@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tenon_control::{Action, Config, Controller, Event, NodePoolState, Notice, Outcome, Steering};
 use tenon_fixtures::{Fixture, NOW, catalog, cluster, node, pool};
 use tenon_model::{BudgetSize, NodeClass, Object, Taint};
+use tenon_sim::Incident;
 
 use super::sparse_cluster;
 use crate::world::{World, seconds};
@@ -87,6 +88,26 @@ fn a_state_of_version_1_opens_whole_and_its_step_goes_on() {
     let (actions, notices) = resume(state);
     let taints = |action: &Action| matches!(action, Action::EditNode(node, edit) if &*node.key.name == "n0" && edit.add_taints.contains(&Taint::disrupted()));
     assert!(actions.iter().any(taints) && notices.iter().all(|notice| !notice.warning), "{notices:#?}");
+}
+
+/// Release 0.1.0 wrote the file, while four steps drained nodes of the sparse cluster.
+#[test]
+fn a_wave_that_the_first_release_began_is_finished() {
+    let stored: Value = serde_json::from_str(include_str!("../../data/mid-wave-0.1.0.json")).unwrap();
+    let state: NodePoolState = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::to_value(&state).unwrap(), stored);
+    let mut world = World::new(sparse_cluster(6), catalog(), |_| {});
+    world.undergo(Incident::StoreState("default".into(), Box::new(state)));
+    world.restart();
+    // No plan is made for the first five minutes, so only the recorded steps can remove nodes.
+    world.run(280);
+    assert!(
+        world.said("Consolidating").is_empty() && world.notices().iter().all(|it| !it.warning),
+        "{}",
+        world.story()
+    );
+    assert!(["n2", "n4", "n7", "n10"].iter().all(|node| !world.has_node(node)), "{}", world.story());
+    assert_eq!(world.churn(), [12, 0, 4]);
 }
 
 #[test]
