@@ -34,7 +34,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::ConsolidateAfter => &[consolidate_now],
         KeptReason::MinNodeLifetime => &[allow_young],
         KeptReason::Budget => &[drop_budgets],
-        KeptReason::Busy => &[finish_work],
+        KeptReason::Busy => &[finish_work, postpone_replacements],
         KeptReason::Rollout => &[finish_rollouts],
         KeptReason::MoveLimit => &[allow_moves],
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
@@ -214,6 +214,15 @@ fn finish_work(case: &mut Case, nodes: &[Name]) -> Option<String> {
     let bound = case.edit_pods(nominated, |pod| pod.node = pod.nominated_node.take());
     let freed = nodes.iter().filter(|node| case.request.busy.remove(*node)).count();
     (released.len() + bound.len() + freed > 0).then(|| format!("Wait for the work on {} to end", list(nodes)))
+}
+
+fn postpone_replacements(case: &mut Case, nodes: &[Name]) -> Option<String> {
+    let rules = DisruptionRules::new(&case.cluster, case.request.now);
+    let due =
+        case.cluster.machines().into_iter().filter(|it| !nodes.contains(it.name) && rules.retirement(it).is_some());
+    let postponed: Vec<Name> =
+        due.map(|it| it.name.clone()).filter(|it| case.request.busy.insert(it.clone())).collect();
+    about(&postponed, |others| format!("Replace {others} later"))
 }
 
 fn finish_rollouts(case: &mut Case, nodes: &[Name]) -> Option<String> {

@@ -22,7 +22,8 @@ impl<'p> SavingEstimator<'p> {
         Self { problem, offers }
     }
 
-    /// For a machine that stays for `reason` and takes the pods in `gains`. A trial drain beats the estimate.
+    /// The saving blocked on a machine that stays for `reason` and takes the pods in `gains`.
+    /// A trial drain beats the estimate.
     pub fn blocked(&self, host: HostId, reason: KeptReason, verdict: Option<Verdict>, gains: &[ClassId]) -> Money {
         use KeptReason::{Deleting, NotInitialized, NotWorthIt, Unmanaged};
         let saving = match (reason, verdict) {

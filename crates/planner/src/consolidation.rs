@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::bound::Pricing;
 use crate::problem::{HostId, Problem};
-use crate::search::{self, Solution, Task, Verdict};
+use crate::search::{self, Solution, Status, Task, Verdict};
 use crate::steps::{self, Draft, Obstacle, Order};
 
 /// How often the search may rework a solution whose steps do not all run. After that they are only left out.
@@ -23,6 +23,7 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
     let mut task = Task::consolidation(problem, baseline.pods_by_class(problem));
     let frees_limits = task.frees_limits;
     let (mut draft, mut verdicts) = search_and_revise(&mut task, pricing, baseline, provisioning);
+    let closed = Vec::from_iter((0..problem.machines).filter(|&host| task.is_closed[host]));
 
     // The search judges only the end state. That may count on room under a limit that no order of steps frees in time,
     // or on pods that need each other changing zones at once.
@@ -40,7 +41,7 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
         // A pool that has no room at all can still replace one node at a time.
         if lacks_room && draft.drained().next().is_none() {
             let hosts = Vec::from_iter(problem.drainable());
-            drain_in_turn(pricing, baseline, &hosts, Order::AsFound, &mut draft, &mut verdicts);
+            drain_in_turn(pricing, &[], baseline, &hosts, Order::AsFound, &mut draft, &mut verdicts);
         }
     }
 
@@ -57,17 +58,26 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
     let left = stuck(&draft);
     if !left.is_empty() {
         let end = Solution { bins: draft.end_state(), score: baseline.score };
-        drain_in_turn(pricing, &end, &left, Order::Free, &mut draft, &mut verdicts);
+        drain_in_turn(pricing, &[], &end, &left, Order::Free, &mut draft, &mut verdicts);
     }
     if !stuck(&draft).is_empty() {
-        drain_in_turn(pricing, baseline, &overdue, Order::AsFound, &mut draft, &mut verdicts);
+        drain_in_turn(pricing, &[], baseline, &overdue, Order::AsFound, &mut draft, &mut verdicts);
     }
     let mut left = stuck(&draft);
     left.retain(|host| draft.obstacles.contains_key(host));
     for host in left.into_iter().take(LONE_TRIES) {
         if draft.gain().0 == 0 {
-            drain_in_turn(pricing, baseline, &[host], Order::Free, &mut draft, &mut verdicts);
+            drain_in_turn(pricing, &[], baseline, &[host], Order::Free, &mut draft, &mut verdicts);
         }
+    }
+
+    // A machine has not been judged if the search gave it a part in steps that could not be carried out.
+    let end = Solution { bins: draft.end_state(), score: baseline.score };
+    let is_idle = |host: &HostId| end.bins[*host].status == Status::Kept && end.bins[*host].pods.is_empty();
+    let is_unjudged = |host: &HostId| !verdicts.contains_key(host) && !draft.obstacles.contains_key(host);
+    let unjudged = Vec::from_iter(problem.drainable().filter(is_idle).filter(is_unjudged));
+    if !unjudged.is_empty() && problem.request.steering {
+        drain_in_turn(pricing, &closed, &end, &unjudged, Order::Free, &mut draft, &mut verdicts);
     }
     (draft, verdicts)
 }
@@ -113,9 +123,11 @@ fn search_and_revise<'p>(
     (best, verdicts.into_iter().collect())
 }
 
-/// Drains these machines one after another, going on from `start`. The steps replace `best` if they achieve more.
+/// Drains these machines one after another, going on from `start`, onto any but the `closed` ones. The steps replace
+/// `best` if they achieve more.
 fn drain_in_turn<'p>(
     pricing: &Pricing,
+    closed: &[HostId],
     start: &Solution,
     hosts: &[HostId],
     order: Order,
@@ -128,6 +140,7 @@ fn drain_in_turn<'p>(
     provisioning.flat_map(|stage| &stage.moves).for_each(|(movable, _)| housed[movable.class] += 1);
     let mut task = Task::consolidation(problem, housed);
     task.frees_limits = true;
+    closed.iter().for_each(|&host| task.is_closed[host] = true);
     let (solution, judged) = search::drain_in_turn(&task, &pricing.guides[0], start, hosts);
     verdicts.extend(judged);
 
@@ -138,9 +151,10 @@ fn drain_in_turn<'p>(
         }
     };
     let mut obstacles = std::mem::take(&mut best.obstacles);
-    let is_first_saving = best.drained().next().is_none() && draft.gain() > best.gain();
-    if draft.housed() == best.housed() && (draft.gain().0 > best.gain().0 || is_first_saving) {
-        obstacles.extend(best.drained().map(|host| (host, Obstacle::Later)));
+    let drained: BTreeSet<HostId> = draft.drained().collect();
+    let saves_more = best.drained().all(|host| drained.contains(&host)) && draft.gain() > best.gain();
+    if draft.housed() == best.housed() && (draft.gain().0 > best.gain().0 || saves_more) {
+        obstacles.extend(best.drained().filter(|host| !drained.contains(host)).map(|host| (host, Obstacle::Later)));
         *best = draft;
     }
     obstacles.append(&mut skipped);

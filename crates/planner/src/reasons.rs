@@ -106,7 +106,7 @@ impl Problem<'_> {
         lacks.collect::<Vec<_>>().join("; ")
     }
 
-    /// As the end of the sentence "the pool …".
+    /// Why the pool launches nothing for the class, as the end of the sentence "the pool …".
     fn what_pool_lacks(&self, pool: &Pool, class: ClassId) -> String {
         let (pod, profile) = (self.classes[class].pod, self.classes[class].profile);
         let (placement, offers) = (&pod.shape.placement, pool.offers.iter().copied());

@@ -1,5 +1,6 @@
 //! Explanations against plans for cases that were changed by hand.
 
+mod noise;
 mod pods;
 mod pools;
 mod random;

@@ -49,15 +49,15 @@ pub struct Pricing {
 
 /// The pods that a plan places or may move.
 pub struct Demand {
-    /// By profile.
+    /// How many pods there are of each profile.
     counts: Vec<i64>,
     most_per_node: Vec<i64>,
-    /// Those that must be placed whatever is drained, by profile.
+    /// The pods that must be placed whatever is drained, by profile.
     homeless: Vec<i64>,
     drains: bool,
-    /// The useful offers that are not prepaid,
+    /// The useful offers that are not prepaid.
     priced: Vec<HostId>,
-    /// and those of them whose cost does not depend on their load.
+    /// The priced offers whose cost does not depend on their load.
     flat: Vec<HostId>,
 }
 

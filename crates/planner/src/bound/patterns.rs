@@ -16,7 +16,7 @@ const WORK_PER_POD: u64 = 20_000;
 const ROUTINE: (u64, u64) = (2_000, 2_000);
 /// Branches spent on an offer that has once had too many loads to search.
 const REDUCED_EFFORT: u64 = 20_000;
-/// It stops when the bound is this close to the cost of the loads.
+/// Column generation stops when the bound is this close to the cost of the loads.
 const CLOSE_ENOUGH: f64 = 1.003;
 /// A load must be worth this much more than its node to enter.
 const MARGIN: f64 = 1.001;
@@ -127,10 +127,10 @@ fn alone(problem: &Problem, demand: &Demand, profile: ProfileId) -> Option<Patte
 struct Pricer<'p> {
     problem: &'p Problem<'p>,
     demand: &'p Demand,
-    /// Those that suit some offer.
+    /// The profiles that suit some offer.
     profiles: Vec<ProfileId>,
     values: Values,
-    /// By offer of a flat price.
+    /// The branches that each offer of a flat price may take.
     efforts: Vec<u64>,
     /// Whether loads of divisible pods may stand in where a search does not finish.
     relaxes: bool,

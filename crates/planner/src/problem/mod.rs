@@ -63,7 +63,7 @@ pub struct Problem<'a> {
     pub barred: Vec<Host<'a>>,
     /// Whether any host is burstable.
     pub has_burst: bool,
-    /// By host: equal where hard topology constraints see no difference.
+    /// A number for each host, equal where hard topology constraints see no difference.
     pub footprints: Vec<usize>,
     /// By host, a number for its zone.
     pub zones: Vec<usize>,

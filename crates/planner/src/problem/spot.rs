@@ -8,13 +8,13 @@ use super::{Host, Problem};
 
 /// A swap of spot nodes that does not shrink capacity must save this share of their price.
 pub const SWAP_MARGIN: f64 = 0.15;
-/// An interruption costs this many times what a drain does,
+/// An interruption costs this many times what a drain does.
 const INTERRUPTION_LOSS: f64 = 3.0;
-/// and at least this many hours of the node's price.
+/// An interruption costs at least this many hours of the node's price.
 const LEAST_LOSS_HOURS: f64 = 1.0;
-/// No voluntary launch takes one offering past this share of a NodePool's spot CPUs,
+/// No voluntary launch takes one offering past this share of a NodePool's spot CPUs.
 const MOST_SHARE: f64 = 0.25;
-/// once it has this many spot nodes, and this many offerings to choose from.
+/// That share holds once the pool has this many spot nodes, and this many offerings to choose from.
 const DIVERSE_FROM: (usize, usize) = (8, 4);
 
 /// The share of its price that draining a machine must save because it is spot. Room that it leaves idle can be saved

@@ -15,6 +15,10 @@ use crate::problem::{ClassId, HostId};
 /// How many nodes' worth of pods wait at a time. More gives each fill more choice; fewer ties each drain to fewer
 /// launches, so that those can start just in time.
 const WINDOW: f64 = 30.0;
+/// At least so many pods wait, since small nodes hold too few to choose from.
+const LEAST_WINDOW_PODS: i32 = 5_000;
+/// Of two machines that are equally good for their price, the emptier is the cheaper to drain. Fullness counts this much.
+const FULLNESS_WEIGHT: f64 = 0.05;
 /// A machine that falls this share of its price short of its best fill, while so many nodes' worth of pods wait, shows
 /// that the window is clogged with pods of the wrong shape.
 const SHORTFALL: f64 = 0.01;
@@ -127,8 +131,7 @@ impl State<'_> {
         let spare: Vec<f64> = (0..problem.machines).map(spare).collect();
         let rates: Vec<f64> =
             (0..problem.machines).map(|host| saving(host) / (self.carried[host] + spare[host] + 1e-12)).collect();
-        // Of two equally good machines, the emptier is the cheaper to drain.
-        let rank = |host: HostId| rates[host] - 0.05 * self.carried[host] / (self.cost_of(host) + 1e-9);
+        let rank = |host: HostId| rates[host] - FULLNESS_WEIGHT * self.carried[host] / (self.cost_of(host) + 1e-9);
         open.sort_by(|&a, &b| rank(a).total_cmp(&rank(b)));
         let (mut to_drain, open): (VecDeque<HostId>, VecDeque<HostId>) =
             open.into_iter().partition(|&host| rates[host] > recipe.launch_rate);
@@ -144,7 +147,7 @@ impl State<'_> {
             self.drain_some(&mut to_drain);
             // Room that would otherwise stay empty is worth draining even a good machine for.
             while let Some(&worst) = open.back().filter(|&&worst| to_drain.is_empty() && !is_fixed[worst]) {
-                let is_wanted = self.waiting.value < WINDOW * self.cost_of(host);
+                let is_wanted = self.wants_more_pods(host);
                 if !is_wanted
                     || saving(worst) <= 0.0
                     || self.waiting.value + self.carried[worst] > room_left - spare[worst]
@@ -187,8 +190,13 @@ impl State<'_> {
         self.commit();
     }
 
+    /// Whether too few pods wait for a good fill of this machine.
+    fn wants_more_pods(&self, host: HostId) -> bool {
+        self.waiting.value < WINDOW * self.cost_of(host) || self.waiting.pods < LEAST_WINDOW_PODS
+    }
+
     fn drain_some(&mut self, to_drain: &mut VecDeque<HostId>) {
-        while let Some(&host) = to_drain.front().filter(|&&host| self.waiting.value < WINDOW * self.cost_of(host)) {
+        while let Some(&host) = to_drain.front().filter(|&&host| self.wants_more_pods(host)) {
             to_drain.pop_front();
             self.drain(host);
         }

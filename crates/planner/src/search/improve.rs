@@ -12,6 +12,12 @@ use super::state::State;
 const TRIALS_PER_NODE: usize = 400;
 /// Nodes beside the ruined ones whose slack a trial may use.
 const BYSTANDERS: usize = 8;
+/// What a trial costs beside its edits, in probes.
+const TRIAL_WORK: u64 = 100;
+/// How many random nodes compete to be the first that is ruined, to be kept after all, and to be a bystander.
+const ENTRANTS_TO_RUIN: usize = 24;
+const ENTRANTS_TO_KEEP: usize = 4;
+const ENTRANTS_TO_STAND_BY: usize = 6;
 
 impl State<'_> {
     /// Improves a valid state until `work` is spent or its cost is `good_enough`.
@@ -27,7 +33,7 @@ impl State<'_> {
             {
                 return;
             }
-            self.work += 100;
+            self.work += TRIAL_WORK;
             let (before, concentration) = (self.score, self.concentration);
             let style = self.random_style();
             let vacated = self.ruin(&machines);
@@ -76,11 +82,11 @@ impl State<'_> {
         let mut vacated = Vec::new();
         let undrains = if self.random.random_ratio(1, 4) { self.random.random_range(1..=2) } else { 0 };
         for _ in 0..undrains {
-            let regret =
+            let worth =
                 |state: &Self, bin: usize| (state.carried[bin] + state.slack(bin)) / (state.cost_of(bin) + 1e-9);
-            if let Some(bin) = self.tournament(machines, 4, |state, bin| {
+            if let Some(bin) = self.tournament(machines, ENTRANTS_TO_KEEP, |state, bin| {
                 (state.bins[bin].status == Status::Drained && state.problem.hosts[bin].overdue == 0)
-                    .then(|| regret(state, bin))
+                    .then(|| worth(state, bin))
             }) {
                 vacated.extend(self.undrain(bin));
                 vacated.push(bin);
@@ -89,7 +95,7 @@ impl State<'_> {
         let drain_odds = [0.0, 0.0, 0.3, 1.0][self.random.random_range(0..4)];
         let most = if self.random.random_ratio(1, 4) { 8 } else { 4 };
         for nth in 0..self.random.random_range(1..=most) {
-            let entrants = if nth == 0 { 24 } else { [1, 3, 12][self.random.random_range(0..3)] };
+            let entrants = if nth == 0 { ENTRANTS_TO_RUIN } else { [1, 3, 12][self.random.random_range(0..3)] };
             let Some(bin) = self.tournament(machines, entrants, |state, bin| {
                 let can_change = state.task.may_drain.get(bin) == Some(&true) && drain_odds > 0.0;
                 (state.is_open(bin) && (can_change || !state.bins[bin].pods.is_empty())).then(|| state.waste(bin))
@@ -107,7 +113,11 @@ impl State<'_> {
         }
         let mut bins = Vec::new();
         for _ in 0..BYSTANDERS {
-            bins.extend(self.tournament(machines, 6, |state, bin| state.is_open(bin).then(|| state.slack(bin))));
+            bins.extend(
+                self.tournament(machines, ENTRANTS_TO_STAND_BY, |state, bin| {
+                    state.is_open(bin).then(|| state.slack(bin))
+                }),
+            );
         }
         bins.retain(|bin| !vacated.contains(bin));
         bins.extend(vacated);

@@ -36,16 +36,25 @@ const BASE_WORK: f64 = 6_500_000.0;
 const ROUTINE_WORK_PER_POD: f64 = 3_000.0;
 const LEAST_ROUTINE_WORK: f64 = 1_500_000.0;
 /// High hurdles leave only changes of several nodes at once, and a search may settle before it meets the best of them.
-/// So before a hasty plan moves pods, so many more searches start from today's fleet, each with this share of the work,
-const FRESH_STARTS: (u64, f64) = (6, 0.25);
-/// if there are no more pods than these. With more, one search has many changes to choose from.
+/// So before a plan with raised hurdles moves pods, so many more searches start from today's fleet.
+const FRESH_STARTS: u64 = 6;
+/// Each fresh start has this share of a full search's work.
+const FRESH_START_WORK: f64 = 0.25;
+/// With more pods than these there are no fresh starts, since one search has many changes to choose from.
 const FEW_PODS: f64 = 1_000.0;
+/// Mending a solution after some of its drains are taken back gets this share of a search's work.
+const REVISION_WORK: f64 = 0.125;
+/// Work for parting replicas further: at least, and for each placed pod.
+const SPREADING_WORK: (u64, u64) = (1_000_000, 300);
 /// A run's best start is chosen among so many constructions, each with its own seed.
 const CONSTRUCTIONS: u64 = 8;
 /// Hurdles below this share of the nodes' cost hardly count.
 const NEGLIGIBLE_HURDLE: f64 = 0.005;
 /// Searches that differ only in their seed end this far apart, so a smaller difference is no reason for more restarts.
-const NEARLY_AS_GOOD: f64 = 1.002;
+const NEARLY_AS_GOOD: f64 = 1.005;
+/// A construction keeps a machine that costs up to this much more for what it carries than the best launch does. Few
+/// launches fill as well as that one, so a drain would gain no more than the search's noise.
+const KEEP_MARGIN: f64 = 1.025;
 /// The search stops this close to the lower bound.
 const GOOD_ENOUGH: f64 = 1.001;
 
@@ -102,8 +111,8 @@ pub fn solve_before_moving(task: &Task, pricing: &Pricing, baseline: &Solution, 
     if work_for(task, effort) > full / 2 || !solution.bins.iter().any(restarts) {
         return solution;
     }
-    let starts = if effort < 1.0 && pods_of(task) <= FEW_PODS { FRESH_STARTS.0 } else { 0 };
-    let afresh = |start| solve_within(task, pricing, Some(baseline), (FRESH_STARTS.1 * full as f64) as u64, start);
+    let starts = if effort < 1.0 && pods_of(task) <= FEW_PODS { FRESH_STARTS } else { 0 };
+    let afresh = |start| solve_within(task, pricing, Some(baseline), (FRESH_START_WORK * full as f64) as u64, start);
     let continued = solve_within(task, pricing, Some(&solution), full, 0);
     (1..=starts).map(afresh).fold(continued, |best, other| std::cmp::min_by_key(best, other, |it| it.score))
 }
@@ -132,11 +141,12 @@ fn solve_within(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, wor
     fewest_restarts(solutions, |solution| solution.score).unwrap_or_else(unchanged)
 }
 
-/// Among the results that are nearly as good as the best, the one with the fewest restarts.
+/// Among the results that are nearly as good as the best, the one that is best if its restarts count twice.
 fn fewest_restarts<T>(results: Vec<T>, score: impl Fn(&T) -> Score) -> Option<T> {
     let best = results.iter().map(&score).min()?;
     let nearly = Score { cost: best.cost.times(NEARLY_AS_GOOD), restarts: i64::MAX, ..best };
-    results.into_iter().filter(|it| score(it) <= nearly.max(best)).min_by_key(|it| (score(it).restarts, score(it)))
+    let near = results.into_iter().filter(|it| score(it) <= nearly.max(best));
+    near.min_by_key(|it| (score(it).cost + score(it).hurdles, score(it)))
 }
 
 /// Places the task's pods on the machines, the first in `order` first, and searches only if some are left over.
@@ -178,7 +188,7 @@ pub fn revise(task: &Task, values: &Values, solution: &Solution) -> Option<Solut
         }
     }
     state.repair(Style::STEADY).then(|| {
-        state.improve(work_for(task, 0.125), Money::ZERO);
+        state.improve(work_for(task, REVISION_WORK), Money::ZERO);
         state.solution()
     })
 }
@@ -203,7 +213,7 @@ pub fn finish(task: &Task, values: &Values, solution: &Solution) -> (Solution, V
     let verdicts = state.judge_machines();
     let placed: usize = state.bins.iter().map(|bin| bin.pods.len()).sum();
     if placed > 0 {
-        state.honour_preferences(1_000_000 + 300 * placed as u64);
+        state.honour_preferences(SPREADING_WORK.0 + SPREADING_WORK.1 * placed as u64);
         zones::even_out(&mut state);
     }
     (state.solution(), verdicts)
@@ -222,14 +232,14 @@ fn pods_of(task: &Task) -> f64 {
     1.0 + task.supply.iter().sum::<f64>()
 }
 
-/// What launches are first expected to cost per dollar of value. Where drains cost next to nothing, the guess errs
-/// low: draining more gives every fill more pods to choose from.
+/// What launches are first expected to cost per dollar of value: the best costs about one. Where drains cost next
+/// to nothing, the guess errs low: draining more gives every fill more pods to choose from.
 fn first_launch_rate(task: &Task, seed: u64) -> f64 {
     let drainable =
         || (0..task.problem.machines).filter(|&host| task.may_drain[host]).map(|at| &task.problem.hosts[at]);
     let hurdles: Money = drainable().map(|host| host.hurdle).sum();
     let costs: Money = drainable().map(|host| host.cost).sum();
-    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * (seed % PARALLEL_RUNS) as f64 } else { 1.005 }
+    if hurdles < costs.times(NEGLIGIBLE_HURDLE) { 1.0 - 0.01 * (seed % PARALLEL_RUNS) as f64 } else { KEEP_MARGIN }
 }
 
 /// The best of several constructions. It has done the work of them all.
@@ -257,10 +267,9 @@ fn best_start<'t>(
         let is_valid = state.construct(Recipe { style, launch_rate, spare: &pricing.spare, patterns });
         spent += state.work;
         let launches = (task.problem.machines..state.bins.len()).filter(|&bin| state.is_open(bin));
-        let (cost, value) =
-            launches.fold((0.0, 0.0), |sum, bin| (sum.0 + state.cost_of(bin), sum.1 + state.carried[bin]));
-        launch_rate =
-            if value > 0.0 { cost / value * [1.0, 1.02, 0.99][round as usize % 3] } else { launch_rate * 1.1 };
+        // The mean rate would follow the luck of the last, half-empty launches, and the number of drains with it.
+        let best_rate = launches.map(|bin| state.cost_of(bin) / state.carried[bin]).fold(f64::INFINITY, f64::min);
+        launch_rate = if best_rate.is_finite() { best_rate * KEEP_MARGIN } else { launch_rate * 1.1 };
         let cost_of_one = state.work;
         if is_valid && state.score < best.score {
             better.push(state);

@@ -27,7 +27,7 @@ struct SoftState<'s, 't> {
 }
 
 impl State<'_> {
-    /// Spends at most about `work` on it.
+    /// Moves and swaps pods towards what they prefer, with at most about `work`.
     pub fn honour_preferences(&mut self, work: u64) {
         let end = self.work + work;
         let mut soft = SoftState { tally: Tally::new(&self.problem.soft), replicas: FxHashMap::default(), state: self };

@@ -24,6 +24,8 @@ pub struct Score {
     pub cost: Money,
     /// The pods of the drained nodes.
     pub restarts: i64,
+    /// The part of the cost that is hurdles.
+    pub hurdles: Money,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +101,7 @@ impl<'t> State<'t> {
                 overdue: machines.iter().map(|host| host.overdue).sum(),
                 cost: machines.iter().filter(|s| !s.is_deleting()).map(|host| host.cost).sum(),
                 restarts: 0,
+                hurdles: Money::ZERO,
             },
             concentration: 0.0,
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
@@ -306,6 +309,7 @@ impl<'t> State<'t> {
         }
         self.score.restarts += i64::from(sign) * host.restarts() as i64;
         self.score.cost += Money(i64::from(sign) * (host.hurdle - host.cost).0);
+        self.score.hurdles += Money(i64::from(sign) * host.hurdle.0);
         self.score.overdue -= i64::from(sign) * host.overdue;
         self.concentration -= f64::from(sign) * self.concentration_of(bin);
         if self.task.frees_limits {

@@ -14,9 +14,9 @@ pub struct Task<'p> {
     pub problem: &'p Problem<'p>,
     /// Pods to place whatever is drained, by class.
     pub homeless: Vec<u32>,
-    /// Whether those may stay without a place, as a last resort.
+    /// Whether those pods may stay without a place, as a last resort.
     pub may_fail: bool,
-    /// By machine.
+    /// Whether each machine may be drained.
     pub may_drain: Vec<bool>,
     /// The machines that take no pods, so that they can go once their work has ended.
     pub is_closed: Vec<bool>,

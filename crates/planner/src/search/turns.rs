@@ -28,12 +28,13 @@ impl State<'_> {
         verdicts
     }
 
-    /// Drains all or none. Their launches must fit the limits while all of them still run.
+    /// Drains all, if that is a gain, or none. Their launches must fit the limits while all of them still run.
     fn drain_together(&mut self, hosts: &[HostId]) -> bool {
         let problem = self.problem;
         if !hosts.iter().all(|&host| self.bins[host].pods.is_empty() && self.task.could_empty(host)) {
             return false;
         }
+        let before = self.score;
         let (mut usage, mut open) = (self.usage.clone(), self.by_slack());
         let was_open: Vec<bool> = (0..self.bins.len()).map(|bin| self.is_open(bin)).collect();
         open.retain(|&bin| problem.hosts[self.bins[bin].host].retirement.is_none());
@@ -44,7 +45,7 @@ impl State<'_> {
             problem.charge(&mut usage, offer, 1);
             problem.is_within_limits(&usage, offer, Some(offer))
         });
-        let is_done = fits && self.is_valid();
+        let is_done = fits && self.score < before && self.is_valid();
         if is_done {
             self.commit()
         } else {

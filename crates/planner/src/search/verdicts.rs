@@ -48,10 +48,13 @@ impl State<'_> {
         verdicts
     }
 
-    /// Whether a machine would be worth draining although it has taken pods.
+    /// Whether a machine would be worth draining although it has taken pods, which would then restart again.
     pub fn is_worth_removing(&mut self, host: HostId, open: &[usize]) -> bool {
         let before = self.score;
-        let is_worth_it = self.try_drain(host, open, false).is_ok() && self.score.cost < before.cost;
+        let settings = self.problem.hosts[host].pool.map(|pool| &self.problem.pools[pool].settings);
+        let taken = self.bins[host].pods.iter().filter(|&&class| self.problem.is_real(class)).count();
+        let restarts = settings.map_or(Money::ZERO, |it| it.hourly(it.eviction_cost.times(taken as f64)));
+        let is_worth_it = self.try_drain(host, open, false).is_ok() && self.score.cost + restarts < before.cost;
         self.undo_to(0);
         is_worth_it
     }

@@ -15,6 +15,7 @@ pub struct Waiting {
     /// Summed requests.
     pub demand: Vec<f64>,
     pub value: f64,
+    pub pods: i32,
 }
 
 impl Waiting {
@@ -27,6 +28,7 @@ impl Waiting {
             profiles: Vec::new(),
             demand: vec![0.0; problem.dimensions.count()],
             value: 0.0,
+            pods: 0,
         }
     }
 
@@ -50,6 +52,7 @@ impl Waiting {
                 Err(at) => self.profiles.insert(at, profile),
             }
         }
+        self.pods += sign;
         let sign = f64::from(sign);
         self.demand
             .iter_mut()

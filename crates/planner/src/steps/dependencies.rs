@@ -66,7 +66,7 @@ impl Draft<'_> {
         stage.source.iter().for_each(|&host| tally.count_whole(self.problem, self.location(host), -1));
     }
 
-    /// By stage. Groups that no pod's move touches are left out.
+    /// The traffic of each stage. Groups that no pod's move touches are left out.
     fn traffic(&self, tally: &Tally) -> Vec<BTreeMap<GroupId, Traffic>> {
         let (problem, topology) = (self.problem, &self.problem.hard);
         let mut traffic: Vec<_> = self.stages.iter().map(|stage| self.moves_of(tally, stage)).collect();

@@ -17,7 +17,7 @@ pub(super) const CONSOLIDATION_LEEWAY: f64 = 0.25;
 /// Steps that have been replayed.
 pub struct Draft<'p> {
     pub problem: &'p Problem<'p>,
-    /// With the pods that the stages really bring them.
+    /// The bins, with the pods that the stages really bring them.
     pub bins: Vec<Bin>,
     pub stages: Vec<Stage<'p>>,
     /// The drains that could not be made.

@@ -11,9 +11,9 @@ use super::replay::Obstacle;
 use crate::problem::spot::{SWAP_MARGIN, SpotShares};
 use crate::problem::{Host, HostId};
 
-/// A swap leaves the provider this many offerings to choose from,
+/// A swap leaves the provider this many offerings to choose from.
 const SWAP_OPTIONS: usize = 3;
-/// unless it saves this share.
+/// A swap that saves this share needs no such choice.
 const LARGE_SAVING: f64 = 0.4;
 /// Types of one size differ by less than this in what they have, so only more counts as shrinking.
 const SAME_SIZE: f64 = 0.03;

@@ -210,7 +210,7 @@ impl<'a> TopologyBuilder<'a> {
         cluster.nodes().get(pod.node.as_ref()?)?.labels.get(self.divisions[self.groups[group].1].key?)
     }
 
-    /// For a pod without a node, whether it could be.
+    /// Whether the preference is met where the pod is, or could be if it has no node.
     fn is_met(&self, cluster: &'a Cluster, pod: &Pod, group: GroupId, counts_itself: bool) -> bool {
         let domain = self.domain_of(cluster, pod, group);
         let others = self.neighbours.get(&(group, domain)).copied().unwrap_or(0) - i32::from(counts_itself);

@@ -13,7 +13,7 @@ pub type GroupId = usize;
 pub struct Topology {
     pub scopes: Vec<Scope>,
     pub groups: Vec<Group>,
-    /// By class.
+    /// The links of each class.
     pub links: Vec<Vec<Link>>,
 }
 
@@ -23,7 +23,7 @@ pub struct Scope {
     pub per_node: bool,
     /// How many domains there are, unless `per_node`.
     pub domains: usize,
-    /// By host; `u32::MAX` for one that is in no domain.
+    /// The domain of each host; `u32::MAX` for one that is in no domain.
     domain: Vec<u32>,
     is_total: bool,
     /// Whether a node drops out once it is tainted for a drain.
