@@ -300,7 +300,7 @@ impl Moves {
     }
 
     pub fn tend_surge(&mut self, peers: &mut Peers, steps: &mut Steps, pod: &Key) -> Option<Setback> {
-        let progress = self.surges.tend(peers.view, peers.out, peers.bookings, pod)?;
+        let progress = self.surges.tend(peers.view, peers.out, peers.bookings, steps, pod)?;
         self.follow_surge(peers, steps, progress)
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use tenon_model::{Cluster, DisruptionReason, Key, Name, Pod, Settings, SignedDuration, Strategy, Timestamp, keys};
 
-use super::steps::Step;
+use super::steps::{Step, Steps};
 use crate::bookings::Bookings;
 use crate::ids::{MachineId, PoolName, SlotId, StepId, about_pod};
 use crate::outbox::{Outbox, Purpose, SurgeWrite};
@@ -125,12 +125,25 @@ impl Surges {
     }
 
     /// Makes the write that is due for the pod.
-    pub fn tend(&mut self, view: &View, out: &mut Outbox, bookings: &Bookings, key: &Key) -> Option<(Surge, Progress)> {
+    pub fn tend(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        bookings: &Bookings,
+        steps: &Steps,
+        key: &Key,
+    ) -> Option<(Surge, Progress)> {
         let released =
             self.released.get_mut(key).filter(|it| !it.is_writing && out.poll(view.now(), it.retry.due()))?;
         let (write, progress) = match &mut released.surge {
             None => (SurgeWrite::Readopt, None),
-            Some(surge) if !surge.is_released && surge.replacement.is_none() => (SurgeWrite::Release, None),
+            // A new sibling is no proof of the release, since the Deployment may have grown.
+            Some(surge) if !surge.is_released && !is_seen_released(view, key) => {
+                if steps.get(surge.step).is_none() {
+                    return Some((surge.clone(), Progress::CalledOff("its step has ended".to_owned())));
+                }
+                (SurgeWrite::Release, None)
+            }
             Some(surge) => match surge.poll_replacement(view, out, bookings) {
                 Ok(true) => (SurgeWrite::Evict, Some((surge.clone(), Progress::Evicting))),
                 Ok(false) => return None,
@@ -160,7 +173,7 @@ impl Surges {
             match fault {
                 Some(why) => out.warn("NotHandedBack", about_pod(key), why),
                 // Until the watch shows it, the pod would be taken for one that nobody looks after.
-                None if view.cluster().pod(key).is_some_and(|pod| pod.released_from().is_some()) => {
+                None if is_seen_released(view, key) => {
                     released.retry = Retry::at(now + WATCH_LAG);
                 }
                 None => drop(self.released.remove(key)),
@@ -341,6 +354,10 @@ impl Surge {
             None => Err(format!("{key} got no ready replacement")),
         }
     }
+}
+
+fn is_seen_released(view: &View, pod: &Key) -> bool {
+    view.cluster().pod(pod).is_some_and(|pod| pod.released_from().is_some())
 }
 
 fn deployment_of(pod: &Pod) -> Key {

@@ -18,7 +18,7 @@ use crate::view::{View, is_replica};
 pub(crate) const EVICTION_LAG: SignedDuration = SignedDuration::from_secs(30);
 /// A replica that has gone is expected to have a replacement within this time.
 const RETURN_LAG: SignedDuration = SignedDuration::from_secs(10);
-/// A replica that is older than this, and not ready, is not starting but broken.
+/// A replica that is not ready this long after its kubelet took it is not starting but broken.
 const LONGEST_START: SignedDuration = SignedDuration::from_mins(20);
 
 #[derive(Debug, Default)]
@@ -79,7 +79,7 @@ impl Turns {
 
 /// Whether a pod that is not ready is young enough to become so yet.
 pub(crate) fn may_be_starting(pod: &Pod, now: Timestamp) -> bool {
-    pod.is_active() && pod.created_at.is_some_and(|at| at.duration_until(now) < LONGEST_START)
+    pod.is_active() && pod.started_at.or(pod.created_at).is_some_and(|at| at.duration_until(now) < LONGEST_START)
 }
 
 /// Tells of an eviction that went through. `reason` is its step's, if it has one.

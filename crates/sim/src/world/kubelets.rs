@@ -55,7 +55,10 @@ impl World {
     pub(super) fn start_pod(&mut self, target: &Target) {
         let Some(pod) = self.find_pod(target).filter(|pod| pod.is_active()) else { return };
         let (now, ready) = (self.now, !self.faults.pods_stay_unready);
-        self.change_pod(&pod, |pod| (pod.phase, pod.ready, pod.started_at) = (Phase::Running, ready, Some(now)));
+        self.change_pod(&pod, |pod| {
+            (pod.phase, pod.ready) = (Phase::Running, ready);
+            pod.started_at.get_or_insert(now);
+        });
         if let Some(length) = self.workloads.running_time_of(&pod) {
             self.after(length, Task::FinishPod(target.clone()));
         }

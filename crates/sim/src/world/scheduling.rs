@@ -160,8 +160,12 @@ impl World {
             shape.placement.tolerations.extend_from_slice(&queued.tolerations);
         }
         if let Some(node) = own.scheduler.choose(&seen, &mut own.rng) {
-            return self
-                .change_pod(pod, |pod| (pod.node, pod.nominated_node, pod.unschedulable) = (Some(node), None, false));
+            let now = self.now;
+            return self.change_pod(pod, |pod| {
+                (pod.node, pod.nominated_node, pod.unschedulable) = (Some(node), None, false);
+                // A kubelet dates a pod as it takes it, before any container starts.
+                pod.started_at = Some(now);
+            });
         }
         let back_off = 2i64.saturating_pow(queued.failures).min(LONGEST_BACK_OFF_SECONDS);
         queued.failures = queued.failures.saturating_add(1);

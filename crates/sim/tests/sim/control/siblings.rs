@@ -93,7 +93,7 @@ fn a_sibling_that_never_becomes_ready_is_waited_for_only_while_it_may_be_startin
         node("other", &catalog().types["small"]).label(keys::NODE_POOL, "none").add_to(&mut cluster);
         let born = Some(tenon_fixtures::NOW - seconds(age));
         let broken = pod("db-1").owned_by("StatefulSet").cpu(2000).on("other");
-        broken.with(|pod| (pod.ready, pod.created_at) = (false, born)).add_to(&mut cluster);
+        broken.with(|pod| (pod.ready, pod.started_at) = (false, born)).add_to(&mut cluster);
         let mut world = World::eager(cluster);
         world.drift();
         world.run(HOUR);
@@ -105,7 +105,8 @@ fn a_sibling_that_never_becomes_ready_is_waited_for_only_while_it_may_be_startin
 
 #[test]
 fn the_only_replica_is_left_to_finish_its_start() {
-    let starting = pod("model").deployed().with(|pod| (pod.unschedulable, pod.created_at) = (false, None));
+    // It has been pending for an hour, which says nothing of how its start goes.
+    let starting = pod("model").deployed().with(|pod| pod.unschedulable = false);
     let mut world =
         World::eager_with(oversized(starting.replicas(1)), |options| options.delays.pod_start = seconds(240));
     world.run(15 * MINUTE);
@@ -183,6 +184,23 @@ fn a_release_without_an_answer_is_repeated() {
     world.intercept(move |action| answers.pop_if(|_| matches!(action, Action::Release(..))));
     world.run(5 * MINUTE);
     assert_eq!((releases(&world), world.has_node("n"), world.said("StepUndone").len()), (3, false, 0));
+}
+
+#[test]
+fn a_pod_whose_release_has_not_worked_is_neither_evicted_nor_released_after_its_step() {
+    for is_paused in [false, true] {
+        let mut world = World::eager(oversized(deployed("single", 1)));
+        world.intercept(|action| matches!(action, Action::Release(..)).then(|| Outcome::Failed("timeout".to_owned())));
+        world.run_until(|world| releases(world) == 1);
+        if is_paused {
+            world.undergo(Incident::Pause(true));
+        } else {
+            // The new pod looks like the replacement.
+            world.scale("single", 2);
+        }
+        world.run(25);
+        assert_eq!((releases(&world), world.restarts()), (if is_paused { 1 } else { 4 }, 0), "{}", world.story());
+    }
 }
 
 #[test]
