@@ -55,7 +55,10 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
     };
 
     // The search judges only the end state. Where limits or spread bar the way there, smaller changes may still pass.
-    let left = stuck(&draft);
+    // So may the drain of a machine that was given the dear launch of another with like pods.
+    let misled = draft.obstacles.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::NotWorthIt));
+    let misled = misled.map(|(&host, _)| host).filter(|&host| draft.drained().all(|other| other != host));
+    let left = [stuck(&draft), misled.take(LONE_TRIES).collect()].concat();
     if !left.is_empty() {
         let end = Solution { bins: draft.end_state(), score: baseline.score };
         drain_in_turn(pricing, &[], &end, &left, Order::Free, &mut draft, &mut verdicts);
