@@ -38,7 +38,8 @@ impl Target {
 }
 
 /// Work for the driver. Each is safe to repeat, may run beside any other, and ends in exactly one
-/// [`Event::Finished`](crate::Event::Finished). Any may end as `Gone`, `Refused` or `Failed`; the loop does the retrying.
+/// [`Event::Finished`](crate::Event::Finished). Any may end as `Gone`, `Refused` or `Failed`; the loop does the
+/// retrying.
 /// Its [`Outcome`](crate::Outcome) holds the answer that it names here, or else nothing.
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -66,12 +67,13 @@ pub enum Action {
     EditNode(Target, Box<NodeEdit>),
     /// Delete a Node: the `Object` while a finalizer holds it, or else `Gone`.
     DeleteNode(Target),
-    /// Start the claim's instance, or find the one that an earlier call started: the `Instance`, or `Blocked` for lack of
-    /// capacity. Its Node appears with the claim's taints, its startup taints and `karpenter.sh/unregistered`.
+    /// Start the claim's instance, or find the one that an earlier call started: the `Instance`, or `Blocked` for lack
+    /// of capacity. Its Node appears with the claim's taints, its startup taints and `karpenter.sh/unregistered`.
     Launch(Arc<Claim>),
     /// Stop the claim's instance, even if the claim never got its provider ID: `Done` while it stops, then `Gone`.
     Terminate(Arc<Claim>),
-    /// List every instance that the provider runs for this cluster: their IDs and launch times, or `Failed` if the list may be partial.
+    /// List every instance that the provider runs for this cluster: their IDs and launch times, or `Failed` if the list
+    /// may be partial.
     ListInstances,
     /// Stop the instance with this provider ID, which no claim accounts for: `Done` or `Gone`.
     Collect(Name),

@@ -111,7 +111,8 @@ impl RepairRule {
 pub enum Steering {
     /// Not at all: only drains that suit kube-scheduler's own choices are planned.
     Off,
-    /// As [`Steering::Nominate`], and as [`Steering::Affinity`] once kube-scheduler has shown that it follows no nomination.
+    /// As [`Steering::Nominate`], and as [`Steering::Affinity`] once kube-scheduler has shown that it follows no
+    /// nomination.
     #[default]
     Auto,
     /// By preferred node affinity.

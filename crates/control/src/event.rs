@@ -32,7 +32,8 @@ pub enum Event {
     Paused(bool),
     /// Whether another autoscaler is at work on the same nodes. Pending pods still get nodes then.
     Rival(bool),
-    /// Whether the picture of the cluster may be out of date, as while a watch is broken. Nothing voluntary happens then.
+    /// Whether the picture of the cluster may be out of date, as while a watch is broken. Nothing voluntary happens
+    /// then.
     Stale(bool),
     /// An action has ended.
     Finished(Ticket, Outcome<Answer>),

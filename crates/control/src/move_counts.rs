@@ -61,7 +61,7 @@ impl MoveCounts {
         }
     }
 
-    /// Those that still count.
+    /// How many evictions still count.
     pub fn total(&self, now: Timestamp) -> u32 {
         self.hours(now).flat_map(|(_, moves)| moves.values().copied()).fold(0, u32::saturating_add)
     }

@@ -38,9 +38,9 @@ pub struct NodePoolState {
     pub(crate) version: u32,
     /// Slow start: how many nodes with pods may be drained at once.
     pub(crate) window: u32,
-    /// By the machine that each drains.
+    /// The running steps, by the machine that each drains.
     pub(crate) steps: BTreeMap<Name, Arc<StepRecord>>,
-    /// Holds the whole pool.
+    /// The back-off that stops disruption in the whole pool.
     pub(crate) back_off: Retry,
     /// Moved pods, as `namespace/name`, that never became ready. They hold the whole pool until they do, or go.
     pub(crate) unready_pods: Vec<String>,
@@ -51,10 +51,10 @@ pub struct NodePoolState {
     pub(crate) failed_surges: BTreeMap<String, Timestamp>,
     /// The evictions of the last minute: by when, and how many.
     pub(crate) evictions: Vec<(Timestamp, u32)>,
-    /// Those of the last day, by workload.
+    /// The evictions of the last day, by workload.
     pub(crate) moves: Arc<MoveCounts>,
     pub(crate) history: History,
-    /// Holds its launches.
+    /// The back-off that stops the pool's launches.
     pub(crate) launch_back_off: Retry,
     /// By instance type, what its nodes had where that was less than the catalog said.
     pub(crate) allocatable: BTreeMap<Name, Lesson>,
@@ -213,7 +213,7 @@ pub(crate) fn resources(totals: &Totals) -> Resources {
 pub(crate) struct StepRecord {
     /// Its source's Node.
     pub node: Name,
-    /// Of its source, in the units of `Money`.
+    /// Its source's hourly price, in the units of `Money`.
     pub price: i64,
     /// The claims made for it.
     pub launches: Vec<Name>,

@@ -15,7 +15,7 @@ pub fn view_of(objects: impl IntoIterator<Item = Vec<Object>>) -> View {
     view_with(Config::default(), objects)
 }
 
-/// The same for a loop that does not steer, and so probes no webhook.
+/// A view for a loop that does not steer, and so probes no webhook.
 pub fn unsteered_view_of(objects: impl IntoIterator<Item = Vec<Object>>) -> View {
     view_with(Config { steering: Steering::Off, ..Config::default() }, objects)
 }

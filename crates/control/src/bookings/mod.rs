@@ -27,7 +27,7 @@ pub(crate) struct Bookings {
     slots: FxHashMap<SlotId, Slot>,
     by_pod: FxHashMap<Key, SlotId>,
     by_holder: BTreeSet<(Holder, SlotId)>,
-    /// Without the slots that have landed, whose pods now hold the room themselves.
+    /// The slots on each machine, but for those that have landed, whose pods hold the room themselves.
     by_target: BTreeMap<MachineId, BTreeSet<SlotId>>,
     evicted: BTreeSet<SlotId>,
     /// The pods of the slots that steps have booked since the last look.
@@ -150,7 +150,7 @@ impl Bookings {
         self.id_for(pod).zip(self.slot_for(pod)).filter(|(_, slot)| matches!(slot.stage, Stage::Pending(_)))
     }
 
-    /// In the order of the plan.
+    /// The holder's slots, in the order of the plan.
     pub fn held_by(&self, holder: Holder) -> impl Iterator<Item = (SlotId, &Slot)> {
         self.by_holder.range((holder, 0)..=(holder, SlotId::MAX)).map(|(_, id)| (*id, &self.slots[id]))
     }

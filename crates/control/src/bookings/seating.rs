@@ -87,7 +87,7 @@ impl<'a> Seating<'a> {
         !self.fleet.is_source(id) && self.suits(id, pod)
     }
 
-    /// The same, even if a later step drains it.
+    /// Whether the machine would accept the pod if no later step drained it.
     pub fn suits(self, id: &MachineId, pod: &Pod) -> bool {
         let Some(node) = self.view.node(id) else { return false };
         let bound = self.view.cluster().pods_on(&node.name).filter(|other| other.phase != Phase::Finished);

@@ -11,7 +11,7 @@ use crate::view::View;
 /// A size that no replacement has confirmed for this long is forgotten.
 const MEMORY: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// By controller and, where that makes each of its pods differently, by pod. A restart forgets them.
+/// The sizes seen, by controller and, where that makes each of its pods differently, by pod. A restart forgets them.
 #[derive(Debug, Default)]
 pub(crate) struct Sizes(BTreeMap<(Key, Option<Name>), (Resources, Timestamp)>);
 

@@ -24,7 +24,7 @@ pub(crate) struct Slot {
     /// Whether a sibling has come to its destination that the plan did not send there.
     pub is_joined: bool,
     pub pdb: Option<Key>,
-    /// Of the eviction.
+    /// When a refused eviction is tried again.
     pub retry: Retry,
 }
 
@@ -86,7 +86,7 @@ pub(crate) fn could_replace(new: &Pod, old: &Pod) -> bool {
         && (new.key == old.key || (!new.is_owned_by("StatefulSet") && lasting_claims(new).eq(lasting_claims(old))))
 }
 
-/// Without the claims of generic ephemeral volumes, which are named after the pod.
+/// The pod's volume claims, without those of generic ephemeral volumes, which are named after the pod.
 fn lasting_claims(pod: &Pod) -> impl Iterator<Item = &Name> {
     let is_ephemeral = |claim: &Name| claim.strip_prefix(&*pod.key.name).is_some_and(|volume| volume.starts_with('-'));
     pod.volume_claims.iter().filter(move |claim| !is_ephemeral(claim))

@@ -35,7 +35,7 @@ struct Sibling {
 #[derive(PartialEq)]
 struct Standing<'a> {
     liking: Liking,
-    /// For each preference about other pods that is wider than a host.
+    /// The node's domain for each preference about other pods that is wider than a host.
     domains: Vec<Option<&'a Name>>,
 }
 

@@ -8,7 +8,7 @@ use crate::ids::{MachineId, PoolName, about_node};
 use crate::outbox::Outbox;
 use crate::view::View;
 
-/// For pools in the mode `Observe`, or for all in a dry run.
+/// Tells of the drains in pools of the mode `Observe`, or of all in a dry run.
 pub(super) fn report(view: &View, out: &mut Outbox, plan: &Plan) {
     let is_dry = view.config().dry_run;
     for step in &plan.steps {

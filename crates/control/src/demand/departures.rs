@@ -95,7 +95,8 @@ impl Departures {
         falls
     }
 
-    /// The room to keep for them. Those that fit in the CPU and memory of `margin`, and ask for nothing else, count twice.
+    /// The room to keep for them. Those that fit in the CPU and memory of `margin`, and ask for nothing else, count
+    /// twice.
     pub fn room(&self, pool: &NodePool, margin: &Resources) -> Vec<ReservedRoom> {
         let mut rooms: Vec<ReservedRoom> = Vec::new();
         let mut positions: FxHashMap<(Option<*const PodShape>, &Resources), usize> = FxHashMap::default();

@@ -14,7 +14,7 @@ use crate::{Conclusion, Decision, Fact, NodePoolState};
 /// The state is written whole at every step, so it keeps only so many decisions.
 const MOST_DECISIONS: usize = 40;
 
-/// Oldest first.
+/// Each pool's latest decisions, oldest first.
 #[derive(Debug, Default)]
 pub(super) struct Decisions(BTreeMap<PoolName, Vec<Arc<Decision>>>);
 

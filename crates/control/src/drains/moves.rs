@@ -246,8 +246,8 @@ impl Moves {
         true
     }
 
-    /// How each evicted pod's return stands. Where one has landed elsewhere than planned, the steps with pods whose place
-    /// depends on its are checked again.
+    /// How each evicted pod's return stands. Where one has landed elsewhere than planned, the steps with pods whose
+    /// place depends on its are checked again.
     pub fn review(&mut self, peers: &mut Peers, steps: &mut Steps) -> Vec<(SlotId, Standing)> {
         let (view, mut standings, mut misses) = (peers.view, Vec::new(), Vec::new());
         for (id, slot) in peers.bookings.evicted() {

@@ -30,7 +30,7 @@ struct PoolPace {
     widened: u32,
     halt: Retry,
     unready_pods: Vec<String>,
-    /// By machine, as the state names them.
+    /// The machines whose steps were undone, as the state names them.
     avoided: BTreeMap<Name, Retry>,
     last_step: Option<Timestamp>,
     /// The pool's size before the running steps launched anything, so that replacements do not widen its budget.
@@ -41,7 +41,7 @@ struct PoolPace {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Allowance {
     pub in_all: u32,
-    /// On top of those that are.
+    /// How many more may be disrupted beside those that are.
     pub left: u32,
 }
 

@@ -36,7 +36,8 @@ const MOST_BACKLOG: usize = 1_500;
 const MOST_RUNNING: usize = 250;
 /// A step that gets nowhere for this long is undone.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-/// The same while its destinations start. Metal and Windows take long, and a claim may take 15 minutes to register.
+/// A step may wait this long while its destinations start. Metal and Windows take long, and a claim may take 15 minutes
+/// to register.
 const BOOT_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
 /// How often a step that waits for its turn confirms that it waits for nothing else.
 const READY_RECHECK: SignedDuration = SignedDuration::from_mins(1);

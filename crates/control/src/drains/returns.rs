@@ -13,7 +13,8 @@ use crate::view::View;
 
 /// After the old pod is gone, how long a ReplicaSet may take to make its replacement.
 pub(crate) const REPLACEMENT_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
-/// The same for other controllers. A Job backs off for up to 10 minutes, and a StatefulSet waits for earlier ordinals.
+/// How long other controllers may take. A Job backs off for up to 10 minutes, and a StatefulSet waits for earlier
+/// ordinals.
 const SLOW_REPLACEMENT_TIMEOUT: SignedDuration = SignedDuration::from_mins(11);
 /// How long a replacement may be unschedulable.
 const UNSCHEDULABLE_TIMEOUT: SignedDuration = SignedDuration::from_secs(20);

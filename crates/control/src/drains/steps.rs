@@ -49,21 +49,21 @@ pub(super) struct Step {
     pub why: String,
 }
 
-/// What a step waits for. `Drains` takes it from one phase to the next.
+/// How far a step has come. `phases.rs` takes it from one phase to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
     Queued,
-    /// Until the pool's state has it.
+    /// The step waits until the pool's state has it.
     Recording,
-    /// Until its destinations are ready, and the budget has room.
+    /// The step waits until its destinations are ready, and the budget has room.
     Launching,
-    /// Until the source has its taint.
+    /// The step waits until the source has its taint.
     Tainting,
-    /// Until the pods that were bound just before the taint have shown up.
+    /// The step waits until the pods that were bound just before the taint have shown up.
     Tainted,
-    /// Until every pod's replacement has a node.
+    /// The step waits until every pod's replacement has a node.
     Evicting,
-    /// Until the source is gone and the replacements are ready.
+    /// The step waits until the source is gone and the replacements are ready.
     Removing,
 }
 
@@ -205,7 +205,7 @@ impl Steps {
         self.all.get(&id)
     }
 
-    /// Oldest first.
+    /// The steps that have begun, oldest first.
     pub fn running(&self) -> impl Iterator<Item = (StepId, &Step)> {
         self.running.iter().map(|id| (*id, &self.all[id]))
     }

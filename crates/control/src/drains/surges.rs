@@ -34,7 +34,7 @@ const MOST_FAILED_SURGES: usize = 500;
 
 #[derive(Debug, Default)]
 pub(super) struct Surges {
-    /// By the key of the old pod.
+    /// The released pods, and those that are being handed back.
     released: BTreeMap<Key, Released>,
     /// When a surge last failed, by pool and by Deployment as `namespace/name`.
     failed: BTreeMap<PoolName, BTreeMap<String, Timestamp>>,

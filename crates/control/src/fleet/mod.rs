@@ -189,7 +189,8 @@ impl Fleet {
         self.deletions.entry(id.clone()).or_default()
     }
 
-    /// Asks the API server whether a lagging watch hides any of the machine's pods. Returns whether it has just said no.
+    /// Asks the API server whether a lagging watch hides any of the machine's pods. Returns whether it has just said
+    /// no.
     pub fn confirm_pods(&mut self, view: &View, out: &mut Outbox, id: &MachineId) -> bool {
         match self.listings.get(id) {
             Some(None) => false,

@@ -28,7 +28,7 @@ const SHORTEST_GRACE: SignedDuration = SignedDuration::from_secs(1);
 pub(super) const POLL: SignedDuration = SignedDuration::from_secs(5);
 const RETRY: BackOff = BackOff::seconds(1, 10);
 
-/// Of one deleted machine.
+/// The drain of one deleted machine.
 #[derive(Debug, Default)]
 pub(crate) struct Evacuation {
     /// Where the latest plan has room for each pod.

@@ -67,7 +67,8 @@ fn keeps_daemon_away(view: &View, id: &MachineId) -> bool {
     view.cluster().daemon_sets.values().any(is_kept_away)
 }
 
-/// Takes a node out of load balancers along with the drain's taint, and puts it back once that is gone, whoever lifts it.
+/// Takes a node out of load balancers along with the drain's taint, and puts it back once that is gone, whoever lifts
+/// it.
 fn mark_for_load_balancers(node: &Node, is_drained: bool, edit: &mut NodeEdit) {
     let is_tainted = node.taints.contains(&Taint::disrupted()) && !edit.remove_taints.contains(&Taint::disrupted());
     let is_managed = node.labels.get(keys::NODE_POOL).is_some();

@@ -16,7 +16,7 @@ const LEARNED: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
 /// Images change without their node class doing so.
 const MEMORY: SignedDuration = SignedDuration::from_hours(60 * 24);
 
-/// By pool and instance type.
+/// What each pool has learned of each instance type.
 #[derive(Debug, Default)]
 pub(super) struct Lessons(BTreeMap<PoolName, BTreeMap<Name, Lesson>>);
 

@@ -194,7 +194,7 @@ impl Market {
         if self.in_force.quotas.is_empty() { self.in_force.clone() } else { Arc::new(self.offered.in_force(future)) }
     }
 
-    /// The same without what has lately failed to start, except in pools that have a node to replace.
+    /// That future's catalog without what has lately failed to start, except in pools that have a node to replace.
     pub fn voluntary_catalog_for(&self, view: &View, future: &Cluster) -> Arc<Catalog> {
         let (mut catalog, rules) = (self.catalog_for(future), view.rules());
         let must_go = |claim: &Arc<Claim>| {

@@ -10,7 +10,7 @@ const MEMORY: SignedDuration = SignedDuration::from_hours(12);
 /// each marginal change over its hurdle.
 const NOTABLE_MOVE: f64 = 0.15;
 
-/// Of the offerings whose price has changed.
+/// The price history of each offering whose price has changed.
 #[derive(Debug, Default)]
 pub(crate) struct Prices(BTreeMap<OfferingId, Course>);
 

@@ -39,7 +39,7 @@ struct Batch {
     held: BTreeSet<MachineId>,
     /// Slots whose pods may need a toleration once their machine is initialized.
     queued: Vec<SlotId>,
-    /// Those whose turn has come, in the plan's order, which is one that spread constraints accept.
+    /// The slots whose turn has come, in the plan's order, which is one that spread constraints accept.
     due: BTreeSet<SlotId>,
     /// Its machines that have yet to be initialized.
     starting: BTreeSet<MachineId>,

@@ -45,7 +45,7 @@ pub(crate) struct Replanner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
     Act,
-    /// For pools in the mode `Observe`, or a dry run.
+    /// The plan is only reported, for pools in the mode `Observe`, or a dry run.
     Report,
 }
 

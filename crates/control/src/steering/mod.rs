@@ -89,7 +89,7 @@ impl PodSteering {
         }
     }
 
-    /// The same, and returns whether pods can be sent to the machine now.
+    /// Has the machine labelled, and returns whether pods can be sent to the machine now.
     pub fn prepare(&self, view: &View, fleet: &mut Fleet, id: &MachineId) -> bool {
         self.make_target(view, fleet, id);
         view.is_initialized(id)

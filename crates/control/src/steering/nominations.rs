@@ -18,7 +18,7 @@ const RETRY: SignedDuration = SignedDuration::from_secs(30);
 pub(crate) struct Nominations {
     /// By how many the recent misses of nominated pods outnumber the hits.
     excess_misses: u32,
-    /// Those that kube-scheduler may never clear.
+    /// The nominations that kube-scheduler may never clear.
     open: BTreeMap<Key, Nomination>,
 }
 

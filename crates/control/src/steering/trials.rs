@@ -11,7 +11,7 @@ use crate::{Action, Outcome, Target};
 
 const VERDICT_LASTS: SignedDuration = SignedDuration::from_hours(1);
 
-/// By the pods' controller.
+/// The latest trial for each controller of pods.
 #[derive(Debug, Default)]
 pub(crate) struct Trials(BTreeMap<Key, Trial>);
 

@@ -77,7 +77,7 @@ impl View {
         self.is_synced = true;
     }
 
-    /// Each of these three returns what the value was.
+    /// Returns what the value was, as do the next two.
     pub fn set_stale(&mut self, is_stale: bool) -> bool {
         std::mem::replace(&mut self.is_stale, is_stale)
     }
