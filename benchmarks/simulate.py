@@ -10,7 +10,6 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from generate import QUEUES
 from objects import Json
 from run import ROOT, build, measure
 
@@ -68,24 +67,8 @@ def run(case: Case, tenon: Path, seed: int, folder: Path) -> list[str]:
     ]
 
 
-def flapping(rng: Random) -> list[Json]:
-    """Each queue is busy for about two minutes and idle for about three, all day."""
-    steps: list[Json] = []
-    for queue in QUEUES:
-        at = rng.randrange(3 * 60)
-        while at < DAY:
-            for replicas, seconds in (rng.randint(4, 12), rng.randint(60, 180)), (1, rng.randint(60, 300)):
-                steps.append({"at": at, "deployment": queue.name, "replicas": replicas})
-                at += seconds
-    return steps
-
-
 def lower_requests(_: Random) -> list[Json]:
     return [{"at": ROLLOUT_AT, "kind": "rollout", "cpu": "70%"}]
-
-
-def waiting(result: Json) -> str:
-    return f"{result['missingReplicaSeconds']} missing replica-seconds"
 
 
 def settling(result: Json) -> str:
@@ -113,7 +96,6 @@ def print_row(cells: list[str]) -> None:
 
 
 CASES = {
-    "flapping": Case(["small"], ["--for=24h"], waiting, flapping),
     "day": Case(["scale-in"], ["--for=24h"], settling),
     "rollout": Case(["scale-in"], ["--for=4h"], after_rollout, lower_requests),
     "spot-week": Case(["scale-in", "--scale=0.25"], ["--for=7d", "--spot-price-wander=10%"], turnover, on_spot=True),

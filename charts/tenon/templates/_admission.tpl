@@ -47,6 +47,14 @@ variables:
     expression: >-
       (variables.changesHands ? ['tenon.sh/released', 'pod-template-hash'] : [])
       + (request.namespace == '{{ .Release.Namespace }}' ? ['tenon.sh/leader'] : [])
+  - {name: annotations, expression: "variables.new.metadata.?annotations.orValue({})"}
+  - {name: oldAnnotations, expression: "variables.old.metadata.?annotations.orValue({})"}
+  # A deletion cost is Tenon's while its copy agrees with it.
+  - name: ownAnnotations
+    expression: >-
+      [variables.oldAnnotations, variables.annotations].all(it, !('controller.kubernetes.io/pod-deletion-cost' in it)
+      || 'tenon.sh/shedding-rank' in it && it['tenon.sh/shedding-rank'] == it['controller.kubernetes.io/pod-deletion-cost'])
+      ? ['tenon.sh/shedding-rank', 'controller.kubernetes.io/pod-deletion-cost'] : ['tenon.sh/shedding-rank']
 validations:
   - message: Tenon may change nothing in a pod's spec but its tolerations and scheduling gates
     expression: {{ include "tenon.sameBut" (list "variables.new.spec" "variables.old.spec" "['tolerations', 'schedulingGates']") }}
@@ -67,10 +75,10 @@ validations:
       variables.owners == variables.oldOwners || variables.changesHands
       && variables.owners.map(it, [it.kind, it.name, it.uid]) == variables.oldOwners.map(it, [it.kind, it.name, it.uid])
       && variables.owners.all(it, it.kind == 'ReplicaSet' || it in variables.oldOwners)
-  - message: Tenon may not change a pod's annotations or finalizers
-    expression: >-
-      variables.new.metadata.?annotations == variables.old.metadata.?annotations
-      && variables.new.metadata.?finalizers == variables.old.metadata.?finalizers
+  - message: Tenon may not change a pod's finalizers
+    expression: variables.new.metadata.?finalizers == variables.old.metadata.?finalizers
+  - message: Tenon may change no annotation of a pod but a deletion cost of its own
+    expression: {{ include "tenon.sameBut" (list "variables.annotations" "variables.oldAnnotations" "variables.ownAnnotations") }}
 {{- end }}
 
 {{/* CEL for whether two maps agree in all but a list of keys. */}}

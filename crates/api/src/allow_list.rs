@@ -15,13 +15,14 @@ use crate::{InputError, RESOURCES, Resource, wire};
 const METADATA: &str = "name namespace uid generation creationTimestamp deletionTimestamp labels finalizers
     ownerReferences { apiVersion kind name uid controller }";
 
-const ANNOTATIONS: [&str; 10] = [
+const ANNOTATIONS: [&str; 11] = [
     keys::POOL_HASH,
     keys::POOL_HASH_VERSION,
     keys::DO_NOT_DISRUPT,
     keys::SAFE_TO_EVICT,
     keys::EVICTION_COST,
-    "controller.kubernetes.io/pod-deletion-cost",
+    keys::DELETION_COST,
+    keys::SHEDDING_RANK,
     "kubernetes.io/config.mirror",
     "volume.kubernetes.io/selected-node",
     "volume.beta.kubernetes.io/storage-class",
@@ -54,7 +55,7 @@ const VOLUME_SPEC: &str = "nodeAffinity csi { driver volumeHandle } awsElasticBl
 
 const POLICY_SPEC: &str = "nodePools mode evictionCost launchCost nodeCost payback minSaving stabilizationWindow
     minNodeLifetime maxEvictionsPerMinute maxMovesPerReplicaPerDay startBeforeStop jobDriftTimeout spreadCost
-    headroom { perNode } workloads";
+    waitCost maxLaunchesPerDay headroom { perNode } workloads";
 
 const REQUIREMENTS: &str = "requirements { key operator values }";
 
@@ -132,6 +133,9 @@ fn list_for(kind: Kind) -> String {
             status {{ currentRevision updateRevision }}"
         ),
         Kind::Job => "spec { podFailurePolicy }".into(),
+        Kind::CronJob => format!(
+            "spec {{ schedule timeZone suspend concurrencyPolicy jobTemplate {{ spec {{ parallelism completions {template} }} }} }}"
+        ),
         Kind::Vpa => "spec {
                 targetRef { kind name } updatePolicy { updateMode }
                 resourcePolicy { containerPolicies { containerName mode minAllowed maxAllowed controlledResources } }

@@ -33,7 +33,7 @@ pub struct Resource {
 }
 
 /// Every kind that Tenon reads. Pods come last, so that a listing in this order misses no pod of a node that it saw.
-pub const RESOURCES: [Resource; 24] = [
+pub const RESOURCES: [Resource; 25] = [
     Resource::new(Kind::Pool, "NodePool", "karpenter.sh/v1", "nodepools").custom(),
     Resource::new(Kind::Claim, "NodeClaim", "karpenter.sh/v1", "nodeclaims").custom(),
     Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses")
@@ -54,6 +54,7 @@ pub const RESOURCES: [Resource; 24] = [
     Resource::new(Kind::Deployment, "Deployment", "apps/v1", "deployments").in_namespaces(),
     Resource::new(Kind::StatefulSet, "StatefulSet", "apps/v1", "statefulsets").in_namespaces().dispensable(),
     Resource::new(Kind::Job, "Job", "batch/v1", "jobs").in_namespaces().dispensable(),
+    Resource::new(Kind::CronJob, "CronJob", "batch/v1", "cronjobs").in_namespaces().dispensable(),
     Resource::extra(Kind::Vpa, "VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautoscalers")
         .in_namespaces()
         .dispensable(),

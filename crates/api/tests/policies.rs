@@ -56,6 +56,8 @@ fn every_setting_reads_the_same_bare_quoted_and_inline() {
         min_node_lifetime: Some(SignedDuration::from_mins(1)),
         max_evictions_per_minute: Some(Amount::Pods(30)),
         max_moves_per_replica_per_day: Some(1),
+        max_launches_per_day: Some(4),
+        wait_cost: Some(Money(500_000_000)),
         start_before_stop: Some(true),
         job_drift_timeout: Some(SignedDuration::from_hours(6)),
         spread_cost: Some(Money(20_000_000)),
@@ -63,6 +65,7 @@ fn every_setting_reads_the_same_bare_quoted_and_inline() {
     };
     let quoted = "mode: Observe, evictionCost: '0.01', launchCost: '2', nodeCost: '.5', payback: 1.5h, minSaving: 7.5%,
         stabilizationWindow: '0', minNodeLifetime: 60s, maxEvictionsPerMinute: '30', maxMovesPerReplicaPerDay: '1',
+        waitCost: '.5', maxLaunchesPerDay: '4',
         startBeforeStop: 'true', jobDriftTimeout: 6h, spreadCost: '0.02', headroom: {perNode: {cpu: '5%', memory: 2Gi}}";
     assert_eq!(stated(quoted), expected);
     assert_eq!(stated(&quoted.replace('\'', "")), expected);
@@ -186,9 +189,9 @@ fn the_status_shows_pools_and_settings_and_is_due_only_when_it_changes() {
 
     assert_eq!((&status["nodePools"], &status["unknownNodePools"]), (&json!(["a", "b"]), &json!(["typo"])));
     let settings = json!({
-        "mode": "Observe", "evictionCost": "0.2", "launchCost": "0", "nodeCost": "0", "payback": "24h",
+        "mode": "Observe", "evictionCost": "0.2", "launchCost": "0.05", "nodeCost": "0", "payback": "24h",
         "minSaving": "5%", "stabilizationWindow": "5m", "minNodeLifetime": "10m", "maxEvictionsPerMinute": "10%",
-        "maxMovesPerReplicaPerDay": 3, "startBeforeStop": false, "lastReplicaStartsFirst": true,
+        "waitCost": "0.01", "startBeforeStop": false, "lastReplicaStartsFirst": true,
         "jobDriftTimeout": "24h", "spreadCost": "0.01", "headroom": {"perNode": {}},
     });
     assert_eq!(status["settings"], settings);

@@ -80,7 +80,11 @@ impl<'a> Checker<'a> {
 
     pub fn run(&mut self, step: &Step) -> Result<(), Fault> {
         let source = step.drain.as_ref().map(|drain| &drain.node);
-        step.drain.iter().try_for_each(|drain| self.start_drain(drain))?;
+        match &step.drain {
+            Some(drain) if step.is_relief => self.start_relief(drain, &step.moves)?,
+            Some(drain) => self.start_drain(drain)?,
+            None => {}
+        }
         step.launches.iter().try_for_each(|launch| self.launch(launch))?;
         let must_go = step.drain.as_ref().is_none_or(|drain| drain.reason == DisruptionReason::Drifted);
         for (at, planned) in step.moves.iter().enumerate() {
@@ -92,7 +96,7 @@ impl<'a> Checker<'a> {
         if let Some(node) = step.reserves.iter().find(|node| self.replay.host_named(node).is_none()) {
             return Err(Fault::UnknownNode(node.clone()));
         }
-        source.map_or(Ok(()), |node| self.finish_drain(node))
+        source.filter(|_| !step.is_relief).map_or(Ok(()), |node| self.finish_drain(node))
     }
 
     pub fn machines_of(&self, pool: &NodePool) -> impl Iterator<Item = &Machine<'a>> {
@@ -132,6 +136,16 @@ impl<'a> Checker<'a> {
         }
         self.replay.taint(node, Taint::disrupted());
         Ok(())
+    }
+
+    /// Only the pods that move need be free to.
+    fn start_relief(&self, drain: &Drain, moves: &[Move]) -> Result<(), Fault> {
+        let machine = self.machines.get(&drain.node).ok_or_else(|| Fault::UnknownNode(drain.node.clone()))?;
+        let settings = self.cluster.settings(&drain.pool, &self.request.overrides);
+        let mut pods = moves.iter().filter_map(|planned| self.cluster.pod(&planned.pod));
+        let hold =
+            self.rules.node_hold(machine).or_else(|| pods.find_map(|pod| self.rules.relief_hold(pod, &settings)));
+        hold.map_or(Ok(()), |hold| Err(Fault::Held { node: drain.node.clone(), hold }))
     }
 
     /// The pods of the `later` moves may leave the same node together with this one.

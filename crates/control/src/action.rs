@@ -50,7 +50,7 @@ pub enum Action {
         /// What can be launched.
         catalog: Arc<Catalog>,
         /// What to plan.
-        request: Request,
+        request: Box<Request>,
     },
     /// Create a NodeClaim: the `Object`, also if one of this name exists already.
     CreateClaim {
@@ -107,6 +107,9 @@ pub enum Action {
     Tolerate(Target, Taint),
     /// Do as [`Action::Tolerate`] does to any pod, as a dry run: `Done` if admission allows the edit.
     TryTolerating(Target, Taint),
+    /// Set a pod's `controller.kubernetes.io/pod-deletion-cost` and `tenon.sh/shedding-rank` to this value, or remove
+    /// both. A deletion cost that is not Tenon's stays as it is.
+    Rank(Target, Option<i32>),
     /// Set a pod's `status.nominatedNodeName` to this node.
     Nominate(Target, Name),
     /// Clear a pod's `status.nominatedNodeName`, if that is still this node.

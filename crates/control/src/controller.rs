@@ -21,6 +21,7 @@ use crate::pools::Pools;
 use crate::protections::Protections;
 use crate::provisioner::{self, Batches};
 use crate::replanner::Replanner;
+use crate::shedding::Shedding;
 use crate::steering::PodSteering;
 use crate::store::Store;
 use crate::turns::Turns;
@@ -49,6 +50,7 @@ pub struct Controller {
     fleet: Fleet,
     bookings: Bookings,
     steering: PodSteering,
+    shedding: Shedding,
     collection: Collection,
     placeholders: Placeholders,
     drains: Drains,
@@ -74,7 +76,7 @@ impl Controller {
         }
         // What time alone has changed comes first, since every later stage reads it.
         self.market.tend(&self.view, &mut self.out, &mut self.replanner, &mut self.pending);
-        self.demand.tend(&self.view, &mut self.out, &mut self.replanner);
+        self.demand.tend(&self.view, &mut self.out, &self.market, &mut self.replanner);
         if self.view.config().dry_run {
             return self.consolidator.rehearse(peers!(self, consolidator));
         }
@@ -87,6 +89,7 @@ impl Controller {
         self.drains.tend(peers!(self, drains));
         self.steering.follow_bookings(&self.view, &mut self.out, &mut self.bookings);
         self.batches.tend(peers!(self, provisioner));
+        self.shedding.tend(peers!(self, shedding));
         // Those wishes become writes.
         while let Some(id) = self.fleet.next_due(&mut self.out, now) {
             let finding = self.lifecycle.tend(peers!(self, lifecycle), &id);
@@ -252,11 +255,13 @@ impl Controller {
                 }
             }
             Purpose::Trial(owner, pod) => self.steering.finish_trial(out, owner, &pod, &outcome.unpacked()),
+            Purpose::Rank(pod) => self.shedding.finish(out, &pod, &outcome.unpacked(), now),
             Purpose::Probe => {
                 self.drains.wake();
                 if self.steering.finish_probe(view, out, &outcome.unpacked()) {
                     self.drains.drop_plan(peers!(self, drains));
                     self.drains.doubt_all();
+                    self.shedding.note_change();
                 }
             }
             Purpose::Placeholder(node, was_creation) => {
@@ -307,6 +312,10 @@ impl Controller {
                 }
                 self.drains.wake();
             }
+            Change::Scale { deployment, from, to } => {
+                self.demand.observe_scale(&deployment, from.min(to), self.view.now());
+                self.shedding.note_change();
+            }
             Change::Obstacles => self.replanner.invalidate(),
         }
     }
@@ -317,6 +326,7 @@ impl Controller {
         }
         self.fleet.observe(&self.view, id);
         self.bookings.observe(id);
+        self.shedding.note_change();
         self.placeholders.touch(&self.view.name_of(id));
         self.drains.wake();
         // A replica that stands by never looks at its machines, so it must not keep those that are gone.
@@ -356,6 +366,9 @@ impl Controller {
         if is_reprotected {
             self.replanner.invalidate();
         }
+        if differs(|old, new| old.deletion_cost != new.deletion_cost) {
+            self.shedding.note_change();
+        }
         self.lifecycle.observe_pod(view, &mut self.fleet, &id, came_or_went && !pod.is_node_bound());
         if pod.is_node_bound() {
             return;
@@ -367,6 +380,7 @@ impl Controller {
         }
         if came_or_went {
             self.pending.refill_buffers(view);
+            self.shedding.note_change();
         }
         if came_or_went && cause == Cause::Unforeseen {
             self.replanner.note_change(self.consolidator.observe_pod(view, &id, pod, is_here.is_some()));
@@ -405,6 +419,7 @@ impl Controller {
     fn review_all(&mut self) {
         self.fleet.touch_claims(&self.view);
         self.pools.review_soon();
+        self.shedding.note_change();
     }
 
     /// An operator or a rival stops voluntary disruption, or lets it go on. A pause lifts the taints too.
@@ -424,6 +439,7 @@ impl Controller {
             self.drains.drop_plan(peers!(self, drains));
             self.drains.wake();
             self.pools.review_soon();
+            self.shedding.note_change();
             if was_paused {
                 self.out.info("Resumed", None, "voluntary disruption goes on");
             } else {

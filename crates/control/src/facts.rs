@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tenon_model::{DisruptionReason, Money, Name, Plan, Timestamp};
 
+use crate::Learned;
+
 /// Something to count.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -41,6 +43,8 @@ pub enum Fact {
     },
     /// A plan for the whole cluster has come, also in a dry run.
     Planned(Arc<Plan>),
+    /// This pool's demand has been judged.
+    Learned(Name, Arc<Learned>),
 }
 
 /// A step, as it was decided and as it ended.
@@ -55,7 +59,7 @@ pub struct Decision {
     pub node: Name,
     /// The claims that it launches.
     pub launches: Vec<Name>,
-    /// `Empty`, `Underutilized` or `Drifted`.
+    /// `Empty`, `Underutilized` or `Drifted`; or `Headroom`, if the node stays.
     pub reason: Name,
     /// How many pods it moves.
     pub pods: u32,
@@ -67,6 +71,16 @@ pub struct Decision {
     /// How it ended, once it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Conclusion>,
+}
+
+impl Decision {
+    /// The reason of a step whose node stays.
+    pub(crate) const HEADROOM: &str = "Headroom";
+
+    /// Whether its node only gives up the pods that eat into its headroom.
+    pub fn is_relief(&self) -> bool {
+        *self.reason == *Self::HEADROOM
+    }
 }
 
 /// How a step ended.

@@ -12,10 +12,11 @@
 //! | `turns` | Which replicas are leaving, so that siblings leave in turn |
 //! | `protections` | The `do-not-disrupt` annotations to report on |
 //! | `market` | The catalog, and what launches and prices have shown |
-//! | `demand` | Each pool's recent demand |
+//! | `demand` | Each pool's recent demand, and what it has taught |
 //! | `fleet` | What Tenon intends for each machine |
 //! | `bookings` | The room that plans have set aside |
 //! | `steering` | The webhook's reach, scheduling gates and nominations |
+//! | `shedding` | The order in which nodes are to empty by themselves |
 //! | `collection` | Instances without claims |
 //! | `placeholders` | The pods that hold headroom |
 //! | `drains` | The plan's steps, and the pods that they move |
@@ -49,6 +50,7 @@ mod protections;
 mod provisioner;
 mod replanner;
 mod retry;
+mod shedding;
 mod state;
 mod steering;
 mod store;
@@ -60,6 +62,7 @@ mod view;
 pub use action::{Action, Aim, ClaimEdit, NodeEdit, Notice, PoolEdit, Target, Ticket};
 pub use config::{Config, Gates, RepairRule, Steering};
 pub use controller::Controller;
+pub use demand::Learned;
 pub use event::{Event, Urgency, Warning};
 pub use facts::{Conclusion, Decision, Fact};
 pub use outcome::{Answer, Instance, Outcome};

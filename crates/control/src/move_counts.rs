@@ -1,4 +1,4 @@
-//! A day's evictions by workload, as a pool's state stores them.
+//! A day's evictions by workload, or its launches, as a pool's state stores them.
 
 use std::collections::BTreeMap;
 use std::hash::Hasher;
@@ -18,7 +18,11 @@ pub(crate) const MOST_MOVES: u32 = 1_000_000;
 pub(crate) type WorkloadId = u32;
 
 pub(crate) fn workload_id(pod: &Pod) -> WorkloadId {
-    let (Workload { namespace, kind, name }, mut hasher) = (pod.workload(), fnv::FnvHasher::default());
+    id_of(pod.workload())
+}
+
+pub(crate) fn id_of(Workload { namespace, kind, name }: Workload) -> WorkloadId {
+    let mut hasher = fnv::FnvHasher::default();
     [kind, "/", namespace, "/", name].iter().for_each(|part| hasher.write(part.as_bytes()));
     (hasher.finish() ^ (hasher.finish() >> 32)) as u32
 }
@@ -33,6 +37,10 @@ impl MoveCounts {
         self.0.retain(|end, _| *end > now.as_second());
         let end = (now.as_second().div_euclid(HOUR) + 1) * HOUR + DAY;
         *self.0.entry(end).or_default().entry(workload).or_default() += 1;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// As much as a state has room for. The largest counts matter most, and then the latest.

@@ -34,6 +34,7 @@ pub(crate) enum Purpose {
     /// A dry run for this controller, on this pod.
     Trial(Key, Key),
     Probe,
+    Rank(Key),
     /// The creation of this node's placeholder, or else its deletion.
     Placeholder(Name, bool),
     ListInstances,

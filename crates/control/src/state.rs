@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tenon_model::{Money, Name, Resources};
 
 use crate::Decision;
+use crate::demand::{Gaps, Learned};
 use crate::move_counts::{MoveCounts, WorkloadId};
 use crate::retry::Retry;
 
@@ -24,7 +25,7 @@ const FURTHEST: SignedDuration = SignedDuration::from_hours(2);
 /// No pool has more of a resource. Sums of dozens of such amounts do not overflow.
 const LARGEST_AMOUNT: i64 = 1 << 57;
 /// More falls of demand than a window is ever stored as.
-const MOST_FALLS: usize = 24;
+const MOST_FALLS: usize = 64;
 /// No node costs more dollars an hour.
 const HIGHEST_PRICE: f64 = 1e6;
 
@@ -53,7 +54,10 @@ pub struct NodePoolState {
     pub(crate) evictions: Vec<(Timestamp, u32)>,
     /// The evictions of the last day, by workload.
     pub(crate) moves: Arc<MoveCounts>,
-    pub(crate) history: History,
+    /// The launches of the last day that only saved money.
+    #[serde(skip_serializing_if = "MoveCounts::is_empty")]
+    pub(crate) launches: Arc<MoveCounts>,
+    pub(crate) history: Arc<History>,
     /// The back-off that stops the pool's launches.
     pub(crate) launch_back_off: Retry,
     /// By instance type, what its nodes had where that was less than the catalog said.
@@ -66,6 +70,11 @@ impl NodePoolState {
     /// The pool's latest steps, oldest first.
     pub fn decisions(&self) -> &[Arc<Decision>] {
         &self.decisions
+    }
+
+    /// What the pool has learned from its demand.
+    pub fn learned(&self) -> Option<&Learned> {
+        self.history.learned.as_ref()
     }
 
     /// Empties each field that Tenon cannot have written by `now`, and returns their names. Anyone with the right may
@@ -95,18 +104,16 @@ impl NodePoolState {
                 && evictions.is_sorted_by_key(|(at, _)| *at)
         });
         checks.field("moves", &mut self.moves, |moves| moves.is_plausible(latest));
-        checks.field(
-            "history",
-            &mut self.history,
-            |History { since, demand, falls, removal, lengthened, relaunches }| {
-                since.iter().all(is_time)
-                    && are_amounts(demand)
-                    && falls.len() <= MOST_FALLS
-                    && falls.iter().all(|(at, sum)| is_time(at) && are_amounts(sum))
-                    && removal.iter().all(|removal| is_time(&removal.at) && is_price(&removal.price))
-                    && lengthened.iter().chain(relaunches.iter()).all(|(at, count)| is_time(at) && *count >= 0)
-            },
-        );
+        checks.field("launches", &mut self.launches, |launches| launches.is_plausible(latest));
+        checks.field("history", &mut self.history, |history| {
+            let History { since, demand, falls, gaps, elastic, learned: _, lengthened } = &**history;
+            lengthened.iter().all(|(at, seconds)| is_time(at) && *seconds > 0)
+                && since.iter().chain(elastic.values().map(|(at, _)| at)).all(is_time)
+                && are_amounts(demand)
+                && falls.len() <= MOST_FALLS
+                && falls.iter().all(|(at, sum)| is_time(at) && are_amounts(sum))
+                && gaps.iter().all(|gaps| gaps.is_plausible(latest))
+        });
         checks.field("allocatable", &mut self.allocatable, |lessons| {
             lessons.values().all(|lesson| is_time(&lesson.at) && are_amounts(&lesson.amounts))
         });
@@ -146,7 +153,8 @@ impl Default for NodePoolState {
             failed_surges: BTreeMap::new(),
             evictions: Vec::new(),
             moves: Arc::default(),
-            history: History::default(),
+            launches: Arc::default(),
+            history: Arc::default(),
             launch_back_off: Retry::default(),
             allocatable: BTreeMap::new(),
             decisions: Vec::new(),
@@ -154,7 +162,7 @@ impl Default for NodePoolState {
     }
 }
 
-/// What the stabilization window needs of a pool's past.
+/// What a pool has learned from its demand.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct History {
@@ -163,27 +171,20 @@ pub(crate) struct History {
     pub since: Option<Timestamp>,
     /// The requests of the pool's pods.
     pub demand: Totals,
-    /// How much higher they have been within the window, and until when.
+    /// How much higher they have been within a day, and until when.
     pub falls: Vec<(Timestamp, Totals)>,
+    /// How long demand has stayed away.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub removal: Option<Removal>,
-    /// When the window was last lengthened, and to how many seconds.
+    pub gaps: Option<Gaps>,
+    /// The pool's Deployments that have been scaled within a day: when each had its fewest replicas, and those.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub elastic: BTreeMap<WorkloadId, (Timestamp, u32)>,
+    /// What follows from all that, for those who ask.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learned: Option<Learned>,
+    /// When release 0.1.0 lengthened the window, and to how many seconds. It is read as one gap of that length.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lengthened: Option<(Timestamp, i64)>,
-    /// The nodes launched since a regret, in thousandths: a count that decays, and when it was that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub relaunches: Option<(Timestamp, i64)>,
-}
-
-/// The latest voluntary removal of a node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Removal {
-    pub at: Timestamp,
-    /// Its hourly price, in the units of `Money`.
-    pub price: i64,
-    /// Pods that it restarted.
-    pub pods: u32,
 }
 
 /// What nodes of one type turned out to have.
@@ -213,6 +214,9 @@ pub(crate) fn resources(totals: &Totals) -> Resources {
 pub(crate) struct StepRecord {
     /// Its source's Node.
     pub node: Name,
+    /// Whether that node stays, and gives up only the pods that eat into its headroom.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relief: bool,
     /// Its source's hourly price, in the units of `Money`.
     pub price: i64,
     /// The claims made for it.

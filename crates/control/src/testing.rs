@@ -73,6 +73,7 @@ pub struct Others {
     pub fleet: crate::fleet::Fleet,
     pub bookings: crate::bookings::Bookings,
     pub steering: crate::steering::PodSteering,
+    pub shedding: crate::shedding::Shedding,
     pub drains: crate::drains::Drains,
     pub lifecycle: crate::lifecycle::Lifecycle,
 }

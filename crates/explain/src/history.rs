@@ -1,16 +1,19 @@
 //! What the control loop has stored of its past.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tenon_control::{Decision, NodePoolState, PAUSE};
-use tenon_model::Cluster;
+use tenon_control::{Decision, Learned, NodePoolState, PAUSE};
+use tenon_model::{Cluster, Name};
 
 /// The decisions in a cluster's NodePoolStates.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History {
     /// The newest first.
     decisions: Vec<Decision>,
+    /// What each pool has learned from its demand.
+    pub learned: BTreeMap<Name, Learned>,
     is_paused: bool,
     /// A sentence for each state that could not be read.
     pub unreadable: Vec<String>,
@@ -28,7 +31,10 @@ impl History {
         for (name, json) in &cluster.pool_states {
             match serde_json::from_str(json) {
                 _ if **name == *PAUSE => history.is_paused = true,
-                Ok(Stored { state }) => history.decisions.extend(state.decisions().iter().map(|it| (**it).clone())),
+                Ok(Stored { state }) => {
+                    history.decisions.extend(state.decisions().iter().map(|it| (**it).clone()));
+                    history.learned.extend(state.learned().map(|it| (name.clone(), it.clone())));
+                }
                 Err(cause) => history.unreadable.push(format!("NodePoolState {name} cannot be read: {cause}.")),
             }
         }

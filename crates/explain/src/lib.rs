@@ -31,7 +31,7 @@ pub use misses::{NearMiss, PoolFit};
 pub use names::NotFound;
 pub use node::{ChangeSummary, NodeExplanation, PodMove};
 pub use pod::{PodExplanation, PodFate};
-pub use pool::{Limit, PoolExplanation, Setting, Share, WorkloadSetting};
+pub use pool::{Learning, Limit, PoolExplanation, Setting, Share, WindowCost, WorkloadSetting};
 pub use ranking::{Obstacle, ObstacleKind, Ranking, default_replans};
 pub use restrictions::Allowance;
 pub use risks::{Busiest, Exposure, Gap, Gathering, Risks, Shift, ZoneLoss};

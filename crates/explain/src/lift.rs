@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenon_model::DisruptionReason::Underutilized;
 use tenon_model::{
     ConsolidationPolicy, DisruptionRules, KeptReason, Key, Kind, Money, Name, Node, NodePool, Object, Placement, Pod,
-    Protection, Settings, SignedDuration, Toleration, keys,
+    Protection, SignedDuration, Toleration, keys,
 };
 
 use crate::Case;
@@ -37,6 +37,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::Busy => &[finish_work, postpone_replacements],
         KeptReason::Rollout => &[finish_rollouts],
         KeptReason::MoveLimit => &[allow_moves],
+        KeptReason::LaunchLimit => &[allow_launches],
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
         KeptReason::Preference => &[ignore_preferences],
         KeptReason::Spread => &[allow_gathering],
@@ -58,6 +59,7 @@ pub(crate) fn is_shared(reason: KeptReason) -> bool {
         Budget,
         Rollout,
         MoveLimit,
+        LaunchLimit,
         Preference,
         Spread,
     ]
@@ -201,9 +203,13 @@ fn allow_young(case: &mut Case, _: &[Name]) -> Option<String> {
 }
 
 fn allow_moves(case: &mut Case, _: &[Name]) -> Option<String> {
-    let usual = Settings::default().max_moves_per_replica_per_day;
-    let earlier = case.request.overrides.max_moves_per_replica_per_day.replace(usual);
-    (earlier != Some(usual)).then(|| format!("Set maxMovesPerReplicaPerDay: {usual}"))
+    let earlier = case.request.overrides.max_moves_per_replica_per_day.replace(u32::MAX);
+    (earlier != Some(u32::MAX)).then(|| "Unset maxMovesPerReplicaPerDay".to_owned())
+}
+
+fn allow_launches(case: &mut Case, _: &[Name]) -> Option<String> {
+    let earlier = case.request.overrides.max_launches_per_day.replace(u32::MAX);
+    (earlier != Some(u32::MAX)).then(|| "Unset maxLaunchesPerDay".to_owned())
 }
 
 fn finish_work(case: &mut Case, nodes: &[Name]) -> Option<String> {

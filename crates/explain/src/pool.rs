@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use tenon_api::format_duration;
 use tenon_api::setting::{spell, spell_rule};
+use tenon_control::Learned;
 use tenon_model::{
-    BudgetUse, Cluster, Labels, Money, Name, NodePool, Object, Pod, Policy, SettingsPatch, WorkloadRule,
+    BudgetUse, Cluster, Labels, Money, Name, NodePool, Object, Pod, Policy, SettingsPatch, SignedDuration, WorkloadRule,
 };
 
 use crate::history::History;
@@ -46,6 +47,8 @@ pub struct PoolExplanation {
     pub disrupting: u32,
     /// What the budgets allow now.
     pub allowed: Vec<Permit>,
+    /// What the control loop has learned from its demand.
+    pub learned: Option<Learning>,
     /// Its recorded steps, the newest first.
     pub decisions: Vec<Decision>,
     /// What else the reader should know.
@@ -63,6 +66,43 @@ pub struct Share {
     pub hourly_cost: Money,
     /// Whether an estimated price is part of that.
     pub estimated: bool,
+}
+
+/// What a pool has learned from its demand.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Learning {
+    /// It keeps room for its peak demand of this time.
+    pub window: String,
+    /// How long a saving beyond that room is expected to last.
+    pub saving_lifetime: String,
+    /// The windows that it chose among, the shortest first.
+    pub windows: Vec<WindowCost>,
+}
+
+/// What a window would have cost in idle room, launches and waiting pods.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WindowCost {
+    /// The window.
+    pub window: String,
+    /// Its cost.
+    pub dollars_per_day: f64,
+}
+
+impl Learning {
+    fn of(learned: &Learned) -> Self {
+        let spell = |seconds| format_duration(SignedDuration::from_secs(seconds));
+        let cost = |&(window, cents): &(i64, u32)| WindowCost {
+            window: spell(window),
+            dollars_per_day: f64::from(cents) / 100.0,
+        };
+        Self {
+            window: spell(learned.window_seconds),
+            saving_lifetime: spell(learned.lifetime_seconds / 60 * 60),
+            windows: learned.windows.iter().map(cost).collect(),
+        }
+    }
 }
 
 /// A setting in force.
@@ -138,6 +178,7 @@ impl Study {
             budgets: budgets::states(pool, in_use, now),
             disrupting: in_use.used,
             allowed: budgets::permits(pool, in_use, now),
+            learned: history.learned.get(&pool.name).map(Learning::of),
             decisions: history.decisions(|decision| decision.pool == pool.name),
             notes: self.notes_for(Some(name), history),
         })

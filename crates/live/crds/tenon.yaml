@@ -64,7 +64,7 @@ definitions:
                   pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                   x-kubernetes-preserve-unknown-fields: true
                 launchCost:
-                  description: Dollars per fresh node. Default 0.
+                  description: Dollars per fresh node. Default 0.05.
                   minimum: 0
                   pattern: ^[0-9.][0-9.eE+-]*$
                   x-kubernetes-preserve-unknown-fields: true
@@ -79,13 +79,23 @@ definitions:
                   minimum: 0
                   pattern: ^([0-9]{1,9}|([0-9]{1,2}|100) ?%)$
                   x-kubernetes-int-or-string: true
+                maxLaunchesPerDay:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  description: >-
+                    A pool's launches that only save money, in a rolling day. Left out, there is no
+                    limit.
+                  minimum: 0
+                  pattern: ^[0-9]+$
+                  x-kubernetes-int-or-string: true
                 maxMovesPerReplicaPerDay:
                   anyOf:
                   - type: integer
                   - type: string
                   description: >-
-                    A workload's consolidation evictions in a rolling day, over its replicas.
-                    Default 3.
+                    A workload's consolidation evictions in a rolling day, over its replicas. Left
+                    out, there is no limit.
                   minimum: 0
                   pattern: ^[0-9]+$
                   x-kubernetes-int-or-string: true
@@ -135,7 +145,7 @@ definitions:
                   pattern: ^[0-9.][0-9.eE+-]*$
                   x-kubernetes-preserve-unknown-fields: true
                 stabilizationWindow:
-                  description: Capacity goes only if it was surplus for this long. Default 5m.
+                  description: Capacity goes only if it was surplus for at least this long. Default 5m.
                   minimum: 0
                   pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                   x-kubernetes-preserve-unknown-fields: true
@@ -143,6 +153,11 @@ definitions:
                   description: >-
                     If true, a Deployment's pod is evicted only once its replacement is ready. Left
                     out, that holds for its last ready pod.
+                  x-kubernetes-preserve-unknown-fields: true
+                waitCost:
+                  description: Dollars for each minute that a pod waits for a node. Default 0.01.
+                  minimum: 0
+                  pattern: ^[0-9.][0-9.eE+-]*$
                   x-kubernetes-preserve-unknown-fields: true
                 workloads:
                   description: >-

@@ -20,6 +20,9 @@ impl State {
                 let unknown = Claim::default();
                 disrupted(ledger, cluster.claims().get(claim).map_or(&unknown, |claim| claim), reason, cluster);
             }
+            // Karpenter has no decision that keeps its node.
+            Fact::Decided(step) if step.is_relief() => {}
+            Fact::Learned(pool, learned) => drop(self.status.learned.insert(pool.clone(), learned.clone())),
             Fact::Decided(step) => {
                 let [decision, reason, kind] = describe(step);
                 ledger.count(&names::DECISIONS, [&decision, &reason, &kind]);

@@ -15,10 +15,11 @@ mod names;
 mod page;
 mod summary;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tenon_control::{Answer, Event, Fact, Outcome};
+use tenon_control::{Answer, Event, Fact, Learned, Outcome};
 use tenon_model::{Catalog, Cluster, Key, Name, Plan, Timestamp};
 
 use crate::changes::Fleet;
@@ -62,6 +63,8 @@ struct Status {
     catalog: Arc<Catalog>,
     /// The latest plan for the whole cluster, and when it came.
     plan: Option<(Timestamp, Arc<Plan>)>,
+    /// What each pool has learned from its demand.
+    learned: BTreeMap<Name, Arc<Learned>>,
     /// The pods for which the latest plan of any kind had no node.
     unschedulable: Arc<[Key]>,
 }

@@ -65,6 +65,10 @@ metrics! {
     PLAN_REMOVALS: "tenon_plan_removals", Gauge, [nodepool, reason], "Nodes that the latest plan removes.";
     PLAN_LAUNCHES: "tenon_plan_launches", Gauge, [nodepool], "Nodes that the latest plan launches.";
     PLAN_EVICTIONS: "tenon_plan_evictions", Gauge, [nodepool], "Pods that the latest plan restarts.";
+    WINDOW: "tenon_window_seconds", Gauge, [nodepool], "The time whose peak demand the pool keeps room for.";
+    LIFETIME: "tenon_saving_lifetime_seconds", Gauge, [nodepool], "How long a saving is expected to last.";
+    WINDOW_COST: "tenon_window_cost_dollars_per_day", Gauge, [nodepool, window_seconds],
+        "What a window would have cost in idle room, launches and waiting pods.";
     KEPT: "tenon_nodes_kept", Gauge, [reason], "Nodes that the latest plan keeps.";
     BLOCKED: "tenon_saving_blocked_dollars_per_hour", Gauge, [reason], "An estimate of what lifting a rule would save.";
 

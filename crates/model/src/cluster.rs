@@ -6,8 +6,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Agreement, Buffer, Claim, CsiNode, DaemonSet, Deployment, Job, Labels, Name, Node, NodeClass, NodePool, Overlay,
-    Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment, VolumeClaim, Vpa,
+    Agreement, Buffer, Claim, CronSchedule, CsiNode, DaemonSet, Deployment, Job, Labels, Name, Node, NodeClass,
+    NodePool, Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment,
+    VolumeClaim, Vpa,
 };
 
 /// Namespace and name. The namespace of a cluster-scoped object is empty.
@@ -59,6 +60,7 @@ pub enum Kind {
     PoolState,
     StatefulSet,
     Job,
+    CronJob,
     Vpa,
 }
 
@@ -89,6 +91,7 @@ pub enum Object {
     PoolState(Name, Arc<str>),
     StatefulSet(Arc<StatefulSet>),
     Job(Arc<Job>),
+    CronJob(Arc<CronSchedule>),
     Vpa(Arc<Vpa>),
 }
 
@@ -119,6 +122,7 @@ impl Object {
             Object::PoolState(name, _) => global(Kind::PoolState, name),
             Object::StatefulSet(set) => (Kind::StatefulSet, set.key.clone()),
             Object::Job(job) => (Kind::Job, job.key.clone()),
+            Object::CronJob(job) => (Kind::CronJob, job.key.clone()),
             Object::Vpa(vpa) => (Kind::Vpa, vpa.key.clone()),
         }
     }
@@ -156,6 +160,8 @@ pub struct Cluster {
     pub stateful_sets: BTreeMap<Key, Arc<StatefulSet>>,
     /// Jobs.
     pub jobs: BTreeMap<Key, Arc<Job>>,
+    /// CronJobs.
+    pub cron_jobs: BTreeMap<Key, Arc<CronSchedule>>,
     /// VerticalPodAutoscalers.
     pub vpas: BTreeMap<Key, Arc<Vpa>>,
     /// NodeOverlays.
@@ -215,6 +221,7 @@ impl Cluster {
             Object::PoolState(name, json) => drop(self.pool_states.insert(name, json)),
             Object::StatefulSet(set) => drop(self.stateful_sets.insert(set.key.clone(), set)),
             Object::Job(job) => drop(self.jobs.insert(job.key.clone(), job)),
+            Object::CronJob(job) => drop(self.cron_jobs.insert(job.key.clone(), job)),
             Object::Vpa(vpa) => drop(self.vpas.insert(vpa.key.clone(), vpa)),
         }
     }
@@ -248,6 +255,7 @@ impl Cluster {
             Kind::PoolState => drop(self.pool_states.remove(&key.name)),
             Kind::StatefulSet => drop(self.stateful_sets.remove(key)),
             Kind::Job => drop(self.jobs.remove(key)),
+            Kind::CronJob => drop(self.cron_jobs.remove(key)),
             Kind::Vpa => drop(self.vpas.remove(key)),
         }
     }
@@ -280,6 +288,7 @@ impl Cluster {
             Kind::PoolState => global(&self.pool_states),
             Kind::StatefulSet => self.stateful_sets.keys().cloned().collect(),
             Kind::Job => self.jobs.keys().cloned().collect(),
+            Kind::CronJob => self.cron_jobs.keys().cloned().collect(),
             Kind::Vpa => self.vpas.keys().cloned().collect(),
         }
     }

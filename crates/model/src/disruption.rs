@@ -78,13 +78,25 @@ impl<'a> DisruptionRules<'a> {
 
     /// Why a plan may not remove the machine, if anything forbids it. Fewer rules hold one that must be replaced.
     pub fn hold(&self, machine: &Machine<'a>, settings: &Settings) -> Option<Hold> {
-        let Some(pool) = machine.pool else {
+        let (Some(pool), None) = (machine.pool, self.node_hold(machine)) else { return self.node_hold(machine) };
+        if let Some(retirement) = self.retirement(machine) {
+            return self
+                .replacement_hold(machine, retirement.cause, settings)
+                .or_else(|| self.replica_hold(machine, pool));
+        }
+        let by_pods = machine.pods.iter().filter_map(|pod| self.move_hold(pod, Occasion::CONSOLIDATION, settings));
+        by_pods.min_by_key(|hold| hold.reason).or_else(|| self.pool_hold(machine, pool, settings))
+    }
+
+    /// Why no pod may be moved off the machine, whatever the reason.
+    pub fn node_hold(&self, machine: &Machine) -> Option<Hold> {
+        if machine.pool.is_none() {
             let message = match machine.labels.get(keys::NODE_POOL) {
                 Some(pool) => format!("its NodePool {pool} does not exist"),
                 None => "no NodePool owns it".to_owned(),
             };
             return Some(Hold::new(KeptReason::Unmanaged, message));
-        };
+        }
         if machine.is_deleting() {
             return Some(Hold::new(KeptReason::Deleting, "it is already being deleted"));
         }
@@ -94,13 +106,7 @@ impl<'a> DisruptionRules<'a> {
         if machine.node.is_some_and(|node| node.do_not_disrupt) {
             return Some(Hold::new(KeptReason::DoNotDisrupt, format!("the node has {}", keys::DO_NOT_DISRUPT)));
         }
-        if let Some(retirement) = self.retirement(machine) {
-            return self
-                .replacement_hold(machine, retirement.cause, settings)
-                .or_else(|| self.replica_hold(machine, pool));
-        }
-        let by_pods = machine.pods.iter().filter_map(|pod| self.move_hold(pod, Occasion::CONSOLIDATION, settings));
-        by_pods.min_by_key(|hold| hold.reason).or_else(|| self.pool_hold(machine, pool, settings))
+        None
     }
 
     /// Why the pods of a machine that must be replaced may not leave it yet.
@@ -188,13 +194,19 @@ impl<'a> DisruptionRules<'a> {
         if !pod.needs_home() {
             return None;
         }
-        if settings.max_moves_per_replica_per_day == 0 && occasion.reason != DisruptionReason::Drifted {
+        if settings.max_moves_per_replica_per_day == Some(0) && occasion.reason != DisruptionReason::Drifted {
             return Some(Hold::new(KeptReason::MoveLimit, format!("maxMovesPerReplicaPerDay is 0 for {}", pod.key)));
         }
         let (mut known, owner) = (self.rollouts.borrow_mut(), (&pod.key.namespace, &pod.owner.as_ref()?.name));
         let until = *known.entry(owner).or_insert_with(|| self.cluster.rollout_end(pod.workload(), self.now));
         let message = || format!("{} is being rolled out", pod.workload());
         until.map(|_| Hold { reason: KeptReason::Rollout, message: message(), until })
+    }
+
+    /// Why the pod may not be moved to give its node headroom. That is worth no moment without a ready pod.
+    pub fn relief_hold(&self, pod: &'a Pod, settings: &Settings) -> Option<Hold> {
+        let gap = || Hold::new(KeptReason::NotWorthIt, format!("{} is its workload's only ready pod", pod.key));
+        self.move_hold(pod, Occasion::CONSOLIDATION, settings).or_else(|| self.leaves_gap(pod, settings).then(gap))
     }
 
     /// Why the pod may not be evicted to save money, if anything forbids it.

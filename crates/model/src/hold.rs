@@ -54,6 +54,8 @@ pub enum KeptReason {
     Preference,
     /// Gathering one of its workloads on one node or in one zone costs more than it saves.
     Spread,
+    /// Replacing it would exceed `maxLaunchesPerDay`.
+    LaunchLimit,
 }
 
 impl KeptReason {

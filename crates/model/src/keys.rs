@@ -69,8 +69,17 @@ pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const LEAVING_SOON: &str = "tenon.sh/leaving-soon";
 /// Taint (`PreferNoSchedule`): the node would go if its pods could.
 pub const PINNED: &str = "tenon.sh/pinned";
+/// Taint (`PreferNoSchedule`): demand does not need the node now, and it will empty if no pod comes.
+pub const SURPLUS: &str = "tenon.sh/surplus";
+/// The keys of Tenon's `PreferNoSchedule` taints.
+pub const HINTS: [&str; 3] = [LEAVING_SOON, PINNED, SURPLUS];
 /// Taint (`NoSchedule`): a new node waits until the pods planned for it are aimed at it.
 pub const AWAITING_PODS: &str = "tenon.sh/awaiting-pods";
+
+/// Annotation: a ReplicaSet that shrinks deletes the pods with the lowest value first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Annotation: Tenon's copy of the deletion cost that it wrote. A cost that differs from it is the user's.
+pub const SHEDDING_RANK: &str = "tenon.sh/shedding-rank";
 
 /// Finalizer on managed nodes and claims.
 pub const TERMINATION: &str = "karpenter.sh/termination";

@@ -78,7 +78,7 @@ impl Cluster {
         // Tenon's own taints pass, but for the hard one of a node that is closed to new pods.
         let is_passing = |taint: &Taint| match &*taint.key {
             keys::PINNED => !taint.is_hard(),
-            key => [keys::LEAVING_SOON, keys::AWAITING_PODS].contains(&key),
+            key => keys::HINTS.contains(&key) || key == keys::AWAITING_PODS,
         };
         machine.taints.retain(|taint| !is_passing(taint));
         if node.is_some_and(|node| node.cordoned) {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 pub use self::scheduling::{DefaultSpread, SchedulingPolicy};
 use crate::{
     Catalog, Cluster, Crowding, DisruptionReason, Hold, Key, Kind, Labels, Money, Name, NodeTemplate, Offering,
-    Outlooks, Price, ReservedRoom, Resources, Retirement, SettingsPatch,
+    Outlooks, Price, Prospects, ReservedRoom, Resources, Retirement, SettingsPatch,
 };
 
 /// What to plan, besides the cluster and the catalog.
@@ -38,8 +38,10 @@ pub struct Request {
     pub scheduling: SchedulingPolicy,
     /// What recent prices, interruptions and launches say of offerings.
     pub outlooks: Outlooks,
-    /// By pool, how many times sooner than its `payback` a saving is expected to end, since its demand is on the move.
-    pub haste: BTreeMap<Name, f64>,
+    /// How long savings are expected to last.
+    pub prospects: Prospects,
+    /// By pool, how many launches that only save money it has made in the last day.
+    pub launches_made: BTreeMap<Name, u32>,
     /// Whether the plan is one of many. Small problems then get less search, and the bound may be loose.
     pub is_routine: bool,
     /// Whether to work out [`Plan::crowding`].
@@ -64,7 +66,8 @@ impl Request {
             spot_rules: true,
             scheduling: SchedulingPolicy::default(),
             outlooks: Outlooks::new(),
-            haste: BTreeMap::new(),
+            prospects: Prospects::default(),
+            launches_made: BTreeMap::new(),
             is_routine: false,
             crowding: false,
             resizes_static_pools: false,
@@ -92,6 +95,9 @@ impl Request {
 pub struct Plan {
     /// In an order in which they can run one by one. Stopping after any of them is safe.
     pub steps: Vec<Step>,
+    /// Steps that take pods off nodes which are fuller than their headroom allows, and remove no node. Only a plan that
+    /// has no other step has any, and they are in none of its other figures.
+    pub reliefs: Vec<Step>,
     /// The connected sets of steps, each worth its evictions as a whole unless it replaces a node that must go.
     pub changes: Vec<Change>,
     /// Nodes that were being deleted anyway. The provisioning steps find room for their pods.
@@ -143,6 +149,8 @@ pub struct Step {
     pub launches: Vec<Launch>,
     /// The node that goes; `None` in a step that only provisions.
     pub drain: Option<Drain>,
+    /// Whether that node stays after all, and gives up only the pods that eat into its headroom.
+    pub is_relief: bool,
     /// Why that node goes whatever it saves, if it must.
     pub retirement: Option<Retirement>,
     /// In eviction order. Pods of one owner and shape may swap destinations, spread permitting.

@@ -43,8 +43,10 @@ pub struct Pod {
     pub termination_grace: Option<SignedDuration>,
     /// What its annotations say about evicting it.
     pub protection: Protection,
-    /// The annotation `controller.kubernetes.io/pod-deletion-cost`.
-    pub deletion_cost: i32,
+    /// The annotation `controller.kubernetes.io/pod-deletion-cost`, unless Tenon wrote it.
+    pub deletion_cost: Option<i32>,
+    /// The value that Tenon last gave that annotation.
+    pub shedding_rank: Option<i32>,
     /// Dollars that a restart costs, if an annotation overrides the policy.
     pub eviction_cost: Option<Money>,
     /// Why the object could not be read whole. Such a pod pins its node, and the node takes no further pod.
@@ -184,8 +186,8 @@ impl Pod {
 
     /// How much evicting it hurts, 1 being an ordinary pod: Karpenter's pod cost, not below 0.
     pub fn disruption_weight(&self) -> f64 {
-        let weight =
-            1.0 + f64::from(self.deletion_cost) / 134_217_728.0 + f64::from(self.shape.priority) / 33_554_432.0;
+        let cost = self.deletion_cost.unwrap_or(0);
+        let weight = 1.0 + f64::from(cost) / 134_217_728.0 + f64::from(self.shape.priority) / 33_554_432.0;
         weight.clamp(0.0, 10.0)
     }
 }

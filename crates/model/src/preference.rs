@@ -82,7 +82,7 @@ pub fn is_less_even(max_skew: u32, counts: impl Iterator<Item = [u32; 2]> + Clon
 impl PodShape {
     /// How well the node suits it. Tenon's own `PreferNoSchedule` taints are nobody's preference.
     pub fn liking(&self, node_name: &str, labels: &Labels, taints: &[Taint]) -> Liking {
-        let is_own = |taint: &Taint| [keys::LEAVING_SOON, keys::PINNED].contains(&&*taint.key);
+        let is_own = |taint: &Taint| keys::HINTS.contains(&&*taint.key);
         let avoided = taints.iter().filter(|taint| !taint.is_hard() && !is_own(taint));
         let met = self.preferences.nodes.iter().filter(|wish| wish.term.matches(node_name, labels));
         let terms = self.placement.node_affinity.as_ref().map_or(&[][..], |affinity| &affinity.0);

@@ -30,6 +30,20 @@ pub enum RoomPurpose {
     Buffer(Key),
     /// Demand that has left this pool and may come back. Only the room that the pool still has is kept.
     RecentDemand(Name),
+    /// Pods that are due in this pool by the clock. Room that it lacks is launched.
+    Forecast(Name),
+    /// Pods that will come to this pool if it goes on growing. Their room may enlarge a launch, but adds none.
+    Trend(Name),
+}
+
+impl RoomPurpose {
+    /// The pool whose demand it is, unless it is a buffer.
+    pub fn pool(&self) -> Option<&Name> {
+        match self {
+            Self::Buffer(_) => None,
+            Self::RecentDemand(pool) | Self::Forecast(pool) | Self::Trend(pool) => Some(pool),
+        }
+    }
 }
 
 impl fmt::Display for RoomPurpose {
@@ -37,6 +51,7 @@ impl fmt::Display for RoomPurpose {
         match self {
             Self::Buffer(buffer) => write!(f, "CapacityBuffer {buffer}"),
             Self::RecentDemand(pool) => write!(f, "the recent demand of NodePool {pool}"),
+            Self::Forecast(pool) | Self::Trend(pool) => write!(f, "the coming demand of NodePool {pool}"),
         }
     }
 }

@@ -61,21 +61,21 @@ settings! {
     /// Dollars per pod restarted.
     eviction_cost: Money = Money::from_dollars(0.05),
     /// Dollars per fresh node.
-    launch_cost: Money = Money::ZERO,
+    launch_cost: Money = Money::from_dollars(0.05),
+    /// Dollars for each minute that a pod waits for a node.
+    wait_cost: Money = Money::from_dollars(0.01),
     /// Dollars per node-hour on top of the price.
     node_cost: Money = Money::ZERO,
     /// A change must repay its one-off costs within this time. Positive.
     payback: SignedDuration = SignedDuration::from_hours(24),
     /// A change must save this fraction, from 0 to 1, of the price of the nodes that it replaces.
     min_saving: f64 = 0.05,
-    /// Capacity goes only if it was surplus for this long. The control loop lengthens it when demand returns.
+    /// Capacity goes only if it was surplus for this long. The control loop may wait longer.
     stabilization_window: SignedDuration = SignedDuration::from_mins(5),
     /// A younger node is not consolidated.
     min_node_lifetime: SignedDuration = SignedDuration::from_mins(10),
     /// The rate of voluntary evictions.
     max_evictions_per_minute: Amount = Amount::Percent(10),
-    /// A workload's voluntary evictions in a rolling day, over its replicas.
-    max_moves_per_replica_per_day: u32 = 3,
     /// How long after a node has drifted its pods that run to completion may hold it.
     job_drift_timeout: SignedDuration = SignedDuration::from_hours(24),
     /// Dollars per hour for a workload that is gathered from several nodes on one, or from several zones in one.
@@ -84,6 +84,10 @@ settings! {
     headroom: Headroom = Headroom::default();
     /// Whether a Deployment's pod is evicted only once its replacement is ready. Unset, its last ready pod is.
     start_before_stop: bool,
+    /// A workload's voluntary evictions in a rolling day, over its replicas.
+    max_moves_per_replica_per_day: u32,
+    /// A pool's launches that only save money, in a rolling day.
+    max_launches_per_day: u32,
 }
 
 /// Whether Tenon disrupts a pool.
@@ -98,7 +102,7 @@ pub enum Mode {
 impl Settings {
     /// The hourly saving that repays `one_off` dollars just in time.
     pub fn hourly(&self, one_off: Money) -> Money {
-        one_off.times(3600.0 / self.payback.as_secs_f64().max(1.0))
+        crate::prospects::spread(one_off, self.payback)
     }
 
     /// Evictions allowed in a minute, in a pool that runs `pods` pods.

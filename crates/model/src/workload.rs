@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Amount, Cluster, Key, Name, Pod, Uid, keys};
+use crate::{Amount, Cluster, Cron, Key, Name, Pod, Uid, keys};
 
 /// Labels that tell one revision of a workload's pods from the next: a Deployment's, an Argo Rollout's, a StatefulSet's.
 const REVISION_LABELS: [&str; 3] = [keys::POD_TEMPLATE_HASH, "rollouts-pod-template-hash", "controller-revision-hash"];
@@ -53,6 +54,26 @@ pub struct Job {
     pub owner_kind: Option<Name>,
     /// Whether its `podFailurePolicy` does not count an eviction as a failure.
     pub ignores_disruption: bool,
+}
+
+/// When a CronJob runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CronSchedule {
+    /// Namespace and name.
+    pub key: Key,
+    /// Its schedule and time zone, unless Tenon cannot read them.
+    pub schedule: Option<(Cron, TimeZone)>,
+    /// `spec.suspend`.
+    pub is_suspended: bool,
+}
+
+impl CronSchedule {
+    /// Its first run after `moment`, if that is known.
+    pub fn next_after(&self, moment: Timestamp) -> Option<Timestamp> {
+        let (cron, zone) = self.schedule.as_ref().filter(|_| !self.is_suspended)?;
+        let on_the_wall = cron.next_after(Offset::UTC.to_timestamp(zone.to_datetime(moment)).ok()?)?;
+        zone.to_timestamp(Offset::UTC.to_datetime(on_the_wall)).ok()
+    }
 }
 
 /// How a Deployment replaces its pods.

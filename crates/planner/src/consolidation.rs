@@ -10,7 +10,6 @@ use crate::steps::{self, Draft, Obstacle, Order};
 
 /// How often the search may rework a solution whose steps do not all run. After that they are only left out.
 const REVISIONS: usize = 3;
-const LEAST_EFFORT: f64 = 0.25;
 /// If no machine that must be replaced could be, so many of them are tried each on its own.
 const LONE_TRIES: usize = 8;
 
@@ -42,6 +41,22 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
         if lacks_room && draft.drained().next().is_none() {
             let hosts = Vec::from_iter(problem.drainable());
             drain_in_turn(pricing, &[], baseline, &hosts, Order::AsFound, &mut draft, &mut verdicts);
+        }
+    }
+
+    // Where launches have run out, the nodes that stay may still have room for the pods of some others.
+    let spent =
+        draft.obstacles.values().filter_map(|it| if let Obstacle::LaunchLimit(pool) = it { Some(*pool) } else { None });
+    let spent: BTreeSet<usize> = spent.collect();
+    if !spent.is_empty() {
+        let (mut task, mut obstacles) =
+            (Task::consolidation(problem, baseline.pods_by_class(problem)), draft.obstacles.clone());
+        let is_open = |offer: &HostId| problem.hosts[*offer].pool.is_some_and(|pool| !spent.contains(&pool));
+        if task.homeless.iter().all(|&pods| pods == 0) {
+            task.offers.iter_mut().for_each(|offers| offers.retain(is_open));
+            draft = search_and_revise(&mut task, pricing, baseline, draft).0;
+            obstacles.append(&mut draft.obstacles);
+            draft.obstacles = obstacles;
         }
     }
 
@@ -94,16 +109,13 @@ fn search_and_revise<'p>(
     let (problem, values) = (best.problem, &pricing.guides[0]);
     // A pod that has nowhere else to go keeps even a machine that must be replaced.
     problem.overdue().for_each(|host| task.may_drain[host] = baseline.bins[host].pods.is_empty());
-    // Where demand swings only large savings count, and those are quickly found.
-    let pools = problem.drainable().filter_map(|host| problem.hosts[host].pool);
-    let effort = pools.map(|pool| 1.0 / problem.haste(problem.pools[pool].spec)).fold(LEAST_EFFORT, f64::max);
-    let mut found = search::solve_before_moving(task, pricing, baseline, effort);
+    let mut found = search::solve_before_moving(task, pricing, baseline);
     // A pending pod takes such a machine's room whatever is planned.
     let worth_closing =
         search::worth_closing(task, values, &found).into_iter().filter(|&host| baseline.bins[host].pods.is_empty());
     worth_closing.for_each(|host| task.is_closed[host] = true);
     if task.is_closed.contains(&true) {
-        found = search::solve_before_moving(task, pricing, baseline, effort);
+        found = search::solve_before_moving(task, pricing, baseline);
     }
     let (mut solution, mut verdicts) = search::finish(task, values, &found);
     let mut skipped = Obstacles::new();
@@ -141,7 +153,7 @@ fn drain_in_turn<'p>(
     let mut housed = vec![0; problem.classes.len()];
     let provisioning = best.stages.iter().filter(|stage| stage.source.is_none());
     provisioning.flat_map(|stage| &stage.moves).for_each(|(movable, _)| housed[movable.class] += 1);
-    let mut task = Task::consolidation(problem, housed);
+    let mut task = Task::draining(problem, housed, |_| true);
     task.frees_limits = true;
     closed.iter().for_each(|&host| task.is_closed[host] = true);
     let (solution, judged) = search::drain_in_turn(&task, &pricing.guides[0], start, hosts);

@@ -11,6 +11,7 @@ mod consolidation;
 mod crowding;
 mod problem;
 mod reasons;
+mod relief;
 mod reservations;
 mod search;
 mod statics;
@@ -34,6 +35,7 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
     if filled.is_some() {
         statics::launch_first(&mut plan, replicas, cluster, catalog);
     }
+    relief::relieve(cluster, catalog, request, &mut plan);
     if request.crowding {
         plan.crowding = Some(crowding::crowding(cluster, catalog, request, &plan));
     }

@@ -42,6 +42,10 @@ impl Problem<'_> {
                 let pool = self.hosts[offer].pool.map_or("", |pool| &self.pools[pool].spec.name);
                 no_room(format!("minValues of NodePool {pool} leaves no replacement that is cheaper"))
             }
+            (Some(Obstacle::LaunchLimit(pool)), _) => {
+                let message = format!("NodePool {} has used up its maxLaunchesPerDay", self.pools[pool].spec.name);
+                Hold::new(KeptReason::LaunchLimit, message)
+            }
             (Some(Obstacle::Budget), _) => {
                 Hold::new(KeptReason::Budget, "nodes that are leaving or not ready use up its pool's budget")
             }

@@ -1,25 +1,45 @@
 //! Keeps the room that is reserved for CapacityBuffers and for recent demand.
 //!
 //! It is seated on what real pods leave free, and then planned like a pod that costs nothing to move. A buffer's room
-//! that finds no seat causes launches. Recent demand that finds none is dropped.
+//! that finds no seat causes launches. Recent demand that finds none only fills what is left.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Cluster, KeptReason, Key, Kind, Name, Object, Phase, Plan, Pod, Request, RoomPurpose};
+use tenon_model::{
+    Catalog, Cluster, KeptReason, Key, Kind, Name, Object, Phase, Plan, Pod, Request, ReservedRoom, Resources,
+    RoomPurpose,
+};
 
 use crate::problem::{ClassId, HostId, Problem, Reserved, Terms, fits};
 use crate::search::{self, Task};
 use crate::tally::Location;
 use crate::{bound, plan_pods, with_problem};
 
+/// Recent demand that finds no seat is cut into so many pieces for each pod.
+const PIECES_PER_POD: i64 = 4;
+
 /// Gives some of a problem's reserved room a machine, trying the machines in this order.
 type Seating = fn(&Problem, &[HostId]) -> Vec<(ClassId, HostId)>;
 
 /// The plan for the cluster's pods and the reserved room.
 pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
-    let rooms = request.reserved_room(cluster);
+    let is_trend = |room: &ReservedRoom| matches!(room.purpose, RoomPurpose::Trend(_));
+    let (mut trend, rooms): (Vec<_>, Vec<_>) = request.reserved_room(cluster).into_iter().partition(is_trend);
+    let plan = plan_with(cluster, catalog, request, &rooms);
+    // Where the trend's room would take a launch of its own, half as much is tried.
+    while !trend.is_empty() && plan.launches().next().is_some() {
+        let roomier = plan_with(cluster, catalog, request, &[&rooms[..], &trend].concat());
+        if roomier.launches().count() <= plan.launches().count() && roomier.moves().count() == plan.moves().count() {
+            return roomier;
+        }
+        trend.truncate(trend.len() / 2);
+    }
+    plan
+}
+
+fn plan_with(cluster: &Cluster, catalog: &Catalog, request: &Request, rooms: &[ReservedRoom]) -> Plan {
     if rooms.is_empty() {
         return plan_pods(cluster, catalog, request, &Reserved::default());
     }
@@ -35,7 +55,12 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
     let mut reserved = if buffers.is_empty() { Reserved::default() } else { seat_buffers(&settled) };
     if !recent.is_empty() {
         reserved = seat(reserved.with(&recent), &settled, catalog, &provisioning, by_first_fit);
-        reserved.drop_unseated_demand();
+        let short = reserved.take_unseated_recent_demand();
+        let fillers = Vec::from_iter(short.iter().filter_map(|(pool, sum)| filler(cluster, pool, sum)));
+        if !fillers.is_empty() {
+            reserved = seat(reserved.with(&Vec::from_iter(&fillers)), &settled, catalog, &provisioning, by_first_fit);
+            reserved.take_unseated_recent_demand();
+        }
     }
 
     let mut cautious = request.clone();
@@ -56,6 +81,15 @@ pub fn plan(cluster: &Cluster, catalog: &Catalog, request: &Request) -> Plan {
         }
         cautious.busy.extend(voluntary[voluntary.len() / 2..].iter().map(|&node| node.clone()));
     }
+}
+
+/// A pool that lacks room for its recent demand has none to spare. So what found no seat is cut small enough to fill
+/// the scraps on its nodes, which a tighter packing would otherwise give up, only for them to be launched again.
+fn filler(cluster: &Cluster, pool: &Name, unseated: &Resources) -> Option<ReservedRoom> {
+    let count = unseated.pods.max(1) * PIECES_PER_POD;
+    let piece = Resources::new(unseated.cpu / count, unseated.memory / count, 0);
+    let spec = cluster.pools.get(pool).filter(|_| !piece.is_empty())?;
+    Some(ReservedRoom::for_recent_demand(spec, None, piece, u32::try_from(count).ok()?))
 }
 
 /// Seats room on the machines with the most pods first, so that empty ones stay free to go.
@@ -84,7 +118,7 @@ fn by_search(problem: &Problem, order: &[HostId]) -> Vec<(ClassId, HostId)> {
     solution.bins.iter().flat_map(|bin| bin.pods.iter().map(|&class| (class, bin.host))).collect()
 }
 
-/// Recent demand goes to the machines of its own pool, the largest pods first.
+/// A pool's demand goes to the machines of its own pool, the largest pods first.
 fn by_first_fit(problem: &Problem, order: &[HostId]) -> Vec<(ClassId, HostId)> {
     let (mut tally, mut seats) = (problem.tally_today(&problem.hard), Vec::new());
     let mut free: Vec<Vec<i64>> = problem.hosts.iter().map(|host| host.room.clone()).collect();
@@ -92,7 +126,7 @@ fn by_first_fit(problem: &Problem, order: &[HostId]) -> Vec<(ClassId, HostId)> {
     classes.sort_by_key(|&class| (Reverse(problem.request_of(class)), class));
     for alike in classes.chunk_by(|a, b| a == b) {
         let (class, request, end) = (alike[0], problem.request_of(alike[0]), seats.len() + alike.len());
-        let Some(RoomPurpose::RecentDemand(pool)) = problem.classes[class].purpose else { continue };
+        let Some(pool) = problem.classes[class].purpose.and_then(RoomPurpose::pool) else { continue };
         let pool = problem.pools.iter().position(|it| it.spec.name == *pool);
         for &host in order.iter().filter(|&&host| pool.is_some() && problem.hosts[host].pool == pool) {
             let (location, is_allowed) =

@@ -25,7 +25,8 @@ pub fn summarize(draft: &Draft, verdicts: &BTreeMap<HostId, Verdict>, lower_boun
     for (pod, message) in unhoused.chain(problem.refused.iter().cloned()) {
         match problem.reserved.purpose_of(pod) {
             Some(RoomPurpose::Buffer(key)) => drop(buffers.entry(key).and_modify(|room| room.message = Some(message))),
-            _ => plan.unschedulable.push(Unschedulable { pod: pod.key.clone(), message }),
+            Some(_) => {}
+            None => plan.unschedulable.push(Unschedulable { pod: pod.key.clone(), message }),
         }
     }
     plan.buffers = buffers.into_values().collect();

@@ -98,6 +98,7 @@ fn small() -> Plan {
     waiting.hold.until = "2026-03-01T18:00:00Z".parse().ok();
     let money = Money::from_dollars;
     Plan {
+        reliefs: Vec::new(),
         steps: vec![
             Step {
                 launches: vec![Launch { name: "new-3".into(), ..spot.clone() }, spot],

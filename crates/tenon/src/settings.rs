@@ -17,9 +17,12 @@ pub struct Args {
     /// The cost of restarting one pod [default: 0.05]
     #[arg(long, value_name = "DOLLARS", allow_hyphen_values = true, value_parser = setting::dollars)]
     eviction_cost: Option<Money>,
-    /// The one-off cost of a fresh node, such as its image pulls [default: 0]
+    /// The one-off cost of a fresh node, such as its image pulls [default: 0.05]
     #[arg(long, value_name = "DOLLARS", allow_hyphen_values = true, value_parser = setting::dollars)]
     launch_cost: Option<Money>,
+    /// The cost of a minute that a pod waits for a node [default: 0.01]
+    #[arg(long, value_name = "DOLLARS", allow_hyphen_values = true, value_parser = setting::dollars)]
+    wait_cost: Option<Money>,
     /// The cost of a node-hour on top of its price, such as licences [default: 0]
     #[arg(long, value_name = "DOLLARS", allow_hyphen_values = true, value_parser = setting::dollars)]
     node_cost: Option<Money>,
@@ -29,7 +32,7 @@ pub struct Args {
     /// A change must save this much of the price of the nodes it replaces [default: 5%]
     #[arg(long, value_name = "PERCENT", allow_hyphen_values = true, value_parser = setting::share)]
     min_saving: Option<f64>,
-    /// Capacity goes only if it was surplus for this long; `plan` assumes that it was [default: 5m]
+    /// Capacity goes only if it was surplus for at least this long; `plan` assumes that it was [default: 5m]
     #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_parser = setting::duration)]
     stabilization_window: Option<SignedDuration>,
     /// A younger node is not consolidated [default: 10m]
@@ -38,9 +41,12 @@ pub struct Args {
     /// The pace of evictions, as a number or a percentage of the pool's pods [default: 10%]
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true, value_parser = setting::amount)]
     max_evictions_per_minute: Option<Amount>,
-    /// A workload's consolidation evictions in a rolling day, over its replicas [default: 3]
+    /// A workload's consolidation evictions in a rolling day, over its replicas [default: no limit]
     #[arg(long, value_name = "COUNT", allow_hyphen_values = true, value_parser = setting::count)]
     max_moves_per_replica_per_day: Option<u32>,
+    /// A pool's launches that only save money, in a rolling day [default: no limit]
+    #[arg(long, value_name = "COUNT", allow_hyphen_values = true, value_parser = setting::count)]
+    max_launches_per_day: Option<u32>,
     /// Evict a Deployment's pod only once its replacement is ready [default: only its last ready pod]
     #[arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = setting::switch)]
@@ -138,6 +144,8 @@ impl Args {
             mode: self.mode,
             eviction_cost: self.eviction_cost,
             launch_cost: self.launch_cost,
+            wait_cost: self.wait_cost,
+            max_launches_per_day: self.max_launches_per_day,
             node_cost: self.node_cost,
             payback: self.payback,
             min_saving: self.min_saving,

@@ -9,7 +9,7 @@ use tenon_model::keys;
 use crate::json::{items, text};
 
 const DOMAIN: &str = "tenon.sh/";
-const TAINTS: [&str; 3] = [keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS];
+const TAINTS: [&str; 4] = [keys::LEAVING_SOON, keys::PINNED, keys::SURPLUS, keys::AWAITING_PODS];
 /// The annotations in that domain that users write.
 const SETTINGS: [&str; 2] = ["tenon.sh/ami-wait", keys::EVICTION_COST];
 /// Tenon's labels are listed by name, since a pool may require any other label of its nodes.
@@ -82,6 +82,16 @@ pub(super) fn in_class_status(class: &Value) -> Erasure {
 pub(super) fn in_state(state: &Value) -> Erasure {
     let steps = state["state"]["steps"].as_object().into_iter().flat_map(|steps| steps.keys());
     Erasure { marks: steps.map(|name| format!("step for {name}")).collect(), patch: json!({"state": {"steps": null}}) }
+}
+
+/// A deletion cost that differs from Tenon's copy is its user's.
+pub(super) fn on_pod(pod: &Value) -> Erasure {
+    let (mut erasure, known) = (Erasure::default(), &pod["metadata"]["annotations"]);
+    let is_tenons = known[keys::DELETION_COST] == known[keys::SHEDDING_RANK];
+    erasure.unset(pod, "annotations", "annotation", |key| {
+        key == keys::SHEDDING_RANK || (key == keys::DELETION_COST && is_tenons)
+    });
+    erasure
 }
 
 pub(super) fn in_labels(object: &Value) -> Erasure {

@@ -65,6 +65,7 @@ pub async fn run(client: &Client, options: Options, mut report: impl FnMut(Progr
         sweep.released_pods().await,
         sweep.pools_and_classes().await,
         sweep.placeholders().await,
+        sweep.deletion_costs().await,
         sweep.leader_labels().await,
     ];
     outcomes.into_iter().filter_map(Result::err).for_each(|error| report(Progress::Failed(format!("{error:#}"))));
@@ -156,6 +157,14 @@ impl Sweep<'_> {
         let is_tenons = |class: &Value| class["metadata"]["labels"]["app.kubernetes.io/managed-by"].is_null();
         if let Some(class) = find(self.client, &path).await?.filter(is_tenons) {
             self.delete("PriorityClass", &path, &target(&class)).await;
+        }
+        Ok(())
+    }
+
+    async fn deletion_costs(&mut self) -> anyhow::Result<()> {
+        let is_ranked = |pod: &Value| pod["metadata"]["annotations"][keys::SHEDDING_RANK].is_string();
+        for pod in self.pods("", |pod| is_ranked(&pod).then_some(pod)).await? {
+            self.erase("Pod", &paths::object(Kind::Pod, &key(&pod)), pod, marks::on_pod).await;
         }
         Ok(())
     }

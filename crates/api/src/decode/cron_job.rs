@@ -1,6 +1,7 @@
-//! CronJobs, which only a simulation runs.
+//! CronJobs: the schedule for the control loop, and the pods for a simulation.
 
-use tenon_model::{Key, Pod};
+use jiff::tz::TimeZone;
+use tenon_model::{CronSchedule, Key, Pod};
 
 use super::metadata::Metadata;
 use super::{Interner, workload};
@@ -17,6 +18,7 @@ objects! {
         schedule: Text<'a>,
         time_zone: Text<'a>,
         concurrency_policy: Text<'a>,
+        suspend: bool,
         job_template: Raw<'a>,
     }
 }
@@ -37,6 +39,13 @@ pub struct CronJob {
     pub pods: u32,
     /// A pending pod without name or owner.
     pub template: Pod,
+}
+
+pub(super) fn schedule(json: &str, interner: &mut Interner) -> Result<CronSchedule, Fault> {
+    let WireCronJob { metadata, spec } = wire::parse(json)?;
+    let zone = spec.time_zone.given().map_or(Some(TimeZone::UTC), |name| TimeZone::get(name).ok());
+    let schedule = spec.schedule.parse().ok().zip(zone);
+    Ok(CronSchedule { key: metadata.key(interner)?, schedule, is_suspended: spec.suspend })
 }
 
 pub(super) fn cron_job(json: &str, interner: &mut Interner) -> Result<CronJob, Fault> {

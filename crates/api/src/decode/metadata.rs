@@ -41,6 +41,8 @@ objects! {
         eviction_cost: wire::Number<'a>,
         #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
         deletion_cost: Text<'a>,
+        #[serde(rename = "tenon.sh/shedding-rank")]
+        shedding_rank: Text<'a>,
         #[serde(rename = "kubernetes.io/config.mirror")]
         mirror: Raw<'a>,
         #[serde(rename = "volume.kubernetes.io/selected-node")]

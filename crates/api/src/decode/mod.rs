@@ -96,6 +96,7 @@ impl Decoder {
             Kind::Deployment => Object::Deployment(Arc::new(deployment::deployment(json, interner, warnings)?)),
             Kind::StatefulSet => Object::StatefulSet(Arc::new(stateful_set::stateful_set(json, interner)?)),
             Kind::Job => Object::Job(Arc::new(job::job(json, interner, warnings)?)),
+            Kind::CronJob => Object::CronJob(Arc::new(cron_job::schedule(json, interner)?)),
             Kind::Vpa => Object::Vpa(Arc::new(vpa::vpa(json, interner)?)),
             Kind::Pdb => Object::Pdb(Arc::new(pdb::pdb(json, interner)?)),
             Kind::Namespace => metadata::namespace(json, interner)?,

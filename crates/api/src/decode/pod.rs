@@ -81,6 +81,8 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
     };
     let owner = owner(&metadata, &annotations, node.as_ref(), interner);
     let spec = spec.owned_by(owner.as_ref().map_or("", |owner| &owner.kind));
+    let (cost, is_tenons) =
+        (annotations.deletion_cost.parse().ok(), *annotations.deletion_cost == *annotations.shedding_rank);
     Ok(Pod {
         uid: (*metadata.uid).into(),
         volume_claims: spec.volumes.iter().filter_map(|volume| volume.claim_name(&key.name)).collect(),
@@ -95,7 +97,8 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
         deleted_at: metadata.deleted_at()?,
         termination_grace: spec.termination_grace_period_seconds.map(|it| SignedDuration::from_secs(it.into())),
         protection: protection(&annotations, warnings),
-        deletion_cost: annotations.deletion_cost.parse().unwrap_or(0),
+        deletion_cost: cost.filter(|_| !is_tenons),
+        shedding_rank: annotations.shedding_rank.parse().ok(),
         eviction_cost: eviction_cost(&annotations, warnings),
         shape: shape(spec, resize, Subject { namespace: &key.namespace, labels: &labels }, interner)?,
         defect: None,

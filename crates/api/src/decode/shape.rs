@@ -128,7 +128,7 @@ fn add_tolerations(raw: Raw, shape: &mut PodShape, interner: &mut Interner) -> R
 
 fn is_for_steering(toleration: &Toleration) -> bool {
     match toleration.key.as_deref() {
-        Some(keys::LEAVING_SOON | keys::PINNED) => toleration.effect == Some(Effect::PreferNoSchedule),
+        Some(key) if keys::HINTS.contains(&key) => toleration.effect == Some(Effect::PreferNoSchedule),
         key => key == Some(keys::AWAITING_PODS),
     }
 }

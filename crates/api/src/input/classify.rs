@@ -11,7 +11,6 @@ pub(super) enum Class {
     Read(&'static Resource),
     /// A workload, which may stand for pods that do not exist yet.
     Workload(&'static str),
-    CronJob,
     /// An object that must be converted to v1.
     Old,
     /// An object that is ignored, with this consequence.
@@ -41,9 +40,6 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
     }
     if is("apps/v1", "ReplicaSet")? {
         return Ok(Class::Workload("ReplicaSet"));
-    }
-    if (group, kind) == ("batch", "CronJob") {
-        return Ok(Class::CronJob);
     }
     for (version, old) in OLD {
         if is(version, old)? {

@@ -33,7 +33,6 @@ pub(super) enum Item<'a> {
     },
     /// A ReplicaSet that has not been applied.
     Manifest(Box<Workload>),
-    CronJob(&'a str),
     /// An object of one of Karpenter's older APIs.
     Old(Value),
     /// An object that is ignored, and the consequence.
@@ -115,7 +114,6 @@ pub(super) fn object<'a>(
             Err(fault) => Err(locate(true, fault)),
         },
         Class::Old => tree(api_version, kind, json).map(Item::Old).map_err(|fault| locate(false, fault)),
-        Class::CronJob => Ok(Item::CronJob(json)),
         Class::Unread(consequence) => Ok(Item::Unread { kind: kind.to_owned(), consequence }),
         Class::Irrelevant if api_version.is_empty() => Ok(Item::Versionless),
         Class::Irrelevant => Ok(Item::Irrelevant),

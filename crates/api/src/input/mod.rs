@@ -119,10 +119,11 @@ impl Input {
         let decoded = self.decoders[0].decode(resource, json).map_err(|error| error.of_file(source))?;
         self.found.old.add_current(source, resource, json);
         self.found.add_object(source, resource, json, decoded);
+        self.found.cron_jobs.extend((resource.kind == Kind::CronJob).then(|| (source.clone(), json.into())));
         Ok(())
     }
 
-    /// The CronJobs read so far, which are no part of the cluster. One that is malformed is left out with a warning.
+    /// The CronJobs read so far, with their pods. One that is malformed is left out with a warning.
     pub fn cron_jobs(&mut self) -> Vec<CronJob> {
         let mut by_key = BTreeMap::new();
         for (source, json) in &self.found.cron_jobs {
@@ -172,10 +173,12 @@ impl Input {
                 Item::Object { resource, json, decoded, manifest } => {
                     self.found.old.add_current(source, resource, json);
                     self.found.add_object(source, resource, json, decoded);
+                    self.found
+                        .cron_jobs
+                        .extend((resource.kind == Kind::CronJob).then(|| (source.clone(), json.into())));
                     manifest.into_iter().for_each(|workload| self.found.add_manifest(source, *workload));
                 }
                 Item::Manifest(workload) => self.found.add_manifest(source, *workload),
-                Item::CronJob(json) => self.found.cron_jobs.push((source.clone(), json.into())),
                 Item::Old(object) => self.found.old.add(source, object),
                 Item::Unread { kind, consequence } => drop(self.found.unread.insert(kind, consequence)),
                 Item::Irrelevant => {}

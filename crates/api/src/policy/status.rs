@@ -128,7 +128,14 @@ fn as_spec(settings: &Settings) -> Map<String, Value> {
         setting::spell(settings).into_iter().map(|(name, text)| (name.into(), text.into())).collect();
     let margins = settings.headroom.0.iter().map(|(name, margin)| (&**name, setting::spell_margin(name, *margin)));
     spec["headroom"] = json!({"perNode": margins.collect::<Value>()});
-    spec["maxMovesPerReplicaPerDay"] = settings.max_moves_per_replica_per_day.into();
+    let limits = [
+        ("maxMovesPerReplicaPerDay", settings.max_moves_per_replica_per_day),
+        ("maxLaunchesPerDay", settings.max_launches_per_day),
+    ];
+    for (name, limit) in limits {
+        spec.remove(name);
+        spec.extend(limit.map(|limit| (name.into(), limit.into())));
+    }
     // Its three states take two booleans, so that a typed client can read them.
     spec["startBeforeStop"] = (settings.start_before_stop == Some(true)).into();
     spec.insert("lastReplicaStartsFirst".into(), (settings.start_before_stop != Some(false)).into());

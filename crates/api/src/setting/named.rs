@@ -46,26 +46,29 @@ named! {
     "mode" => mode: Mode, mode, |mode| format!("{mode:?}");
     /// Dollars per pod restarted. Default 0.05.
     "evictionCost" => eviction_cost: Dollars, dollars, spell_dollars;
-    /// Dollars per fresh node. Default 0.
+    /// Dollars per fresh node. Default 0.05.
     "launchCost" => launch_cost: Dollars, dollars, spell_dollars;
+    /// Dollars for each minute that a pod waits for a node. Default 0.01.
+    "waitCost" => wait_cost: Dollars, dollars, spell_dollars;
     /// Dollars per node-hour on top of the price. Default 0.
     "nodeCost" => node_cost: Dollars, dollars, spell_dollars;
     /// A change must repay its one-off costs within this time. Default 24h.
     "payback" => payback: PositiveDuration, positive_duration, format_duration;
     /// The percentage of the replaced nodes' price that a change must save. Default 5%.
     "minSaving" => min_saving: Share, share, spell_share;
-    /// Capacity goes only if it was surplus for this long. Default 5m.
+    /// Capacity goes only if it was surplus for at least this long. Default 5m.
     "stabilizationWindow" => stabilization_window: Duration, duration, format_duration;
     /// A younger node is not consolidated. Default 10m.
     "minNodeLifetime" => min_node_lifetime: Duration, duration, format_duration;
     /// A number of pods, or a percentage of the pool's pods and then at least 20. Default 10%.
     "maxEvictionsPerMinute" => max_evictions_per_minute: Amount, amount, spell_amount;
-    /// A workload's consolidation evictions in a rolling day, over its replicas. Default 3.
-    "maxMovesPerReplicaPerDay" => max_moves_per_replica_per_day: Count, count, |count: u32| count.to_string();
+    /// A workload's consolidation evictions in a rolling day, over its replicas. Left out, there is no limit.
+    "maxMovesPerReplicaPerDay" => max_moves_per_replica_per_day: Count, or_unset(count), spell_or_unset;
+    /// A pool's launches that only save money, in a rolling day. Left out, there is no limit.
+    "maxLaunchesPerDay" => max_launches_per_day: Count, or_unset(count), spell_or_unset;
     /// If true, a Deployment's pod is evicted only once its replacement is ready. Left out, that holds for its last
     /// ready pod.
-    "startBeforeStop" => start_before_stop: Scalar, switch_or_unset,
-        |on: Option<bool>| on.map_or(UNSET.into(), |on| on.to_string());
+    "startBeforeStop" => start_before_stop: Scalar, or_unset(switch), spell_or_unset;
     /// How long a drifted node waits for pods that run to completion. Default 24h.
     "jobDriftTimeout" => job_drift_timeout: Duration, duration, format_duration;
     /// Dollars per hour for gathering a workload on one node, or in one zone. Default 0.01.
@@ -111,8 +114,12 @@ fn plain(name: &str) -> String {
     name.replace(['-', '_'], "").to_lowercase()
 }
 
-fn switch_or_unset(text: &str) -> Result<Option<bool>, String> {
-    (text != UNSET).then(|| switch(text)).transpose()
+fn or_unset<T>(parse: fn(&str) -> Result<T, String>) -> impl Fn(&str) -> Result<Option<T>, String> {
+    move |text| (text != UNSET).then(|| parse(text)).transpose()
+}
+
+fn spell_or_unset(value: Option<impl ToString>) -> String {
+    value.map_or(UNSET.into(), |value| value.to_string())
 }
 
 fn spell_dollars(money: Money) -> String {

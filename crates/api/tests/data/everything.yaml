@@ -341,3 +341,12 @@ metadata:
 spec:
   podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   template: {spec: {containers: [{name: report, image: SECRET}]}}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: report, namespace: shop, uid: cron-1}
+spec:
+  schedule: "30 2 * * 1-5"
+  timeZone: UTC
+  suspend: true
+  jobTemplate: {spec: {template: {spec: {containers: [{name: report, image: SECRET}]}}}}

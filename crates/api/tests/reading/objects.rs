@@ -84,7 +84,7 @@ fn a_pod_is_read_whole() {
     assert_eq!(web.shape.requests, Resources::from_iter(requests));
     assert_eq!(web.volume_claims, ["data".into(), "web-1-scratch".into()]);
     assert_eq!((&*web.shape.inline_disks[0].id, web.shape.inline_disks[0].shareable), ("rbd:fast/disk", true));
-    assert_eq!((web.deletion_cost, web.eviction_cost), (-100, Some(Money::from_dollars(2.5))));
+    assert_eq!((web.deletion_cost, web.eviction_cost), (Some(-100), Some(Money::from_dollars(2.5))));
     assert_eq!(web.protected_until(), "2026-01-05T00:32:05Z".parse().ok());
     assert!(web.ready && web.is_owned_by("ReplicaSet"));
     let batch = cluster.pod(&Key::new("shop", "batch-1")).unwrap();

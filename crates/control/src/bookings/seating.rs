@@ -67,7 +67,7 @@ impl<'a> Seating<'a> {
     /// Tenon's `PreferNoSchedule` taints, if they would drive this new pod to a worse place. In kube-scheduler's scores
     /// a taint outweighs any one preference.
     pub fn overbearing_taints(self, pod: &Pod) -> Vec<Taint> {
-        let hints = [keys::LEAVING_SOON, keys::PINNED].map(|key| Taint::new(key, Effect::PreferNoSchedule));
+        let hints = keys::HINTS.map(|key| Taint::new(key, Effect::PreferNoSchedule));
         let is_avoided = |taints: &[Taint]| taints.iter().any(|taint| hints.contains(taint));
         let nodes = || self.view.cluster().nodes().values();
         if !nodes().any(|node| is_avoided(&node.taints)) {

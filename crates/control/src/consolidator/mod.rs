@@ -8,27 +8,32 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{Kept, KeptReason, Money, Name, Plan, Pod, Request, Timestamp, keys};
+use tenon_model::{Kept, KeptReason, Money, Name, Plan, Pod, Request, SignedDuration, Timestamp, keys};
 
 use self::pins::Pins;
 use self::reports::Blockers;
 use crate::bookings::Bookings;
-use crate::demand::Demand;
+use crate::demand::{Demand, Sights};
 use crate::drains::{Drains, Projection, Scope};
 use crate::fleet::Fleet;
 use crate::ids::{MachineId, PoolName};
 use crate::market::Market;
 use crate::outbox::{Outbox, Purpose};
 use crate::pending::Pending;
-use crate::replanner::{Goal, Replanner};
+use crate::replanner::{Goal, IDLE_INTERVAL, Replanner};
+use crate::shedding::Shedding;
 use crate::steering::PodSteering;
 use crate::view::View;
 use crate::{Action, Fact};
+
+/// While demand moves, the pools' bases get a plan of their own this often.
+const BASE_REVIEW_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
 pub(crate) struct Peers<'a> {
     pub view: &'a View,
     pub market: &'a Market,
     pub bookings: &'a Bookings,
+    pub shedding: &'a Shedding,
     pub drains: &'a Drains,
     pub out: &'a mut Outbox,
     pub replanner: &'a mut Replanner,
@@ -44,6 +49,11 @@ pub(crate) struct Consolidator {
     blockers: Blockers,
     /// The machines that the last plan kept for work that cannot resume, at a cost.
     await_work: BTreeSet<MachineId>,
+    /// What the plan that is being made is after.
+    sights: Sights,
+    /// Whether the next plan is for the pools' bases, since the last found no surplus, and when one may be again.
+    is_base_due: bool,
+    next_base_review: Timestamp,
 }
 
 impl Consolidator {
@@ -67,7 +77,9 @@ impl Consolidator {
                 return true;
             }
         }
-        ask(peers, Scope::Consolidation, request);
+        let is_base_review = goal == Goal::Act && std::mem::take(&mut self.is_base_due) && !peers.drains.has_running();
+        self.sights = if is_base_review { Sights::Base } else { Sights::Surplus };
+        ask(peers, Scope::Consolidation, self.sights, request);
         goal == Goal::Act
     }
 
@@ -75,21 +87,32 @@ impl Consolidator {
     pub fn rehearse(&self, peers: &mut Peers) {
         if peers.replanner.begin_dry_run(peers.view, peers.out, peers.pending.has_arrivals()) {
             peers.pending.close_batch();
-            ask(peers, Scope::Provisioning, peers.steering.request(peers.view));
+            ask(peers, Scope::Provisioning, Sights::Surplus, peers.steering.request(peers.view));
         }
     }
 
     /// The planner has answered, or with `None` has failed. Returns the plan if its steps are to be taken.
     pub fn finish(
         &mut self,
-        Peers { view, out, replanner, fleet, .. }: &mut Peers,
+        Peers { view, drains, out, replanner, demand, fleet, .. }: &mut Peers,
         plan: Option<Arc<Plan>>,
     ) -> Option<Arc<Plan>> {
         let (goal, plan) = replanner.finish(plan.as_deref(), view.now()).zip(plan)?;
+        if self.sights == Sights::Base {
+            // This plan leaves most nodes out, so it cannot say why they stay. What called for it may call for more.
+            self.next_base_review = view.now() + BASE_REVIEW_INTERVAL;
+            replanner.invalidate();
+            return (!plan.steps.is_empty()).then_some(plan);
+        }
         out.count(Fact::Planned(plan.clone()));
         if goal == Goal::Report {
             reports::report(view, out, &plan);
             return None;
+        }
+        let is_idle = plan.steps.is_empty() && !drains.has_running();
+        self.is_base_due = is_idle && self.next_base_review <= view.now() && demand.is_unsettled(view);
+        if self.is_base_due {
+            replanner.invalidate();
         }
         self.blockers.report(view, out, &plan);
         self.pins.follow(view, out, fleet, replanner, &plan.kept);
@@ -116,17 +139,35 @@ impl Consolidator {
 }
 
 fn ask(
-    Peers { view, market, bookings, drains, out, replanner, pending, demand, fleet, .. }: &mut Peers,
+    Peers { view, market, bookings, shedding, drains, out, replanner, pending, demand, fleet, .. }: &mut Peers,
     scope: Scope,
+    sights: Sights,
     mut request: Request,
 ) {
-    let cluster = Box::new(drains.project(&Projection { view, pending, market, fleet, bookings }, scope));
+    let mut cluster = Box::new(drains.project(&Projection { view, pending, market, fleet, bookings }, scope));
     request.outlooks = market.outlooks(view, true);
-    demand.add_to(view, replanner, |pool| drains.churn(pool, view.now()), &mut request);
+    request.prospects.nodes = shedding.lifetimes(view.now());
+    if let Some(wait) = next_revision(view, &request) {
+        replanner.revisit_by(view.now() + wait);
+    }
+    demand.add_to(view, market, sights, &mut cluster, &mut request);
+    for (pool, launches, end) in drains.launches(view.now()) {
+        request.launches_made.insert(pool.0.clone(), launches);
+        view.settings(pool).max_launches_per_day.inspect(|_| replanner.revisit_by(end));
+    }
     out.send(
         Purpose::Consolidate,
-        Action::Plan { catalog: market.voluntary_catalog_for(view, &cluster), cluster, request },
+        Action::Plan { catalog: market.voluntary_catalog_for(view, &cluster), cluster, request: request.into() },
     );
+}
+
+/// How soon some node's lifetime will have doubled, or reached its `payback`. It grows as long as the node does not empty.
+fn next_revision(view: &View, request: &Request) -> Option<SignedDuration> {
+    let wait = |(node, lifetime): (&Name, &SignedDuration)| {
+        let left = view.settings(&PoolName::among(&view.cluster().nodes().get(node)?.labels)?).payback - *lifetime;
+        left.is_positive().then(|| left.min(IDLE_INTERVAL.max(*lifetime)))
+    };
+    request.prospects.nodes.iter().filter_map(wait).min()
 }
 
 /// The machines that the next plan must keep. Has another plan made when the first of them is free.

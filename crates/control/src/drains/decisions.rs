@@ -26,7 +26,7 @@ impl Decisions {
             pool: step.pool.0.clone(),
             node: step.node.clone(),
             launches: launches.iter().map(|launch| launch.name.clone()).collect(),
-            reason: step.reason.as_str().into(),
+            reason: if step.is_relief { Decision::HEADROOM } else { step.reason.as_str() }.into(),
             pods: pods as u32,
             planned_saving: step.price - launched,
             why: step.why.clone(),
@@ -35,13 +35,14 @@ impl Decisions {
         let Decision { pool, node, reason, pods, planned_saving, why, .. } = &*decision;
         let new = launches.iter().map(|launch| format!(", launch {} ({})", launch.name, launch.choice.instance_type));
         let (new, saving) = (new.collect::<String>(), saving(*planned_saving));
-        let message = format!("{reason} in {pool}: remove {node}{new}, move {pods} pods, {saving}: {why}");
+        let verb = if step.is_relief { "relieve" } else { "remove" };
+        let message = format!("{reason} in {pool}: {verb} {node}{new}, move {pods} pods, {saving}: {why}");
         out.info("StepDecided", about_node(node), message);
-        if step.is_for_saving() {
+        if step.is_for_saving() && !step.is_relief {
             out.info("ConsolidationCandidate", about_node(node), format!("{reason}, {saving}"));
         }
         let is_balanced = view.pool(&step.pool).is_some_and(|it| it.consolidation == ConsolidationPolicy::Balanced);
-        if is_balanced && step.reason == DisruptionReason::Underutilized {
+        if is_balanced && !step.is_relief && step.reason == DisruptionReason::Underutilized {
             let message = "the change saves enough for its share of the pool's disruption";
             out.info("ConsolidationApproved", about_node(node), message);
         }

@@ -14,22 +14,25 @@ use crate::view::View;
 /// Queues the plan's steps, each with a slot for every pod that it moves.
 pub(super) fn enqueue(peers: &mut Peers, steps: &mut Steps, plan: &Plan) {
     let (view, now) = (peers.view, peers.view.now());
-    let drains = plan.steps.iter().filter(|step| step.drain.is_some()).count();
+    let all = if plan.reliefs.is_empty() { &plan.steps } else { &plan.reliefs };
+    let (moves, launches) = (all.iter().flat_map(|step| &step.moves), all.iter().flat_map(|step| &step.launches));
+    let drains = all.iter().filter(|step| step.drain.is_some()).count();
     if drains == 0 {
         return;
     }
     let claims: BTreeMap<&Name, MachineId> =
-        plan.launches().map(|launch| (&launch.name, peers.fleet.plan_launch(view, launch))).collect();
-    let inhabited: BTreeSet<&Name> = plan.moves().map(|planned| &planned.to).collect();
+        launches.map(|launch| (&launch.name, peers.fleet.plan_launch(view, launch))).collect();
+    let inhabited: BTreeSet<&Name> = moves.clone().map(|planned| &planned.to).collect();
     let mut ids = BTreeMap::new();
-    for (position, planned) in plan.steps.iter().enumerate() {
+    for (position, planned) in all.iter().enumerate() {
         let Some(drain) = &planned.drain else { continue };
         let launches = planned.reserves.iter().filter(|to| !inhabited.contains(to));
         let reserves: BTreeSet<&MachineId> = launches.filter_map(|to| claims.get(to)).collect();
         let step = Step {
             after: planned.after.iter().filter_map(|position| ids.get(position).copied()).collect(),
             reserves: reserves.into_iter().cloned().collect(),
-            price: drain.price.hourly,
+            is_relief: planned.is_relief,
+            price: if planned.is_relief { Money::ZERO } else { drain.price.hourly },
             why: motive(view, planned, plan.changes.get(planned.change)),
             ..Step::new(view.id_of(&drain.node), PoolName(drain.pool.clone()), drain.reason, now)
         };
@@ -44,8 +47,15 @@ pub(super) fn enqueue(peers: &mut Peers, steps: &mut Steps, plan: &Plan) {
             }
         }
     }
-    let (before, after, pods) = (plan.cost.before.dollars(), plan.cost.after.dollars(), plan.moves().count());
+    let (before, after, pods) = (plan.cost.before.dollars(), plan.cost.after.dollars(), moves.count());
     let launches = claims.len();
+    if !plan.reliefs.is_empty() {
+        return peers.out.info(
+            "Relieving",
+            None,
+            format!("{drains} nodes lack their headroom: launch {launches}, move {pods} pods"),
+        );
+    }
     let message =
         format!("${before:.2}/h to ${after:.2}/h: remove {drains} nodes, launch {launches}, move {pods} pods");
     peers.out.info("Consolidating", None, message);
@@ -55,6 +65,9 @@ pub(super) fn enqueue(peers: &mut Peers, steps: &mut Steps, plan: &Plan) {
 fn motive(view: &View, step: &tenon_model::Step, change: Option<&Change>) -> String {
     if let Some(retirement) = &step.retirement {
         return retirement.message.clone();
+    }
+    if step.is_relief {
+        return "it is fuller than its headroom allows".to_owned();
     }
     let machine = step.drain.as_ref().and_then(|drain| view.cluster().machine(&drain.node));
     let Some(machine) = machine else { return String::new() };
@@ -72,10 +85,12 @@ fn motive(view: &View, step: &tenon_model::Step, change: Option<&Change>) -> Str
 /// The step that an earlier run recorded.
 pub(super) fn recorded_step(view: &View, pool: &PoolName, source: MachineId, record: &StepRecord) -> Step {
     let reason = view.machine(&source).map_or(DisruptionReason::Empty, |machine| view.rules().reason(&machine));
+    let reason = if record.relief { DisruptionReason::Underutilized } else { reason };
     Step {
         launches: record.launches.iter().cloned().map(MachineId).collect(),
         ceilings: record.ceilings.iter().copied().map(Money).collect(),
         node: record.node.clone(),
+        is_relief: record.relief,
         price: Money(record.price),
         ..Step::new(source, pool.clone(), reason, view.now())
     }

@@ -1,4 +1,4 @@
-//! Counts evictions, so that `maxEvictionsPerMinute` and `maxMovesPerReplicaPerDay` hold across restarts.
+//! Counts evictions and launches, so that the limits of a minute and of a day hold across restarts.
 //!
 //! An eviction costs no write. The stored record of its step names the pod beforehand, and is trimmed whenever the
 //! counts are stored. So after a crash, the recorded pods that have left their node are the evictions not counted yet.
@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 use tenon_model::{Key, Name, Pod, SignedDuration, Timestamp, Uid};
 
 use crate::NodePoolState;
-use crate::demand::Churn;
 use crate::fleet::Fleet;
 use crate::ids::{MachineId, PoolName};
 use crate::move_counts::{MOST_MOVES, MoveCounts, WorkloadId, workload_id};
@@ -35,8 +34,8 @@ struct Account {
     recent: VecDeque<Timestamp>,
     /// The evictions of the last day.
     moves: Arc<MoveCounts>,
-    /// The moves that were made under steady demand. A restart forgets these, which errs on the calm side.
-    steady_moves: MoveCounts,
+    /// The launches of the last day that only saved money.
+    launches: Arc<MoveCounts>,
     /// The counts as the pool's state has them.
     settled: (Vec<(Timestamp, u32)>, Arc<MoveCounts>),
     /// The pods whose evictions are counted, and not yet settled.
@@ -53,8 +52,6 @@ struct Attempt {
     uid: Uid,
     workload: WorkloadId,
     at: Timestamp,
-    /// Whether it is among the pool's moves under steady demand.
-    is_steady: bool,
     /// When it ended without a clear answer.
     failed_at: Option<Timestamp>,
 }
@@ -69,15 +66,11 @@ struct Usage {
 
 impl Ledger {
     /// The pod's eviction is being asked for. It counts until it is known not to have happened.
-    pub(super) fn count(&mut self, pool: &PoolName, pod: &Pod, is_steady: bool, now: Timestamp) {
+    pub(super) fn count(&mut self, pool: &PoolName, pod: &Pod, now: Timestamp) {
         self.uncount(&pod.key);
         let (account, workload) = (self.of(pool), workload_id(pod));
         account.count(pod.key.to_string(), Some(workload), now);
-        if is_steady {
-            account.steady_moves.count(workload, now);
-        }
-        let attempt =
-            Attempt { pool: pool.clone(), uid: pod.uid.clone(), workload, at: now, is_steady, failed_at: None };
+        let attempt = Attempt { pool: pool.clone(), uid: pod.uid.clone(), workload, at: now, failed_at: None };
         self.attempts.insert(pod.key.clone(), attempt);
     }
 
@@ -147,6 +140,7 @@ impl Ledger {
         *self.of(pool) = Account {
             recent: recent.collect(),
             moves: state.moves.clone(),
+            launches: state.launches.clone(),
             settled: (state.evictions.clone(), state.moves.clone()),
             records: state.steps.clone(),
             ..Account::default()
@@ -156,6 +150,7 @@ impl Ledger {
     pub(super) fn save_into(&self, pool: &PoolName, state: &mut NodePoolState) {
         if let Some(account) = self.pools.get(pool) {
             ((state.evictions, state.moves), state.steps) = (account.settled.clone(), account.records.clone());
+            state.launches = account.launches.clone();
         }
     }
 
@@ -185,10 +180,23 @@ impl Ledger {
         self.pools.get(pool).map_or(0, |account| account.last_minute(now).len())
     }
 
-    pub fn churn(&self, pool: &PoolName, now: Timestamp) -> Churn {
-        let churn =
-            |it: &Account| Churn { moves: it.moves.total(now), under_steady_demand: it.steady_moves.total(now) };
-        self.pools.get(pool).map(churn).unwrap_or_default()
+    /// Counts the launches of a step that only saves money, or says why it may not make them. The count is stored with
+    /// the step's record, before any claim is created.
+    pub(super) fn admit_launches(&mut self, view: &View, pool: &PoolName, launches: usize) -> Result<(), String> {
+        let (made, most) = (&mut self.of(pool).launches, view.settings(pool).max_launches_per_day);
+        if let Some(most) = most.filter(|most| launches > most.saturating_sub(made.total(view.now())) as usize) {
+            return Err(format!("NodePool {pool} has used up its maxLaunchesPerDay of {most}"));
+        }
+        (0..launches).for_each(|_| Arc::make_mut(made).count(0, view.now()));
+        Ok(())
+    }
+
+    /// Each pool's launches of the last day that only saved money, and when the first of them stops counting.
+    pub(super) fn launches(&self, now: Timestamp) -> impl Iterator<Item = (&PoolName, u32, Timestamp)> {
+        self.pools.iter().filter_map(move |(pool, account)| {
+            let end = Timestamp::from_second(*account.launches.hours(now).next()?.0).ok()?;
+            Some((pool, account.launches.total(now), end))
+        })
     }
 
     /// Why moving these pods of the pool would move some workload too often. They are among the `due` ones.
@@ -199,7 +207,7 @@ impl Ledger {
         mut pods: impl Iterator<Item = &'a Pod>,
         due: impl Iterator<Item = &'a Pod>,
     ) -> Option<String> {
-        let (most, usage) = (view.settings(pool).max_moves_per_replica_per_day, self.usage(view, due));
+        let (most, usage) = (view.settings(pool).max_moves_per_replica_per_day?, self.usage(view, due));
         let is_over = |usage: &Usage| usage.moves > usage.replicas.saturating_mul(most);
         let pod = pods.find(|pod| usage.get(&workload_id(pod)).is_some_and(is_over))?;
         Some(format!("{} has used up its maxMovesPerReplicaPerDay of {most}", pod.workload()))
@@ -213,14 +221,18 @@ impl Ledger {
         fleet: &Fleet,
         due: impl Iterator<Item = &'a Pod>,
     ) -> (BTreeSet<MachineId>, Option<Timestamp>) {
+        if view.pool_names().all(|pool| view.settings(&pool).max_moves_per_replica_per_day.is_none()) {
+            return (BTreeSet::new(), None);
+        }
         let (mut usage, mut held, mut nodes) = (self.usage(view, due), BTreeSet::new(), Vec::new());
         for node in view.cluster().nodes().values().filter(|_| !usage.is_empty()) {
             let id = view.id_of_node(node);
             let Some(pool) = PoolName::among(&node.labels).filter(|_| !fleet.is_source(&id)) else { continue };
+            let most = view.settings(&pool).max_moves_per_replica_per_day.unwrap_or(u32::MAX);
             let pods = view.cluster().pods_on(&node.name).filter(|pod| pod.needs_home());
             let mut workloads: Vec<WorkloadId> = pods.map(|pod| workload_id(pod)).collect();
             workloads.sort_unstable();
-            nodes.push((workloads, id, view.settings(&pool).max_moves_per_replica_per_day));
+            nodes.push((workloads, id, most));
         }
         nodes.sort_by_key(|(workloads, ..)| workloads.len());
         for (workloads, id, most) in nodes {
@@ -259,13 +271,10 @@ impl Ledger {
     }
 
     fn uncount(&mut self, pod: &Key) {
-        let Some(Attempt { pool, workload, at, is_steady, .. }) = self.attempts.remove(pod) else { return };
+        let Some(Attempt { pool, workload, at, .. }) = self.attempts.remove(pod) else { return };
         let account = self.of(&pool);
         if let Ok(position) = account.recent.binary_search(&at) {
             account.recent.remove(position);
-        }
-        if is_steady {
-            account.steady_moves.uncount(workload);
         }
         Arc::make_mut(&mut account.moves).uncount(workload);
         account.unsettled.remove(&pod.to_string());

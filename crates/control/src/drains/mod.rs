@@ -32,7 +32,6 @@ pub(crate) use self::projection::{Projection, Scope};
 use self::spares::Spares;
 use self::steps::Steps;
 use crate::bookings::{Bookings, Seating, Slot};
-use crate::demand::Churn;
 use crate::fleet::Fleet;
 use crate::ids::{MachineId, PoolName, SlotId};
 use crate::outbox::{Outbox, SurgeWrite};
@@ -248,7 +247,7 @@ impl Drains {
 
     /// The machines that running steps remove.
     pub fn sources(&self) -> BTreeSet<&MachineId> {
-        self.steps.running().map(|(_, step)| &step.source).collect()
+        self.steps.running().filter(|(_, step)| !step.is_relief).map(|(_, step)| &step.source).collect()
     }
 
     /// Whether the machine was launched for a step.
@@ -261,8 +260,9 @@ impl Drains {
         self.moves.pdbs.is_in_use(pdb, now)
     }
 
-    pub fn churn(&self, pool: &PoolName, now: Timestamp) -> Churn {
-        self.moves.ledger.churn(pool, now)
+    /// Each pool's launches of the last day that only saved money, and when the first of them stops counting.
+    pub fn launches(&self, now: Timestamp) -> impl Iterator<Item = (&PoolName, u32, Timestamp)> {
+        self.moves.ledger.launches(now)
     }
 
     /// The machines whose pods may not be moved to save money, and when that first changes.
@@ -276,6 +276,7 @@ impl Drains {
         let (mut machines, more_moves) = self.moves.ledger.out_of_moves(view, fleet, due);
         let (unable_to_surge, next_surge) = self.moves.surges.machines_held(view);
         machines.extend(unable_to_surge);
+        machines.extend(self.steps.running().filter(|(_, step)| step.is_relief).map(|(_, step)| step.source.clone()));
         (machines, more_moves.into_iter().chain(next_surge).min())
     }
 

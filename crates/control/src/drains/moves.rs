@@ -371,7 +371,15 @@ impl Moves {
         let (moves, workloads) = due.unzip();
         let launches = step.launches.iter().map(|launch| launch.0.clone()).collect();
         let ceilings = step.ceilings.iter().map(|ceiling| ceiling.0).collect();
-        let record = StepRecord { node: step.node.clone(), price: step.price.0, launches, ceilings, moves, workloads };
+        let record = StepRecord {
+            node: step.node.clone(),
+            relief: step.is_relief,
+            price: step.price.0,
+            launches,
+            ceilings,
+            moves,
+            workloads,
+        };
         self.ledger.set_record(&step.pool, &step.source, Some(record));
     }
 
@@ -388,7 +396,7 @@ impl Moves {
 
     fn count_eviction(&mut self, peers: &mut Peers, pool: &PoolName, pod: &Pod) {
         peers.turns.note_eviction(peers.view, pod);
-        self.ledger.count(pool, pod, peers.demand.is_steady(pool), peers.view.now());
+        self.ledger.count(pool, pod, peers.view.now());
     }
 
     fn doubt_eviction(&mut self, peers: &mut Peers, pod: &Pod, may_have_happened: bool) {

@@ -1,7 +1,6 @@
 //! The owners that drains work through.
 
 use crate::bookings::{Bookings, Seating};
-use crate::demand::Demand;
 use crate::fleet::Fleet;
 use crate::market::Market;
 use crate::outbox::Outbox;
@@ -20,7 +19,6 @@ pub(crate) struct Peers<'a> {
     pub pending: &'a mut Pending,
     pub turns: &'a mut Turns,
     pub market: &'a mut Market,
-    pub demand: &'a mut Demand,
     pub fleet: &'a mut Fleet,
     pub bookings: &'a mut Bookings,
     pub steering: &'a mut PodSteering,

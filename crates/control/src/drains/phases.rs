@@ -6,7 +6,8 @@
 //!           is stored    are ready    shows       pods show  have nodes  the pods are ready
 //! ```
 //!
-//! Before `Removing`, any obstacle undoes the step: the taint is lifted, and the pods that are left stay.
+//! Before `Removing`, any obstacle undoes the step: the taint is lifted, and the pods that are left stay. A relief keeps
+//! its source in service, so it sets no hard taint and ends with `Evicting`.
 
 use std::collections::BTreeSet;
 
@@ -107,9 +108,13 @@ impl Phases<'_, '_> {
         Moves::book(self.peers.bookings, id);
         let launches = revalidate(self.peers, self.steps, self.moves, self.pace, id)?;
         let mut step = self.steps.get(id).ok_or("it is gone")?.clone();
-        let replaced = self.steps.running().map(|(_, step)| &step.source).chain([&step.source]).collect();
+        let all = self.steps.running().map(|(_, step)| step).chain([&step]);
+        let replaced = all.filter(|step| !step.is_relief).map(|step| &step.source).collect();
         let obstacle = |last| self.peers.fleet.launch_obstacle(view, self.peers.market, &launches[..=last], &replaced);
         (0..launches.len()).find_map(obstacle).map_or(Ok(()), Err)?;
+        if step.is_for_saving() && !step.is_relief {
+            self.moves.ledger.admit_launches(view, &step.pool, launches.len())?;
+        }
         self.moves.ledger.count_pods(view, &step.pool);
         if !self.steps.runs_in(&step.pool) {
             self.pace.begin_wave(&step.pool, now);
@@ -191,7 +196,9 @@ impl Phases<'_, '_> {
                 }
             }
             Phase::Tainting => {
-                if view.node(&step.source).is_some_and(|node| node.taints.contains(&Taint::disrupted())) {
+                if step.is_relief
+                    || view.node(&step.source).is_some_and(|node| node.taints.contains(&Taint::disrupted()))
+                {
                     self.enter(id, step, Phase::Tainted);
                 }
             }
@@ -212,13 +219,14 @@ impl Phases<'_, '_> {
             }
             Phase::Evicting => {
                 self.evict(id, step)?;
-                if self.is_drained(id) && self.peers.fleet.confirm_pods(view, self.peers.out, &step.source) {
+                if step.is_relief {
+                    if self.is_relieved(id) {
+                        self.finish(id, &self.steps.get(id).unwrap_or(step).clone());
+                    }
+                } else if self.is_drained(id) && self.peers.fleet.confirm_pods(view, self.peers.out, &step.source) {
                     self.peers.out.info("DisruptionTerminating", about_node(&step.node), step.reason.as_str());
                     self.peers.bookings.cancel(id);
                     self.peers.fleet.delete(view, self.peers.out, &step.source, label(step.reason));
-                    if step.is_for_saving() {
-                        self.peers.demand.note_removal(&step.pool, step.price, step.evicted, now);
-                    }
                     self.enter(id, step, Phase::Removing);
                 }
             }
@@ -236,7 +244,9 @@ impl Phases<'_, '_> {
     fn enter(&mut self, id: StepId, step: &Step, phase: Phase) {
         self.steps.enter(id, phase, self.peers.view.now());
         step.launches.iter().for_each(|launch| self.peers.fleet.withhold(launch, false));
-        if phase >= Phase::Tainting {
+        if phase >= Phase::Tainting && step.is_relief {
+            self.peers.fleet.mark_relieving(&step.source);
+        } else if phase >= Phase::Tainting {
             self.peers.fleet.mark_draining(&step.source, step.reason);
         }
     }
@@ -293,7 +303,7 @@ impl Phases<'_, '_> {
              planned, {repairs} slots re-aimed",
             step.evicted
         );
-        self.peers.out.info("Removed", step.source.subject(), message);
+        self.peers.out.info(if step.is_relief { "Relieved" } else { "Removed" }, step.source.subject(), message);
     }
 
     pub fn suffer(&mut self, setback: Option<Setback>) {
@@ -435,6 +445,13 @@ impl Phases<'_, '_> {
         // Once all pods have moved that will, the grace period may begin for the others.
         is_vacated
             || (step.overrules_pods(view) && step.since + STANDSTILL <= view.now() && !slots().any(Slot::is_evicted))
+    }
+
+    /// Whether every pod has moved and is ready, and has left its room to the placeholder.
+    fn is_relieved(&self, id: StepId) -> bool {
+        let (view, Some(step)) = (self.peers.view, self.steps.get(id)) else { return false };
+        let lingers = |pod: &Pod| step.departed.contains(&pod.uid) && (pod.is_active() || view.is_stopping(pod));
+        self.peers.bookings.of_step(id).next().is_none() && !view.pods_on(&step.source).any(|pod| lingers(pod))
     }
 
     fn obstacle(&self, step: &Step) -> Option<String> {

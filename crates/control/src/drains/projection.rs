@@ -42,7 +42,10 @@ impl Projection<'_> {
         self.project_unbound_pods(&mut future, scope);
         moves.surges.surges().for_each(|surge| future.remove(Kind::Pod, &surge.old.key));
         let others = || steps.running().filter(|(id, _)| scope != Scope::Check(*id));
-        for (source, node) in others().filter_map(|(_, step)| Some((&step.source, view.node(&step.source)?))) {
+        for (source, node) in others()
+            .filter(|(_, step)| !step.is_relief)
+            .filter_map(|(_, step)| Some((&step.source, view.node(&step.source)?)))
+        {
             cluster.pods_on(&node.name).for_each(|pod| future.remove(Kind::Pod, &pod.key));
             future.remove(Kind::Claim, &global(&source.0));
             future.remove(Kind::Node, &global(&node.name));

@@ -30,11 +30,11 @@ pub(super) fn revalidate(
 ) -> Result<Vec<Launch>, String> {
     let (view, mut step) = (peers.view, steps.get(id).ok_or("it is gone")?.clone());
     let is_new = step.phase == Phase::Queued;
-    if step.phase == Phase::Evicting {
+    if step.phase == Phase::Evicting && !step.is_relief {
         step.departed.extend(returned_pods(peers, pace, &step)?.iter().map(|pod| pod.uid.clone()));
     }
     steps.update(id, |own| own.departed = step.departed.clone());
-    let has_newcomers = book_newcomers(peers, steps, moves, id, &step)?;
+    let has_newcomers = !step.is_relief && book_newcomers(peers, steps, moves, id, &step)?;
     if (has_newcomers || is_new) && step.is_for_saving() {
         let all = steps.running().map(|(id, _)| id).chain(is_new.then_some(id));
         let due = all.flat_map(|id| moves.due(peers.bookings, id)).map(|slot| &*slot.pod);
@@ -163,6 +163,7 @@ fn remainder(peers: &Peers, id: StepId, step: &Step) -> Result<tenon_model::Step
     Ok(tenon_model::Step {
         launches: destinations.into_iter().filter_map(|to| peers.fleet.planned(to)).cloned().collect(),
         drain: Some(drain),
+        is_relief: step.is_relief,
         moves: slots().map(to_move).collect(),
         ..Default::default()
     })

@@ -23,6 +23,8 @@ pub(super) struct Step {
     pub source: MachineId,
     pub pool: PoolName,
     pub reason: DisruptionReason,
+    /// Whether that machine stays, and gives up only the pods that eat into its headroom.
+    pub is_relief: bool,
     pub after: Vec<StepId>,
     pub phase: Phase,
     /// When the phase began, or last got anywhere.
@@ -74,6 +76,7 @@ impl Step {
             source,
             pool,
             reason,
+            is_relief: false,
             after,
             phase,
             since: now,

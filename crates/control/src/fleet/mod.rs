@@ -38,10 +38,14 @@ pub(crate) struct Fleet {
     withheld: BTreeSet<MachineId>,
     /// The machines that steps remove. Each has the step's reason once it is to have the drain's taint.
     sources: BTreeMap<MachineId, Option<DisruptionReason>>,
+    /// The sources that give up pods for their headroom. They count against the budgets, with no taint to show it.
+    relieving: BTreeSet<MachineId>,
     /// The sources of steps that ended while their taint was being written, and until when that may yet show up.
     unseen_taints: BTreeMap<MachineId, Timestamp>,
     /// The machines that are worth removing, and how firmly new pods are kept off each.
     pins: BTreeMap<MachineId, Effect>,
+    /// The machines that demand does not need now, and that new pods are to avoid.
+    surplus: BTreeSet<MachineId>,
     /// The new machines that are kept for the pods of their batch.
     held: BTreeSet<MachineId>,
     /// The machines that need the label by which pods are steered.
@@ -138,9 +142,15 @@ impl Fleet {
         self.touch(id);
     }
 
+    pub fn mark_relieving(&mut self, id: &MachineId) {
+        self.relieving.insert(id.clone());
+        self.budgets.get_mut().clear();
+    }
+
     /// The machine's step has ended. `is_tainting` if the taint has been asked for, and not seen.
     pub fn unmark(&mut self, id: &MachineId, is_tainting: bool, now: Timestamp) {
         self.sources.remove(id);
+        let is_tainting = !self.relieving.remove(id) && is_tainting;
         self.unseen_taints.extend(is_tainting.then(|| (id.clone(), now + TAINT_LAG)));
         self.budgets.get_mut().clear();
         self.touch(id);
@@ -160,6 +170,11 @@ impl Fleet {
         }
     }
 
+    pub fn set_surplus(&mut self, surplus: BTreeSet<MachineId>) {
+        self.surplus.symmetric_difference(&surplus).for_each(|id| self.agenda.add(id));
+        self.surplus = surplus;
+    }
+
     pub fn hold(&mut self, id: &MachineId) {
         self.held.insert(id.clone());
     }
@@ -173,8 +188,11 @@ impl Fleet {
         was_held
     }
 
-    /// Has the machine labelled, so that pods can be aimed at it.
+    /// Has the machine labelled and rid of the taint for surplus, so that pods can be aimed at it.
     pub fn make_target(&mut self, view: &View, id: &MachineId) {
+        if self.surplus.remove(id) {
+            self.touch(id);
+        }
         if self.is_alive(view, id) && self.targets.insert(id.clone()) {
             self.touch(id);
         }
@@ -287,6 +305,10 @@ impl Fleet {
         self.pins.get(id).copied()
     }
 
+    pub fn is_surplus(&self, id: &MachineId) -> bool {
+        self.surplus.contains(id)
+    }
+
     pub fn is_held(&self, id: &MachineId) -> bool {
         self.held.contains(id)
     }
@@ -324,8 +346,9 @@ impl Fleet {
                 let Some(machine) = view.cluster().machine(&node.name) else { continue };
                 let (id, before) = (view.id_of_node(node), nodes.used);
                 nodes.count(&machine);
-                let may_be_tainted = self.is_draining(&id) || self.unseen_taints.contains_key(&id);
-                if nodes.used == before && machine.is_initialized() && (may_be_tainted || self.is_leaving(view, &id)) {
+                let is_disturbed =
+                    self.is_draining(&id) || self.relieving.contains(&id) || self.unseen_taints.contains_key(&id);
+                if nodes.used == before && machine.is_initialized() && (is_disturbed || self.is_leaving(view, &id)) {
                     nodes.used += 1;
                 }
             }

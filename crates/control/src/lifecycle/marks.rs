@@ -43,6 +43,7 @@ impl Marks {
             (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), !is_drained && fleet.is_source(id)),
             (Taint::new(keys::PINNED, Effect::PreferNoSchedule), pin.is_some()),
             (Taint::new(keys::PINNED, Effect::NoSchedule), pin == Some(Effect::NoSchedule)),
+            (Taint::new(keys::SURPLUS, Effect::PreferNoSchedule), !is_drained && fleet.is_surplus(id)),
             (awaiting_taint(id), fleet.is_held(id) && view.machine(id).is_some()),
         ];
         for (taint, is_wanted) in wanted.into_iter().filter(|_| is_managed) {

@@ -51,6 +51,11 @@ impl Pending {
         self.arrivals = Some((self.arrivals.map_or(now, |(first, _)| first), now));
     }
 
+    /// Has a plan made, and holds no batch open that has one coming.
+    pub fn open_batch_once(&mut self, now: Timestamp) {
+        self.arrivals.get_or_insert((now, now));
+    }
+
     pub fn close_batch(&mut self) {
         (self.arrivals, self.retry_at, self.refill_at) = (None, None, None);
     }

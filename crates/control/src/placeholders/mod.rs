@@ -1,7 +1,7 @@
 //! Keeps a pod on each node that holds its headroom where kube-scheduler sees it.
 //!
 //! A placeholder never asks for more than its node has free, and grows as room comes. So a node that is already fuller
-//! takes no further pod, and loses none.
+//! takes no further pod until a step has relieved it.
 
 #[cfg(test)]
 mod tests;

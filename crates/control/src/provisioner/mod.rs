@@ -5,14 +5,13 @@ mod batches;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use tenon_model::{Key, Move, Name, Plan, Pod};
+use tenon_model::{Key, Move, Name, Plan};
 
 pub(crate) use self::batches::Batches;
 use crate::Action;
 use crate::bookings::Bookings;
-use crate::demand::{Demand, Relaunch};
+use crate::demand::Demand;
 use crate::drains::{Drains, Projection, Scope};
 use crate::fleet::{Fleet, claims};
 use crate::ids::{MachineId, PoolName, about_pod};
@@ -37,22 +36,29 @@ pub(crate) struct Peers<'a> {
 }
 
 /// Asks for a plan when a batch of pending pods closes.
-pub(crate) fn ask(Peers { view, market, steering, drains, out, pending, fleet, bookings, .. }: &mut Peers) {
+pub(crate) fn ask(Peers { view, market, steering, drains, out, pending, demand, fleet, bookings, .. }: &mut Peers) {
+    if demand.has_forecast() && !view.is_stale() {
+        pending.open_batch_once(view.now());
+    }
     if !pending.poll(view, out) {
         return;
     }
     let is_evacuated =
         |id: MachineId| fleet.is_leaving(view, &id) && !fleet.is_source(&id) && view.is_inhabited(&view.name_of(&id));
     // A buffer is not worth a launch on a stale view.
-    let refills = view.has_buffers() && !view.is_stale();
+    let refills = (view.has_buffers() || demand.has_forecast()) && !view.is_stale();
     if pending.is_empty() && !refills && !view.cluster().claims().values().any(|it| is_evacuated(MachineId::of(it))) {
         return;
     }
     pending.begin_plan(view, |pod| bookings.id_for(pod).is_some());
     let mut request = steering.request(view);
     (request.consolidate, request.outlooks) = (false, market.outlooks(view, false));
+    demand.add_coming(view, &mut request);
     let cluster = Box::new(drains.project(&Projection { view, pending, market, fleet, bookings }, Scope::Provisioning));
-    out.send(Purpose::Provision, Action::Plan { catalog: market.catalog_for(&cluster), cluster, request });
+    out.send(
+        Purpose::Provision,
+        Action::Plan { catalog: market.catalog_for(&cluster), cluster, request: request.into() },
+    );
 }
 
 /// Launches what is still needed and allowed, and books the room.
@@ -70,6 +76,10 @@ pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) {
             claims::for_launch(view, peers.market, peers.fleet.name_claim(view, &launch.pool), launch)
         {
             launched.insert(&launch.name, MachineId::of(&claim));
+            let is_for_evacuees = moves.iter().any(|it| it.to == launch.name && it.from.is_some());
+            if let Some(node) = peers.market.expected_node(view, &claim).filter(|_| !is_for_evacuees) {
+                peers.demand.note_launch(view, &PoolName(launch.pool.clone()), &node.instance_type.capacity);
+            }
             peers.fleet.order(peers.out, claim, "provisioned");
         }
     }
@@ -79,7 +89,6 @@ pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) {
     let seats: Vec<_> = seats.filter(|(_, to)| peers.fleet.is_alive(view, to)).collect();
     let evacuees: Vec<(&Key, MachineId)> = evacuees.iter().map(|it| (&it.pod, destination(it))).collect();
     evacuees.iter().for_each(|(pod, to)| peers.lifecycle.plan_evacuation(view, peers.fleet, pod, to.clone()));
-    tell_demand(peers, &launched.values().collect(), &seats);
     for (pod, to) in &seats {
         peers.out.info("Nominated", about_pod(&pod.key), format!("it should be scheduled on {to}"));
     }
@@ -97,29 +106,5 @@ pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) {
     let unsteered = seats.iter().filter(|(pod, _)| !may_edit(view, pod)).map(|(_, to)| to);
     for machine in evacuees.iter().map(|(_, to)| to).chain(unsteered) {
         peers.fleet.open(machine);
-    }
-}
-
-/// Tells each pool's demand how much has had to be launched for pending pods.
-fn tell_demand(
-    Peers { view, out, demand, fleet, .. }: &mut Peers,
-    launched: &BTreeSet<&MachineId>,
-    seats: &[(&Arc<Pod>, MachineId)],
-) {
-    let (mut by_pool, mut counted) = (BTreeMap::<PoolName, Relaunch>::new(), BTreeSet::new());
-    for (pod, to) in seats.iter().filter(|(_, to)| launched.contains(to)) {
-        if let Some(pool) = fleet.ordered(to).and_then(|claim| PoolName::among(&claim.labels)) {
-            let launches = by_pool.entry(pool).or_default();
-            launches.nodes += usize::from(counted.insert(to));
-            launches.pending += &pod.shape.requests;
-        }
-    }
-    for (pool, launches) in by_pool {
-        demand.note_launches(
-            view,
-            out,
-            &pool,
-            &Relaunch { pool_size: fleet.claims_of(view, &pool).count(), ..launches },
-        );
     }
 }

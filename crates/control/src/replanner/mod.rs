@@ -13,7 +13,7 @@ const INTERVAL: SignedDuration = SignedDuration::from_secs(15);
 /// The least time between plans while steps run, unless one has failed.
 const BUSY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 /// The least time between plans if only a few pods have come and gone.
-const IDLE_INTERVAL: SignedDuration = SignedDuration::from_mins(15);
+pub(crate) const IDLE_INTERVAL: SignedDuration = SignedDuration::from_mins(15);
 const REPORT_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 /// A plan lapses when this many of its steps have failed.
 const MOST_FAILURES: u32 = 3;

@@ -175,7 +175,7 @@ impl PodSteering {
     }
 }
 
-fn may_steer(view: &View, pod: &Pod) -> bool {
+pub(crate) fn may_steer(view: &View, pod: &Pod) -> bool {
     &*pod.key.namespace != "kube-system" && pod.key.namespace != view.config().namespace
 }
 

@@ -60,6 +60,11 @@ pub(crate) enum Change {
         key: Key,
         has_reopened: bool,
     },
+    Scale {
+        deployment: Key,
+        from: u32,
+        to: u32,
+    },
     /// Something that may have held a node is gone, or known at last.
     Obstacles,
 }
@@ -141,7 +146,11 @@ impl View {
             Object::Overlay(new) if cluster.overlays.get(&new.name).is_some_and(|old| old.same_terms(new)) => {
                 Change::Nothing
             }
-            Object::Deployment(new) if !cluster.deployments.contains_key(&new.key) => Change::Obstacles,
+            Object::Deployment(new) => match cluster.deployments.get(&new.key) {
+                None => Change::Obstacles,
+                Some(old) if old.replicas == new.replicas => Change::Nothing,
+                Some(old) => Change::Scale { deployment: new.key.clone(), from: old.replicas, to: new.replicas },
+            },
             other if sets_terms(other.id().0) => Change::Terms,
             _ => Change::Nothing,
         };
@@ -379,5 +388,5 @@ fn differs_for_planning(old: &Node, new: &Node) -> bool {
 }
 
 fn is_own_taint(taint: &Taint) -> bool {
-    [keys::DISRUPTED, keys::LEAVING_SOON, keys::PINNED, keys::AWAITING_PODS].contains(&&*taint.key)
+    keys::HINTS.iter().chain(&[keys::DISRUPTED, keys::AWAITING_PODS]).any(|key| **key == *taint.key)
 }

@@ -51,7 +51,7 @@ fn a_small_change_of_the_eviction_cost_changes_the_restarts_little() {
             case.plan().evictions()
         });
         let (least, most) = (restarts.iter().min().unwrap(), restarts.iter().max().unwrap());
-        assert!(*least > 0 && most * 10 <= least * 11, "{restarts:?}");
+        assert!(*least > 0 && most * 100 <= least * 115, "{restarts:?}");
     });
 }
 

@@ -107,6 +107,22 @@ pub(super) fn readopt(pod: &Value, hash: &str) -> Option<Value> {
     patch.finish()
 }
 
+/// A deletion cost that differs from Tenon's copy is its user's, and only the copy goes.
+pub(super) fn rank(pod: &Value, rank: Option<i32>) -> Option<Value> {
+    let (known, value) = (&pod["metadata"]["annotations"], json!(rank.map(|rank| rank.to_string())));
+    let is_users = !known[keys::DELETION_COST].is_null() && known[keys::DELETION_COST] != known[keys::SHEDDING_RANK];
+    let wanted = if is_users {
+        json!({keys::SHEDDING_RANK: null})
+    } else {
+        json!({keys::DELETION_COST: value, keys::SHEDDING_RANK: value})
+    };
+    let mut patch = Changes::to(pod);
+    for (key, value) in wanted.as_object()?.iter().filter(|(key, value)| known[key] != **value) {
+        patch.patch["metadata"]["annotations"][key] = value.clone();
+    }
+    patch.finish()
+}
+
 fn is_replica_set(owner: &Value, hash: &str) -> bool {
     owner["kind"] == "ReplicaSet" && owner["name"].as_str().is_some_and(|name| name.ends_with(hash))
 }

@@ -88,6 +88,7 @@ impl WriteLimits {
         let is_settled =
             |name: &Name| cluster.claims().get(name).is_some_and(|it| it.is("Initialized") && it.deleted_at.is_none());
         match action {
+            Action::Rank(..) => Some(self.bookkeeping.clone()),
             Action::EditClaim(claim, _) if is_settled(&claim.key.name) => Some(self.bookkeeping.clone()),
             Action::Plan { .. } | Action::ProbeWebhook => None,
             // A cloud batches these, and has limits of its own.
@@ -154,7 +155,7 @@ impl Executor {
     fn work(&self, action: Action, cluster: &Cluster) -> BoxFuture<'static, Outcome<Answer>> {
         let api = self.api.clone();
         match action {
-            Action::Plan { cluster, catalog, request } => plan(cluster, catalog, request).map(Outcome::packed).boxed(),
+            Action::Plan { cluster, catalog, request } => plan(cluster, catalog, *request).map(Outcome::packed).boxed(),
             Action::CreateClaim { claim, pool } => request(async move { api.create_claim(&claim, &pool).await }),
             Action::EditClaim(target, edit) => request(async move { api.edit_claim(&target, &edit).await }),
             Action::DeleteClaim(target) => request(async move { api.delete(Kind::Claim, &target).await }),
@@ -180,6 +181,7 @@ impl Executor {
             Action::TryTolerating(pod, taint) => {
                 request(async move { api.tolerate(&pod, &taint, "?dryRun=All").await })
             }
+            Action::Rank(pod, rank) => request(async move { api.rank(&pod, rank).await }),
             Action::Withdraw(pod, node) => request(async move { api.withdraw(&pod, &node).await }),
             Action::DeleteGatedPod(pod) => request(async move { delete_gated_pod(&api.client, &pod).await }),
             Action::LiftGate(pod) => request(async move { api.lift_gate(&pod).await }),
@@ -242,6 +244,7 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
         Action::Nominate(pod, _) => ("Nominate", pod.key.to_string()),
         Action::Tolerate(pod, _) => ("Tolerate", pod.key.to_string()),
         Action::TryTolerating(pod, _) => ("TryTolerating", pod.key.to_string()),
+        Action::Rank(pod, _) => ("Rank", pod.key.to_string()),
         Action::Withdraw(pod, _) => ("Withdraw", pod.key.to_string()),
         Action::DeleteGatedPod(pod) => ("DeleteGatedPod", pod.key.to_string()),
         Action::LiftGate(pod) => ("LiftGate", pod.key.to_string()),

@@ -74,6 +74,10 @@ impl Api {
         Ok(self.edit(Kind::Pod, pod, &[("", &|pod| merge::readopt(pod, hash))]).await?.and_then(|_| Outcome::Done(())))
     }
 
+    pub(super) async fn rank(&self, pod: &Target, rank: Option<i32>) -> Result<Outcome, ApiError> {
+        Ok(self.edit(Kind::Pod, pod, &[("", &|pod| merge::rank(pod, rank))]).await?.and_then(|_| Outcome::Done(())))
+    }
+
     pub(super) async fn nominate(&self, pod: &Target, node: &str) -> Result<Outcome, ApiError> {
         let operations = json!([
             {"op": "test", "path": "/metadata/uid", "value": *pod.uid},

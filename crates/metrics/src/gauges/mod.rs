@@ -30,6 +30,13 @@ pub(crate) fn add(ledger: &mut Ledger, status: &Status, cluster: &Cluster, now: 
     waits(ledger, status, cluster, now);
     pools::add(ledger, &machines, cluster, &status.catalog, now);
     status.plan.iter().for_each(|(at, plan)| plan::add(ledger, plan, *at));
+    for (pool, learned) in status.learned.iter().filter(|(pool, _)| cluster.pools.contains_key(*pool)) {
+        ledger.add(&names::WINDOW, [pool], learned.window_seconds as f64);
+        ledger.add(&names::LIFETIME, [pool], learned.lifetime_seconds as f64);
+        for (window, cents) in &learned.windows {
+            ledger.add(&names::WINDOW_COST, [pool, &window.to_string()], f64::from(*cents) / 100.0);
+        }
+    }
     if status.acts() {
         facts::open_counters(ledger, cluster);
     }

@@ -13,8 +13,6 @@ const OVERLAP_HOURS: f64 = 3.0 / 60.0;
 /// Under `Balanced`, the share of a pool's price saved must reach this much of the share of its pods disrupted.
 const BALANCED_RATIO: f64 = 0.5;
 
-/// Haste raises `minSaving` too, by this share of what it adds, and up to where only removals pay.
-const HASTY_SAVING: (f64, f64) = (0.2, 0.6);
 /// A stand-in gives way to nodes of its heavier pool that cost up to this many times its price more.
 const RETURN_PREMIUM: f64 = 2.0;
 
@@ -88,13 +86,12 @@ impl<'a> Problem<'a> {
             let overlap = if host.is_empty() { Money::ZERO } else { host.billed().times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
             // Each node clears the highest bar on its own, so any set of them clears every bar together.
-            let haste = self.haste(spec);
-            let hasty_share = (settings.min_saving * (1.0 + HASTY_SAVING.0 * (haste - 1.0))).min(HASTY_SAVING.1);
             let margin = if self.request.spot_rules { spot::swap_margin(host, settings) } else { 0.0 };
-            let least_share = settings.min_saving.max(hasty_share).max(margin);
+            let least_share = settings.min_saving.max(margin);
             // With the same bar, removing an empty node would tie with moving another's pods onto it.
             let least_share = if host.pods().any(|pod| pod.needs_home()) { least_share } else { 0.0 };
-            let mut hurdle = settings.hourly(one_off).times(haste).max(host.billed().times(least_share));
+            let payback = self.request.prospects.drain_hurdle(&spec.name, machine.name, one_off, settings);
+            let mut hurdle = payback.max(host.billed().times(least_share));
             if self.request.consolidate && spec.consolidation == ConsolidationPolicy::Balanced && !host.is_empty() {
                 hurdle = hurdle.max(total.price.times(BALANCED_RATIO * disruption(machine) / total.disruption));
             }
@@ -108,9 +105,11 @@ impl<'a> Problem<'a> {
         self.hold_nominated();
     }
 
-    /// How many times faster than its `payback` a drain in the pool must repay its one-off costs.
-    pub fn haste(&self, pool: &NodePool) -> f64 {
-        self.request.haste.get(&pool.name).map_or(1.0, |haste| haste.max(1.0))
+    /// How many more launches that only save money the pool may make today.
+    pub fn launches_left(&self, pool: usize) -> u32 {
+        let Pool { spec, settings, .. } = &self.pools[pool];
+        let made = self.request.launches_made.get(&spec.name).copied().unwrap_or(0);
+        settings.max_launches_per_day.unwrap_or(u32::MAX).saturating_sub(made)
     }
 
     /// A pool's weight is the user's wish, so going back to it after a stock-out need not save money.

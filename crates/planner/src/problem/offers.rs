@@ -76,7 +76,8 @@ impl<'a> Problem<'a> {
         let usage = self.usage(Some(pool), &kind.capacity);
         let mut host = Host { burst, ..Host::new(Origin::Offer(template, chosen), Some(pool), price, usage) };
         host.one_off = settings.launch_cost;
-        host.cost = host.billed() + settings.node_cost + settings.hourly(settings.launch_cost);
+        let hurdle = self.request.prospects.launch_hurdle(&self.pools[pool].spec.name, settings);
+        host.cost = host.billed() + settings.node_cost + hurdle;
         host
     }
 

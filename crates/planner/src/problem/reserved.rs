@@ -1,8 +1,9 @@
 //! Reserved room as the pods that it is kept for. They are in no cluster, so no rule of disruption sees them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Key, Name, Pod, PodShape, ReservedRoom, RoomPurpose};
+use tenon_model::{Key, Name, Pod, PodShape, ReservedRoom, Resources, RoomPurpose};
 
 /// One nameless pod for each that room is reserved for, on its seat if it has one.
 #[derive(Default)]
@@ -26,10 +27,21 @@ impl Reserved {
         self
     }
 
-    pub fn drop_unseated_demand(&mut self) {
-        let all = self.pods.drain(..).zip(self.purposes.drain(..));
-        let kept = all.filter(|(pod, purpose)| pod.node.is_some() || matches!(purpose, RoomPurpose::Buffer(_)));
-        (self.pods, self.purposes) = kept.unzip();
+    /// Takes out the recent demand that has no seat, and returns its sum for each pool.
+    pub fn take_unseated_recent_demand(&mut self) -> BTreeMap<Name, Resources> {
+        let (mut sums, all) = (BTreeMap::<Name, Resources>::new(), std::mem::take(self));
+        for (pod, purpose) in all.pods.into_iter().zip(all.purposes) {
+            match purpose {
+                RoomPurpose::RecentDemand(pool) if pod.node.is_none() => {
+                    *sums.entry(pool).or_default() += &pod.shape.requests
+                }
+                purpose => {
+                    self.pods.push(pod);
+                    self.purposes.push(purpose);
+                }
+            }
+        }
+        sums
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Pod, &RoomPurpose)> {

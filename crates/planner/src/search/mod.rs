@@ -35,13 +35,6 @@ const BASE_WORK: f64 = 6_500_000.0;
 /// A routine plan reaches the base amount only with more pods.
 const ROUTINE_WORK_PER_POD: f64 = 3_000.0;
 const LEAST_ROUTINE_WORK: f64 = 1_500_000.0;
-/// High hurdles leave only changes of several nodes at once, and a search may settle before it meets the best of them.
-/// So before a plan with raised hurdles moves pods, so many more searches start from today's fleet.
-const FRESH_STARTS: u64 = 6;
-/// Each fresh start has this share of a full search's work.
-const FRESH_START_WORK: f64 = 0.25;
-/// With more pods than these there are no fresh starts, since one search has many changes to choose from.
-const FEW_PODS: f64 = 1_000.0;
 /// Mending a solution after some of its drains are taken back gets this share of a search's work.
 const REVISION_WORK: f64 = 0.125;
 /// Work for parting replicas further: at least, and for each placed pod.
@@ -100,31 +93,27 @@ pub enum Status {
 
 /// The best solution found. `fallback` is a valid one, unless the task may leave pods without a place.
 pub fn solve(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, effort: f64) -> Solution {
-    solve_within(task, pricing, fallback, work_for(task, effort), 0)
+    solve_within(task, pricing, fallback, work_for(task, effort))
 }
 
 /// Like [`solve`], but a brief search that would restart pods is followed by a full one. A poor packing is paid for in
 /// restarts twice: now, and when a later plan mends it.
-pub fn solve_before_moving(task: &Task, pricing: &Pricing, baseline: &Solution, effort: f64) -> Solution {
-    let (solution, full) = (solve(task, pricing, Some(baseline), effort), work_from(task, BASE_WORK) as u64);
+pub fn solve_before_moving(task: &Task, pricing: &Pricing, baseline: &Solution) -> Solution {
+    let (solution, full) = (solve(task, pricing, Some(baseline), 1.0), work_from(task, BASE_WORK) as u64);
     let restarts = |bin: &Bin| bin.status == Status::Drained && task.problem.hosts[bin.host].restarts() > 0;
-    if work_for(task, effort) > full / 2 || !solution.bins.iter().any(restarts) {
+    if work_for(task, 1.0) > full / 2 || !solution.bins.iter().any(restarts) {
         return solution;
     }
-    let starts = if effort < 1.0 && pods_of(task) <= FEW_PODS { FRESH_STARTS } else { 0 };
-    let afresh = |start| solve_within(task, pricing, Some(baseline), (FRESH_START_WORK * full as f64) as u64, start);
-    let continued = solve_within(task, pricing, Some(&solution), full, 0);
-    (1..=starts).map(afresh).fold(continued, |best, other| std::cmp::min_by_key(best, other, |it| it.score))
+    solve_within(task, pricing, Some(&solution), full)
 }
 
-/// Searches with different `start` numbers share no seed.
-fn solve_within(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, work: u64, start: u64) -> Solution {
+fn solve_within(task: &Task, pricing: &Pricing, fallback: Option<&Solution>, work: u64) -> Solution {
     let unchanged = || State::new(task, &pricing.guides[0], 0).solution();
     if task.homeless.iter().all(|&pods| pods == 0) && !task.may_drain.contains(&true) {
         return unchanged();
     }
     let run = |seed: u64| {
-        let mut state = best_start(task, pricing, fallback, start * CONSTRUCTIONS * PARALLEL_RUNS + seed, work / 2);
+        let mut state = best_start(task, pricing, fallback, seed, work / 2);
         state.improve(work.saturating_sub(state.work), pricing.lower_bound.times(GOOD_ENOUGH));
         state.solution()
     };

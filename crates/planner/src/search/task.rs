@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::company::{self, Domains};
 use crate::problem::topology::{GroupId, Rule};
-use crate::problem::{ClassId, HostId, Problem, fits};
+use crate::problem::{ClassId, Host, HostId, Problem, fits};
 use crate::tally::{Location, Tally};
 
 /// A search's goal.
@@ -69,8 +69,13 @@ impl<'p> Task<'p> {
 
     /// Places exactly `homeless`, and drains what pays.
     pub fn consolidation(problem: &'p Problem<'p>, homeless: Vec<u32>) -> Self {
-        let may_drain = problem.hosts[..problem.machines].iter().map(|host| host.hold.is_none()).collect();
-        Self::new(problem, homeless, false, may_drain)
+        Self::draining(problem, homeless, |host| host.retirement.is_some() || host.hurdle < host.cost)
+    }
+
+    /// Places exactly `homeless`, and may drain these machines unless a rule holds them.
+    pub fn draining(problem: &'p Problem<'p>, homeless: Vec<u32>, is_meant: impl Fn(&Host) -> bool) -> Self {
+        let may_drain = problem.hosts[..problem.machines].iter().map(|host| host.hold.is_none() && is_meant(host));
+        Self::new(problem, homeless, false, may_drain.collect())
     }
 
     fn new(problem: &'p Problem<'p>, homeless: Vec<u32>, may_fail: bool, may_drain: Vec<bool>) -> Self {

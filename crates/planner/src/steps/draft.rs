@@ -99,6 +99,7 @@ impl<'p> Draft<'p> {
                 after,
                 launches: stage.launches.iter().filter_map(launch).collect(),
                 drain: stage.source.and_then(|host| self.drain(host)),
+                is_relief: false,
                 retirement: stage.source.and_then(|host| self.problem.hosts[host].retirement.clone()),
                 moves: moves.collect(),
                 reserves: reserves.into_iter().cloned().collect(),

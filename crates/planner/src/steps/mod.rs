@@ -87,6 +87,7 @@ pub fn sequence<'p>(
         waves: Waves::new(problem),
         stages: Vec::new(),
         obstacles: BTreeMap::new(),
+        launches_left: (0..problem.pools.len()).map(|pool| problem.launches_left(pool)).collect(),
     };
     sequencer.replay.provision(&by_source.remove(&None).unwrap_or_default());
     sequencer.close_stage(None);
@@ -118,6 +119,8 @@ struct Sequencer<'p> {
     waves: Waves<'p>,
     stages: Vec<Stage<'p>>,
     obstacles: BTreeMap<HostId, Obstacle>,
+    /// By pool, how many more launches may only save money.
+    launches_left: Vec<u32>,
 }
 
 impl<'p> Sequencer<'p> {
@@ -132,7 +135,7 @@ impl<'p> Sequencer<'p> {
                 Some(scheduler) => scheduler.drain(&mut self.replay, *host, assignments),
                 None => self.replay.drain(*host, assignments),
             };
-            match outcome {
+            match outcome.and_then(|()| self.count_launches(*host, assignments)) {
                 Ok(()) => {
                     self.replay.remove(*host);
                     self.waves.count_drain(*host);
@@ -150,6 +153,23 @@ impl<'p> Sequencer<'p> {
                 }
             }
         }
+    }
+
+    /// Counts the launches of the step at hand, or takes it back if they only save money and are too many.
+    fn count_launches(&mut self, source: HostId, assignments: &[usize]) -> Result<(), Obstacle> {
+        let (replay, mut left) = (&mut self.replay, self.launches_left.clone());
+        let pool_of = |action: &Action| match action {
+            Action::Launch(bin) => replay.problem.hosts[replay.bins[*bin].host].pool,
+            Action::Move(..) => None,
+        };
+        let mut pools = replay.actions.iter().filter(|_| replay.problem.hosts[source].overdue == 0).filter_map(pool_of);
+        if let Some(pool) = pools.find(|&pool| left[pool].checked_sub(1).map(|rest| left[pool] = rest).is_none()) {
+            replay.take_back();
+            assignments.iter().for_each(|&assignment| replay.assignments[assignment].done = false);
+            return Err(Obstacle::LaunchLimit(pool));
+        }
+        self.launches_left = left;
+        Ok(())
     }
 
     /// The source that lowers the bill most, among those that the wave has room for. A full wave gives way to the next.

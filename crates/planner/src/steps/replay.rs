@@ -29,6 +29,8 @@ pub enum Obstacle {
     Unsteered(ClassId),
     /// This offer cannot be launched within its pool's limits and `minValues`.
     Launch(HostId),
+    /// This pool has made as many launches as `maxLaunchesPerDay` allows.
+    LaunchLimit(usize),
     /// The pool's budget is used up by nodes that stay.
     Budget,
     /// The change that it belongs to does not pay.

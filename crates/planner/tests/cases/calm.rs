@@ -1,9 +1,11 @@
-//! Rollouts, pinned nodes, `startBeforeStop` and haste.
+//! Rollouts, pinned nodes, `startBeforeStop` the lifetime of savings, and the limit on launches.
 
 use std::sync::Arc;
 
 use tenon_fixtures::{PodBuilder, catalog, cluster, key, minutes_ago, pod, pool, volume};
-use tenon_model::{Amount, Cluster, Deployment, KeptReason, LabelSelector, Object, Pdb, Requirement, Strategy, keys};
+use tenon_model::{
+    Amount, Cluster, Deployment, KeptReason, LabelSelector, Object, Pdb, Requirement, SignedDuration, Strategy, keys,
+};
 
 use super::{kept, of_type, plan, plan_with};
 
@@ -55,9 +57,31 @@ fn a_budget_that_allows_nothing_holds_only_a_pod_that_cannot_start_first() {
 }
 
 #[test]
-fn haste_leaves_pods_alone_and_still_removes_empty_nodes() {
+fn a_saving_that_will_not_last_moves_no_pod_and_empty_nodes_still_go() {
     let nodes = vec![of_type("n1", "large"), of_type("n2", "small").taint("idle")];
     let cluster = cluster![pool("default"), nodes, pod("web").cpu(300).on("n1").replicas(10)];
-    let hasty = plan_with(&cluster, &catalog(), |request| request.haste = [("default".into(), 30.0)].into());
-    assert_eq!((plan(&cluster).evictions(), hasty.evictions(), hasty.steps.len()), (10, 0, 1));
+    let soon = SignedDuration::from_mins(48);
+    let by_pool =
+        plan_with(&cluster, &catalog(), |request| request.prospects.pools = [("default".into(), soon)].into());
+    let by_node = plan_with(&cluster, &catalog(), |request| request.prospects.nodes = [("n1".into(), soon)].into());
+    assert_eq!(plan(&cluster).evictions(), 10);
+    assert_eq!([by_pool, by_node].map(|plan| (plan.evictions(), plan.steps.len())), [(0, 1); 2]);
+}
+
+#[test]
+fn a_pool_that_has_used_up_its_launches_only_removes_nodes() {
+    let nodes = vec![of_type("n1", "large"), of_type("n2", "large")];
+    let cluster = cluster![pool("default"), nodes, pod("a").cpu(300).on("n1"), pod("b").cpu(300).on("n2")];
+    let [free, spent] = [1, 2].map(|made| {
+        plan_with(&cluster, &catalog(), |request| {
+            (request.overrides.max_launches_per_day, request.launches_made) =
+                (Some(2), [("default".into(), made)].into());
+        })
+    });
+    assert_eq!((free.launches().count(), free.steps.len()), (1, 2));
+    assert_eq!((spent.launches().count(), spent.steps.len()), (0, 1));
+
+    let alone = on_a_large_node(pod("web").cpu(300).on("n1").replicas(2));
+    let none = plan_with(&alone, &catalog(), |request| request.overrides.max_launches_per_day = Some(0));
+    assert_eq!(none.kept[0].hold.reason, KeptReason::LaunchLimit);
 }

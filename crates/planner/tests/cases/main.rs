@@ -8,6 +8,7 @@ mod groups;
 mod headroom;
 mod preferences;
 mod recent_demand;
+mod relief;
 mod retirement;
 mod scheduling;
 mod spot;
@@ -76,7 +77,8 @@ fn a_saving_must_repay_its_evictions() {
     roomy.types.extend(Catalog::from_iter([instance_type("small", 2, 8, 0.10)]).types);
     let calm = plan_with(&cluster, &roomy, |_| {});
     assert_eq!(kept(&calm, "n1").hold.reason, KeptReason::NotWorthIt);
-    assert!(kept(&calm, "n1").hold.message.contains("$0.0900/h"), "{:?}", calm.kept);
+    // The launch takes $0.0021/h of the difference in price.
+    assert!(kept(&calm, "n1").hold.message.contains("$0.0879/h"), "{:?}", calm.kept);
     let eager = plan_with(&cluster, &roomy, |request| request.overrides.eviction_cost = Some(Money::ZERO));
     assert_eq!(types(&eager), ["small"]);
 }
@@ -86,7 +88,10 @@ fn a_saving_must_reach_the_least_share() {
     let catalog = Catalog::from_iter([instance_type("old", 4, 8, 1.0), instance_type("new", 4, 8, 0.96)]);
     let cluster = cluster![pool("default"), node("n1", &catalog.types["old"]), pod("web-1").cpu(3000).on("n1")];
     assert!(plan_with(&cluster, &catalog, |_| {}).steps.is_empty());
-    assert_eq!(types(&plan_with(&cluster, &catalog, |request| request.overrides.min_saving = Some(0.04))), ["new"]);
+    let keen = plan_with(&cluster, &catalog, |request| {
+        (request.overrides.min_saving, request.overrides.launch_cost) = (Some(0.04), Some(Money::ZERO));
+    });
+    assert_eq!(types(&keen), ["new"]);
 }
 
 #[test]

@@ -133,7 +133,8 @@ fn a_hold_comes_with_the_saving_that_it_blocks() {
         plan(&cluster![pool, of_type("n1", "large"), web.on("n1")]).kept[0].blocked_saving
     };
     // A trial drain moves the pod to a small node; the estimate gives it a quarter of a large one.
-    assert_eq!(blocked(pool("default"), pod("web-1").cpu(2000).do_not_disrupt()), Money::from_dollars(0.26));
+    let launch = Money::from_dollars(0.05 / 24.0);
+    assert_eq!(blocked(pool("default"), pod("web-1").cpu(2000).do_not_disrupt()), Money::from_dollars(0.26) - launch);
     let closed = || pool("default").budget(BudgetSize::Nodes(0));
     assert_eq!(blocked(closed(), pod("web-1").cpu(2000)), Money::from_dollars(0.27));
     assert_eq!(blocked(closed(), pod("web-1").cpu(8000)), Money::ZERO);

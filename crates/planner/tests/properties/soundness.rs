@@ -31,11 +31,12 @@ fn the_checker_passes_every_plan_without_steering() {
 }
 
 #[test]
-fn hasty_plans_pass_the_checker_on_any_number_of_threads() {
+fn plans_for_short_lived_savings_pass_the_checker_on_any_number_of_threads() {
     let mut draining = Rate::default();
     for_each_case(Size::SMALL, 40, |mut case| {
         case.request.is_routine = true;
-        case.request.haste = case.cluster.pools.keys().map(|pool| (pool.clone(), 4.0)).collect();
+        let lifetime = tenon_model::SignedDuration::from_hours(6);
+        case.request.prospects.pools = case.cluster.pools.keys().map(|pool| (pool.clone(), lifetime)).collect();
         let alone = case.checked_plan()?;
         draining.count(alone.evictions() > 0);
         case.request.threads = 2;

@@ -111,7 +111,8 @@ impl<W: Write> Page<'_, W> {
         }
         for decision in decisions.iter().take(MAX_LINES) {
             self.line(&format!("{}: {}", self.moment(decision.at), Escaped(&decision.reason)))?;
-            let mut step = format!("Remove {}", Escaped(&decision.node));
+            let verb = if decision.is_relief() { "Relieve" } else { "Remove" };
+            let mut step = format!("{verb} {}", Escaped(&decision.node));
             if !decision.launches.is_empty() {
                 step += &format!(", launch {}", names(&decision.launches));
             }

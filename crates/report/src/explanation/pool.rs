@@ -24,6 +24,20 @@ impl<W: Write> Page<'_, W> {
         let limit = |Limit { resource, limit, used }: &Limit| format!("{}: {used} of {limit}", Escaped(resource));
         self.fields("Limits", pool.limits.iter().map(limit))?;
 
+        if let Some(learned) = &pool.learned {
+            self.heading("Learned from its demand")?;
+            self.line(&format!("It keeps room for its peak of the last {}.", learned.window))?;
+            self.line(&format!("A saving beyond that room is expected to last {}.", learned.saving_lifetime))?;
+            self.line("What each window would have cost in idle room, launches and waiting pods:")?;
+            for (at, it) in learned.windows.iter().enumerate() {
+                let is_chosen = it.window == learned.window;
+                if is_chosen || at == 0 || learned.windows[at - 1].dollars_per_day != it.dollars_per_day {
+                    let mark = if is_chosen { "  in force" } else { "" };
+                    writeln!(self.out, "    {:10} ${:.2} a day{mark}", it.window, it.dollars_per_day)?;
+                }
+            }
+        }
+
         self.heading("Settings in force")?;
         for setting in &pool.settings {
             let (value, source) = (escape(&setting.value), Escaped(&setting.source));

@@ -52,6 +52,9 @@ impl World {
                     }
                 })
                 .packed(),
+            Action::Rank(target, rank) => {
+                self.edit_pod(&target, |pod| pod.shedding_rank = rank.filter(|_| pod.deletion_cost.is_none())).packed()
+            }
             Action::TryTolerating(target, _) => self.with_pod(&target, |_, _| Outcome::Done(())).packed(),
             Action::Withdraw(target, node) => {
                 self.edit_pod(&target, |pod| drop(pod.nominated_node.take_if(|known| *known == node))).packed()

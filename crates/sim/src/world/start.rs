@@ -117,6 +117,7 @@ pub fn objects(cluster: &Cluster) -> impl Iterator<Item = Object> {
         .chain(cluster.pods().cloned().map(Object::Pod))
         .chain(cluster.deployments.values().cloned().map(Object::Deployment))
         .chain(cluster.stateful_sets.values().cloned().map(Object::StatefulSet))
+        .chain(cluster.cron_jobs.values().cloned().map(Object::CronJob))
         .chain(cluster.jobs.values().cloned().map(Object::Job))
         .chain(cluster.vpas.values().cloned().map(Object::Vpa))
 }

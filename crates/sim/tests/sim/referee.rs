@@ -67,9 +67,10 @@ impl Referee {
                     let app = pod.labels.get("app").cloned().unwrap_or_default();
                     self.harms.extend(harm_of_evicting(pod, now, cluster).map(|harm| (now, app, harm)));
                 }
+                let is_too_full = || !machine.excess(&cluster.settings("default", &Default::default())).is_empty();
                 // A released pod has been replaced already, even if its step is undone by now.
                 assert!(
-                    machine.is_disrupted() || pod.released_from().is_some(),
+                    machine.is_disrupted() || pod.released_from().is_some() || is_too_full(),
                     "{} leaves {}, which is not tainted",
                     pod.key,
                     machine.name

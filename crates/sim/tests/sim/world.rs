@@ -232,14 +232,14 @@ impl World {
         self.cluster().pods().filter(|pod| pod.labels.has("app", app) && pod.is_active()).collect()
     }
 
-    /// Every pod is ready, and no gate, claim or instance is left over, nor any taint but that of a pinned node.
+    /// Every pod is ready, and no gate, claim or instance is left over, nor any taint but those of a pinned or surplus node.
     #[track_caller]
     pub fn assert_settled(&self, pods: usize) {
         let cluster = self.cluster();
         let ready = cluster.pods().filter(|pod| pod.ready && pod.is_active()).count();
         assert_eq!((ready, cluster.pods().count()), (pods, pods), "{}", self.story());
         let mut taints = cluster.nodes().values().flat_map(|node| &node.taints);
-        assert!(taints.all(|taint| *taint.key == *keys::PINNED), "{}", self.story());
+        assert!(taints.all(|taint| [keys::PINNED, keys::SURPLUS].contains(&&*taint.key)), "{}", self.story());
         assert_eq!([cluster.claims().len(), self.instances().len()], [cluster.nodes().len(); 2], "{}", self.story());
         assert!(cluster.claims().values().all(|claim| claim.is("Ready") && !claim.is("DisruptionReason")));
     }

@@ -13,8 +13,7 @@ pub const TIMELINE_NOTE: &str = "Its web tier follows a daily curve, and queue w
 
 const SOURCE: &str = "the built-in day";
 const LOAD: &str = include_str!("day/load.csv");
-const NO_CALMING: &str =
-    "stabilizationWindow=0s,minNodeLifetime=0s,evictionCost=0,minSaving=0,maxMovesPerReplicaPerDay=1000";
+const NO_CALMING: &str = "stabilizationWindow=0s,minNodeLifetime=0s,evictionCost=0,launchCost=0,waitCost=0,minSaving=0";
 const WARM_UP: SignedDuration = SignedDuration::from_hours(1);
 
 pub fn input() -> Result<Input, InputError> {

@@ -1,17 +1,18 @@
 //! The placeholder pods that hold headroom.
 
 use serde_json::{Value, json};
-use tenon_testbed::manifests::{self, MEDIUM, SMALL};
+use tenon_testbed::manifests::{self, DISRUPTED, MEDIUM, SMALL};
 use tenon_testbed::paths::{NODES, PODS};
-use tenon_testbed::{Delays, World, name_of, path_of, sorted, text_at};
+use tenon_testbed::{Delays, World, has_taint, name_of, path_of, sorted, text_at};
 
 const IMAGE: &str = "example.com/pause:1";
 
 #[test]
-fn placeholders_hold_room_evict_nobody_follow_the_policy_and_go_with_their_node() {
+fn placeholders_hold_room_follow_the_policy_and_go_with_their_node() {
     let world = World::with_values(Delays::default(), &format!("steering=off,placeholderImage={IMAGE}"));
     let mut pool = manifests::pool("default");
     pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
+    pool["spec"]["disruption"]["budgets"] = json!([{"nodes": "0"}]);
     let pool = world.create(&pool);
     world.add_node("full", SMALL, &pool);
     world.deploy(&manifests::deployment("tight", 4));
@@ -23,7 +24,7 @@ fn placeholders_hold_room_evict_nobody_follow_the_policy_and_go_with_their_node(
 
     world.wait_until("a quarter of the roomy node is held", || held_on(&world, "roomy") == ["2"]);
     assert!(placeholders(&world).iter().all(|pod| pod["spec"]["containers"][0]["image"] == IMAGE));
-    assert_eq!(world.count_changes("create nodeclaims"), 0, "a node that is too full causes no launch");
+    assert_eq!(world.count_changes("create nodeclaims"), 0, "the budget holds the node that is too full");
 
     world.deploy(&manifests::deployment("web", 13));
     let on_roomy = world.serving("web").iter().filter(|pod| pod["spec"]["nodeName"] == "roomy").count();
@@ -49,6 +50,25 @@ fn placeholders_hold_room_evict_nobody_follow_the_policy_and_go_with_their_node(
     assert_eq!(sorted(world.serving("tight").iter().map(name_of)), tight);
     assert_eq!(world.count_changes("create pods/eviction"), 0);
     assert_eq!(world.count_changes("create nodeclaims"), 1);
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn a_node_that_is_too_full_gives_up_one_pod_and_stays_in_service() {
+    let world = World::with_values(Delays::default(), &format!("placeholderImage={IMAGE}"));
+    let mut pool = manifests::pool("default");
+    pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
+    world.add_node("full", SMALL, &world.create(&pool));
+    world.deploy(&manifests::deployment("tight", 4));
+    let tenon = world.run_tenon(&["--headroom", "cpu=25%", "--placeholder-image", IMAGE]);
+
+    world.wait_until("its headroom is held", || {
+        let node = world.get(&format!("{NODES}/full")).unwrap();
+        assert!(!has_taint(&node, DISRUPTED) && !node["metadata"]["labels"].to_string().contains("load-balancers"));
+        held_on(&world, "full") == ["500m"] && world.serving("tight").len() == 4 && world.has_logged(&["Relieved"])
+    });
+
+    assert_eq!([world.count_changes("create pods/eviction"), world.count_changes("create nodeclaims")], [1, 1]);
     world.stop_and_check_tidy(tenon);
 }
 

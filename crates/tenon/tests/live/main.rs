@@ -17,6 +17,7 @@ mod provisioning;
 mod races;
 mod reading;
 mod setbacks;
+mod shedding;
 mod start_before_stop;
 mod takeover;
 mod termination;

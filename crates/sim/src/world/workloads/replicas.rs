@@ -97,6 +97,7 @@ impl World {
         (pod.uid, pod.created_at, pod.started_at, pod.deleted_at) = (self.new_uid(), Some(self.now), None, None);
         (pod.node, pod.nominated_node, pod.phase, pod.ready, pod.unschedulable) =
             (None, None, Phase::Pending, false, false);
+        pod.shedding_rank = None;
         pod.gates.retain(|gate| &**gate != keys::STEERING_GATE);
         let is_tenons = |toleration: &Toleration| toleration.key.as_deref() == Some(keys::AWAITING_PODS);
         if pod.shape.placement.tolerations.iter().any(is_tenons) {

@@ -46,7 +46,7 @@ fn rank(pod: &Pod, crowds: &FxHashMap<&Name, u32>, now: Timestamp) -> impl Ord +
         pod.node.is_some(),
         pod.phase != Phase::Pending,
         pod.ready,
-        pod.deletion_cost,
+        pod.deletion_cost.or(pod.shedding_rank).unwrap_or(0),
         Reverse(crowd),
         age,
         pod.uid.clone(),

@@ -87,9 +87,9 @@ fn a_closed_budget_touches_nothing() {
 #[test]
 fn a_node_that_is_not_ready_uses_up_the_budget() {
     let mut world = World::eager(sparse_cluster(2));
-    world.change_node("n0", |node| node.ready = false);
+    world.change_node("n0", |node| (node.ready, node.do_not_disrupt) = (false, true));
     world.run(900);
-    assert_eq!(world.most_disrupted(), 1);
+    assert_eq!(world.most_disrupted(), 1, "{}", world.story());
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn a_protected_pod_that_binds_with_the_taint_undoes_the_step() {
     world.apply(pod("batch-0").do_not_disrupt().on(&source));
     world.run(900);
     world.assert_settled(37);
-    assert_eq!(world.said("StepUndone").len(), 1);
+    assert_eq!(world.said("StepUndone").iter().filter(|it| it.message.contains("batch-0")).count(), 1);
     assert!(world.evictions().iter().all(|(_, _, node)| *node != source));
     assert!(world.cluster().nodes().len() <= 5);
 }

@@ -55,7 +55,7 @@ fn one_job_after_another_does_not_hold_a_node_for_ever() {
 fn a_closed_node_opens_for_a_pod_or_a_daemon_that_has_no_other() {
     for is_daemon in [false, true] {
         let mut world = World::eager(held_by_a_job());
-        world.run(MINUTE);
+        world.run(30 * MINUTE);
         submit(&mut world, 60);
         world.run(MINUTE);
         assert_eq!(pins(&world, "n").len(), 2, "{}", world.story());

@@ -68,6 +68,12 @@ fn resume(state: NodePoolState) -> (Vec<Action>, Vec<Notice>) {
     (actions, std::iter::from_fn(|| controller.poll_notice()).collect())
 }
 
+/// Without the counts that only served to lengthen the window.
+fn migrated(mut state: Value) -> Value {
+    state["history"].as_object_mut().unwrap().retain(|field, _| !["removal", "relaunches"].contains(&&**field));
+    state
+}
+
 /// The JSON pointers of all numbers and strings.
 fn leaves(value: &Value, path: &str) -> Vec<String> {
     match value {
@@ -84,7 +90,7 @@ fn leaves(value: &Value, path: &str) -> Vec<String> {
 #[test]
 fn a_state_of_version_1_opens_whole_and_its_step_goes_on() {
     let state: NodePoolState = serde_json::from_value(stored()).unwrap();
-    assert_eq!(serde_json::to_value(&state).unwrap(), stored());
+    assert_eq!(serde_json::to_value(&state).unwrap(), migrated(stored()));
     let (actions, notices) = resume(state);
     let taints = |action: &Action| matches!(action, Action::EditNode(node, edit) if &*node.key.name == "n0" && edit.add_taints.contains(&Taint::disrupted()));
     assert!(actions.iter().any(taints) && notices.iter().all(|notice| !notice.warning), "{notices:#?}");
@@ -95,7 +101,7 @@ fn a_state_of_version_1_opens_whole_and_its_step_goes_on() {
 fn a_wave_that_the_first_release_began_is_finished() {
     let stored: Value = serde_json::from_str(include_str!("../../data/mid-wave-0.1.0.json")).unwrap();
     let state: NodePoolState = serde_json::from_value(stored.clone()).unwrap();
-    assert_eq!(serde_json::to_value(&state).unwrap(), stored);
+    assert_eq!(serde_json::to_value(&state).unwrap(), migrated(stored));
     let mut world = World::new(sparse_cluster(6), catalog(), |_| {});
     world.undergo(Incident::StoreState("default".into(), Box::new(state)));
     world.restart();
@@ -130,9 +136,17 @@ fn a_state_of_another_version_keeps_its_steps_and_its_promises() {
 fn no_stored_value_makes_the_loop_panic() {
     let times = [json!("9999-12-30T22:00:00Z"), json!("-009999-01-02T02:00:00Z")];
     let numbers = [json!(i64::MAX), json!(i64::MIN), json!(u32::MAX), json!(-1), json!(0), json!(1e300), json!("")];
-    for path in leaves(&stored(), "") {
+    let (mut whole, at) = (migrated(stored()), "2026-01-05T11:00:00Z");
+    let mut ranges = vec![json!([0.0, 0.0, 0.0]); 22];
+    ranges[8] = json!([4.0, 90.0, 4.0]);
+    whole["history"]["gaps"] =
+        json!({"at": at, "ranges": ranges, "growth": 1.0, "launches": [1.0, 2.0], "shortage": at});
+    whole["history"]["elastic"] = json!({"1": [at, 2]});
+    whole["history"]["learned"] = json!({"windowSeconds": 300, "lifetimeSeconds": 60, "windows": [[300, 5]]});
+    assert!(resume(serde_json::from_value(whole.clone()).unwrap()).1.iter().all(|notice| !notice.warning));
+    for path in leaves(&whole, "") {
         for extreme in times.iter().chain(&numbers) {
-            let mut state = stored();
+            let mut state = whole.clone();
             let was_time = state.pointer(&path).and_then(Value::as_str).is_some_and(|text| text.ends_with('Z'));
             *state.pointer_mut(&path).unwrap() = extreme.clone();
             let Ok(state) = serde_json::from_value(state) else { continue };

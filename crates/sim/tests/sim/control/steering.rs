@@ -117,7 +117,10 @@ fn an_aim_beats_the_scores_of_soft_rules_in_a_small_cluster() {
         replica.shape(|shape| shape.preferences.affinity.push(wish)).add_to(&mut cluster);
     }
     for steering in [Steering::Auto, Steering::Affinity] {
-        let mut world = World::steered(cluster.clone(), steering);
+        // Free launches give a plan whose destinations the soft rules like less than other nodes.
+        let mut world = World::eager_with(cluster.clone(), |options| {
+            (options.tenon.steering, options.tenon.overrides.launch_cost) = (steering, Some(tenon_model::Money::ZERO));
+        });
         world.run(900);
         assert_eq!(landed_as_planned(&world), steering == Steering::Auto, "{}", world.story());
     }

@@ -53,10 +53,10 @@ fn a_rollout_keeps_to_its_strategy_and_is_no_restart() {
 fn a_replica_set_sheds_the_unready_then_the_cheap_then_the_crowded() {
     let pods = vec![
         pod("web-alone").on("a"),
-        pod("web-cheap").on("b").with(|pod| pod.deletion_cost = -1),
-        pod("web-dear").on("c").with(|pod| pod.deletion_cost = 1),
+        pod("web-cheap").on("b").with(|pod| pod.deletion_cost = Some(-1)),
+        pod("web-dear").on("c").with(|pod| pod.deletion_cost = Some(1)),
         pod("web-crowded").on("c"),
-        pod("web-unready").on("b").with(|pod| (pod.ready, pod.deletion_cost) = (false, 9)),
+        pod("web-unready").on("b").with(|pod| (pod.ready, pod.deletion_cost) = (false, Some(9))),
     ];
     let mut world = world_with(pods, |_| {});
     for (replicas, gone) in [(4, "web-unready"), (3, "web-cheap"), (2, "web-crowded"), (1, "web-alone")] {

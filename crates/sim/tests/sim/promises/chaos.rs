@@ -34,7 +34,8 @@ fn no_fault_breaks_a_budget_evicts_a_protected_pod_or_leaks_anything() {
         // A protected pod holds up the deletion of its node for as long as it runs.
         world.run(HOUR);
         (0..protected).for_each(|index| world.scale(&format!("batch{index}"), 0));
-        world.run(5 * HOUR);
+        // A saving that takes its whole payback to repay is made only once demand has been still for as long.
+        world.run(25 * HOUR);
         world.assert_settled(shop.pods());
         assert!(world.cluster().nodes().values().all(|node| node.ready));
         assert!(world.cluster().claims().values().all(|claim| !claim.is("Drifted")), "{}", world.story());
@@ -71,7 +72,7 @@ fn no_fault_harms_or_strands_the_workloads_of_a_real_cluster() {
         shop.heal(&mut world);
         world.run(HOUR);
         (0..protected).for_each(|index| world.scale(&format!("batch{index}"), 0));
-        world.run(7 * HOUR);
+        world.run(27 * HOUR);
         world.assert_settled(shop.pods() + fixed + world.cluster().nodes().len());
         assert!(world.cluster().claims().values().all(|claim| !claim.is("Drifted")), "{}", world.story());
         let had_failed = |app: &str| {

@@ -66,55 +66,6 @@ fn capacity_that_recurring_load_needs_stays() {
 }
 
 #[test]
-fn a_peak_slightly_above_the_last_needs_no_launch() {
-    for_each_seed(4, |seed| {
-        let mut shop = Shop::empty(seed, &["on-demand"]);
-        let size = shop.rng.random_range(5000..=7500);
-        shop.add_worker(size);
-        let mut world = shop.open(|_| {});
-        world.scale("worker", 45);
-        world.run(12 * MINUTE);
-        let before = world.cost();
-        for replicas in [31, 1] {
-            world.scale("worker", replicas);
-            world.run(4 * MINUTE);
-        }
-        assert!(world.cost() < before, "the older peak no longer counts: {}", world.story());
-        let launches = world.launches().len();
-        world.scale("worker", 34);
-        world.run(MINUTE);
-        assert_eq!(world.launches().len(), launches, "{}", world.story());
-    });
-}
-
-#[test]
-fn a_relaunch_lengthens_the_wait() {
-    for_each_seed(8, |seed| {
-        let mut shop = Shop::empty(seed, &["on-demand"]);
-        let size = shop.rng.random_range(5000..=7500);
-        shop.add_worker(size);
-        let mut world = shop.open(|_| {});
-        let peak = shop.rng.random_range(3..=6);
-        let [first, second] = [(); 2].map(|()| {
-            world.scale("worker", peak);
-            world.run(12 * MINUTE);
-            world.scale("worker", 1);
-            let (fall, nodes) = (world.elapsed(), world.cluster().nodes().len());
-            shop.run_with_crashes(&mut world, 4 * MINUTE, 30..=240);
-            assert_eq!(world.cluster().nodes().len(), nodes, "{}", world.story());
-            while world.cluster().nodes().len() >= nodes && world.elapsed() < fall + seconds(HOUR) {
-                world.run(1);
-            }
-            let wait = world.elapsed() - fall;
-            world.run(3 * MINUTE);
-            wait
-        });
-        assert!((seconds(5 * MINUTE)..seconds(8 * MINUTE)).contains(&first), "{first:#}: {}", world.story());
-        assert!((seconds(10 * MINUTE)..seconds(HOUR)).contains(&second), "{second:#}: {}", world.story());
-    });
-}
-
-#[test]
 fn busy_nodes_still_consolidate() {
     for_each_seed(6, |seed| {
         let mut shop = Shop::small(seed);

@@ -1,6 +1,6 @@
 use rand::RngExt;
 use tenon_fixtures::{Fixture, GIB, for_each_seed, node, pod};
-use tenon_model::{Headroom, Kind, Margin, Object, Resources, SettingsPatch};
+use tenon_model::{Headroom, Kind, Margin, NodePool, Object, Resources, SettingsPatch};
 
 use super::Shop;
 use crate::world::{HOUR, MINUTE, World, policy};
@@ -53,24 +53,28 @@ fn headroom_holds_through_consolidation_and_scale_ups() {
 }
 
 #[test]
-fn a_node_that_is_already_fuller_loses_no_pod_and_causes_no_launch() {
+fn a_node_that_is_already_fuller_gives_up_the_fewest_pods_and_stays() {
     for_each_seed(12, |seed| {
         let mut shop = Shop::empty(seed, &["on-demand"]);
         let headroom = random_headroom(&mut shop);
+        let mut needed = 0;
         for name in (0..shop.rng.random_range(2..=6)).map(|index| format!("n{index}")) {
             let (pods, free) = (shop.rng.random_range(2..=20), shop.rng.random_range(0..100));
             node(&name, &shop.catalog.types["c8"]).add_to(&mut shop.cluster);
-            pod(&format!("app{name}"))
-                .cpu((8000 - free) / pods)
-                .on(&name)
-                .replicas(pods as usize)
-                .add_to(&mut shop.cluster);
+            let (size, kept_free) = ((8000 - free) / pods, headroom.on(&shop.catalog.types["c8"].allocatable).cpu);
+            needed += (pods - (8000 - kept_free) / size) as usize;
+            pod(&format!("app{name}")).cpu(size).on(&name).replicas(pods as usize).add_to(&mut shop.cluster);
         }
+        let pool = shop.cluster.pools["default"].clone();
+        shop.cluster.apply(Object::Pool(NodePool { consolidate_after: None, ..NodePool::clone(&pool) }.into()));
         let mut world = shop.open(|_| {});
         world.run(10 * MINUTE);
         world.apply(with(&headroom));
-        shop.run_with_crashes(&mut world, 2 * HOUR, MINUTE..=HOUR);
-        assert_eq!((world.churn(), world.restarts()), ([0; 3], 0), "{}", world.story());
+        shop.run_with_crashes(&mut world, 10 * MINUTE, 5..=60);
+        world.run(2 * HOUR);
+        assert_holds(&world, &headroom);
+        assert_eq!((world.evictions().len(), world.most_disrupted()), (needed, 0), "{}", world.story());
+        assert!(world.has_node("n0") && world.harms().is_empty(), "{:?}{}", world.harms(), world.story());
         assert!(world.cluster().pods().any(|pod| pod.is_placeholder()));
     });
 }

@@ -14,7 +14,8 @@ fn restless(shop: &mut Shop, limits: SettingsPatch) -> World {
         eviction_cost: Some(Money::ZERO),
         stabilization_window: Some(SignedDuration::ZERO),
         min_node_lifetime: limits.min_node_lifetime.or(Some(SignedDuration::ZERO)),
-        max_moves_per_replica_per_day: limits.max_moves_per_replica_per_day.or(Some(1000)),
+        launch_cost: Some(Money::ZERO),
+        wait_cost: Some(Money::ZERO),
         start_before_stop: Some(shop.seed % 3 == 2),
         ..limits
     }));
@@ -68,6 +69,20 @@ fn no_workload_moves_more_often_than_allowed() {
             assert!(moves <= allowed, "{name} moved {moves} times, not {allowed}: {}", world.story());
             used_up += usize::from(moves == allowed);
         }
+    });
+    assert!(used_up > 0);
+}
+
+#[test]
+fn no_pool_launches_more_for_savings_than_allowed() {
+    let mut used_up = 0;
+    for_each_seed(6, |seed| {
+        let mut shop = Shop::small(seed);
+        let most = shop.rng.random_range(0..=2);
+        let world = restless(&mut shop, SettingsPatch { max_launches_per_day: Some(most), ..Default::default() });
+        let launches = world.said("DisruptionLaunching").len();
+        assert!(launches <= most as usize && !world.removals().is_empty(), "{launches}: {}", world.story());
+        used_up += usize::from(most > 0 && launches == most as usize);
     });
     assert!(used_up > 0);
 }

@@ -2,6 +2,7 @@
 
 mod chaos;
 mod churn;
+mod demand;
 mod headroom;
 mod limits;
 mod pinned;
