@@ -1,7 +1,7 @@
 //! The plan for a pool's base: the nodes that stay however demand swings.
 //!
-//! Two savings outlast the swings, so they get the whole `payback`: the same room at a lower price, and taking the few
-//! steady pods off a node that they keep from emptying.
+//! Two savings outlast the swings, so they are expected to last as long again as the pool has been watched: the same
+//! room at a lower price, and taking the few steady pods off a node that they keep from emptying.
 
 use std::sync::Arc;
 

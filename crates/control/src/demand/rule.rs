@@ -76,8 +76,8 @@ impl std::fmt::Display for Learned {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Judgement {
     pub window: SignedDuration,
-    /// How fast the room that the pool needs moves, up or down, in sizes a second.
-    pace: f64,
+    /// How far the room that the pool needs has moved, up or down, and in how many seconds.
+    moved: (f64, f64),
     /// Each window, with its dollars a day.
     costs: Vec<(SignedDuration, f64)>,
 }
@@ -93,15 +93,17 @@ impl Judgement {
         let Some(best) = shadows.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))) else { return Self::default() };
         // Pods pack worse as they come than in a plan, so a pool may launch for demand that its window held.
         // Whatever rises also falls.
-        let pace = 2.0 * best.missed.max(launched.min(gaps.arrivals())) / seconds;
+        let moved = (2.0 * best.missed.max(launched.min(gaps.arrivals())), seconds);
         let costs = shadows.iter().map(|it| (it.window, cost(it) * 86_400.0 / seconds)).collect();
-        Self { window: best.window, pace, costs }
+        Self { window: best.window, moved, costs }
     }
 
     /// How long demand takes to move by this much. By then it has taken such a surplus back, or has fallen so far that
     /// a later change would have made the same saving.
     pub fn time_for(&self, amount: f64, fleet: &Fleet, settings: &Settings) -> SignedDuration {
-        let time = SignedDuration::try_from_secs_f64(amount.max(NOISE * fleet.room) / self.pace);
+        let ((moved, seconds), amount) = (self.moved, amount.max(NOISE * fleet.room));
+        // Further than it has been seen to go, demand is taken to wander, which takes the square of the distance.
+        let time = SignedDuration::try_from_secs_f64(seconds * amount / moved * (amount / moved).max(1.0));
         time.map_or(settings.payback, |time| time.min(settings.payback))
     }
 

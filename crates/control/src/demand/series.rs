@@ -31,6 +31,8 @@ pub(super) struct Series {
     /// The gaps that have ended.
     gaps: Gaps,
     clock: Clock,
+    /// What a pool is first filled with, until this time, says nothing of how its demand changes.
+    filled_at: Timestamp,
     /// What is stored, or about to be.
     history: Arc<History>,
     /// The pool and the rule's answer, as of the last review.
@@ -53,6 +55,8 @@ impl Series {
         history.falls.iter().for_each(|(at, sum)| falls.add_unseen(&resources(sum), now.min(*at)));
         falls.undo(&current.beyond(&stored));
         falls.add_unseen(&stored.beyond(&current), now);
+        let is_new = history.since.is_none() && current.is_empty();
+        let filled_at = if is_new { now.checked_add(window).ok() } else { Some(history.since.unwrap_or(now)) };
         if history.since.is_none() {
             Arc::make_mut(&mut history).since = Some(now);
             if window.is_positive() && !current.is_empty() {
@@ -65,7 +69,7 @@ impl Series {
             let gap = SignedDuration::from_secs(seconds.min(MEMORY.as_secs()) - 1);
             gaps.count(size(falls.total()).max(1.0), gap, true, now);
         }
-        Self { pool, falls, gaps, history, ..Self::default() }
+        Self { pool, falls, gaps, history, filled_at: filled_at.unwrap_or(Timestamp::MAX), ..Self::default() }
     }
 
     /// The pool's settings may have changed.
@@ -82,8 +86,7 @@ impl Series {
             }
             unmatched -= &part;
         }
-        // What a pool is first filled with says nothing of how its demand changes.
-        if pod.created_at > self.stabilizing_until(view) {
+        if pod.created_at > Some(self.filled_at) {
             if !unmatched.is_empty() {
                 self.gaps.count_growth(size(&unmatched), now);
             }
@@ -100,7 +103,7 @@ impl Series {
     }
 
     pub fn note_launch(&mut self, view: &View, room: &Resources) {
-        if Some(view.now()) > self.stabilizing_until(view) {
+        if view.now() > self.filled_at {
             self.gaps.count_launch(size(room), view.now());
         }
     }
@@ -206,6 +209,8 @@ impl Series {
         let (now, Some(spec)) = (view.now(), view.pool(&self.pool)) else { return };
         self.fleet = self.survey(view, market);
         if sights == Sights::Base && self.is_unsettled(view) {
+            let watched = self.history.since.map(|since| (self.pool.0.clone(), since.duration_until(now)));
+            request.prospects.pools.extend(watched);
             return base::narrow(view, spec, self.surplus(now), cluster, request);
         }
         request.reserved.extend(self.falls.room(spec, before(now, self.judgement.window)));

@@ -67,8 +67,8 @@ fn a_larger_surplus_lasts_longer_and_none_beyond_the_payback() {
     // The window misses 50 CPUs in ten hours, so demand moves by 10 an hour.
     let judgement = judged(&[100; 5], &settings);
     assert_eq!(
-        [5.0, 20.0, 1e3].map(|surplus| judgement.time_for(surplus, &fleet(), &settings).as_mins()),
-        [30, 120, 1440]
+        [5.0, 20.0, 120.0, 1e3].map(|surplus| judgement.time_for(surplus, &fleet(), &settings).as_mins()),
+        [30, 120, 864, 1440]
     );
     assert_eq!(judged(&[], &settings).time_for(0.0, &fleet(), &settings), settings.payback);
 }
