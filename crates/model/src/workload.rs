@@ -198,3 +198,17 @@ impl Cluster {
         can_surge.then_some(deployment)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cron_job_runs_by_the_clock_of_its_time_zone() {
+        let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let job = CronSchedule { schedule: Some(("30 9 * * *".parse().unwrap(), berlin)), ..CronSchedule::default() };
+        let next = |after: &str| job.next_after(after.parse().unwrap()).unwrap().to_string();
+        assert_eq!(next("2026-01-05T08:00:00Z"), "2026-01-05T08:30:00Z");
+        assert_eq!(next("2026-03-28T08:30:00Z"), "2026-03-29T07:30:00Z");
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_model::{Key, Name, Node, Pod, Resources, Timestamp};
 
-use super::spread::Replicas;
+use super::spread::{Replicas, would_gather_unsteered};
 use crate::bookings::Bookings;
 use crate::demand::Elastic;
 use crate::fleet::Fleet;
@@ -20,8 +20,8 @@ use crate::view::View;
 const TIER: i32 = 1 << 30;
 /// Nodes that are born in the same minute are told apart by so many values, lest they be thinned evenly.
 const TIES: i64 = 256;
-/// Minutes are counted from the start of 2020, and start over after eight years.
-const EPOCH: i64 = 1_577_836_800;
+/// Minutes are counted from the start of 2025, and start over after eight years.
+const EPOCH: i64 = 1_735_689_600;
 
 /// The nodes whose pods are mostly elastic, the first to empty first.
 pub(super) struct Order<'a>(Vec<Place<'a>>);
@@ -102,12 +102,16 @@ impl<'a> Order<'a> {
                 times.min().unwrap_or(0).max(0)
             };
             let mut free: i64 = view.nodes_of(pool).map(|node| places_on(&view.id_of_node(node))).sum();
+            let mut avoided = BTreeSet::new();
             for place in own().filter(|place| !bookings.has_inbound(&place.id)) {
                 free -= places_on(&place.id) + place.pods.len() as i64;
                 if free <= 0 {
                     break;
                 }
-                surplus.insert(place.id.clone());
+                avoided.insert(place.id.clone());
+            }
+            if !would_gather_unsteered(view, bookings, pool, &avoided) {
+                surplus.append(&mut avoided);
             }
         }
         surplus

@@ -1,9 +1,14 @@
-//! Keeps deletion costs from harming a workload's spread. A ReplicaSet heeds them before it thins its fullest node.
+//! Keeps deletion costs and the taint for surplus from harming a workload's spread. A ReplicaSet heeds a cost before
+//! it thins its fullest node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{Name, Node, Pod, is_less_even, keys, replicas_per_host};
 
+use crate::bookings::Bookings;
+use crate::ids::{MachineId, PoolName};
+use crate::move_counts::workload_id;
+use crate::steering::may_steer;
 use crate::view::View;
 
 /// Where a workload's replicas are, as they are shed one by one.
@@ -58,6 +63,30 @@ impl Topology<'_> {
             Some(max_skew) => !is_less_even(max_skew, counts),
         }
     }
+}
+
+/// Whether avoiding these machines could gather a workload that the webhook never sees, such as the cluster's DNS. Each
+/// zone that has a node for its next pod, away from its siblings, must keep one that is not avoided.
+pub(super) fn would_gather_unsteered(
+    view: &View,
+    bookings: &Bookings,
+    pool: &PoolName,
+    avoided: &BTreeSet<MachineId>,
+) -> bool {
+    let mut seen = BTreeSet::new();
+    let mut unsteered = view.pods_of(pool).filter(|pod| !may_steer(view, pod) && seen.insert(workload_id(pod)));
+    !avoided.is_empty()
+        && unsteered.any(|pod| {
+            let taken: BTreeSet<&Name> = view.replicas().siblings(pod).chain([pod]).flat_map(|it| &it.node).collect();
+            let mut has_open_node = BTreeMap::new();
+            for node in view.nodes_of(pool).filter(|node| !taken.contains(&node.name)) {
+                let id = view.id_of_node(node);
+                if pod.shape.requests.fits(&bookings.room(view, &id).unbooked) {
+                    *has_open_node.entry(domain(node, keys::ZONE)).or_insert(false) |= !avoided.contains(&id);
+                }
+            }
+            has_open_node.values().any(|has| !has)
+        })
 }
 
 fn domain<'a>(node: &'a Node, key: &str) -> Option<&'a Name> {

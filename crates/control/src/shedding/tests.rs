@@ -83,6 +83,16 @@ fn new_pods_avoid_the_newest_nodes_as_far_as_the_others_have_room() {
 }
 
 #[test]
+fn no_node_is_avoided_where_that_could_gather_pods_that_the_webhook_never_sees() {
+    let is_avoided = |hosts: &[&str]| {
+        let dns = pod("kube-system/dns").cpu(10).replicas(hosts.len()).into_iter().zip(hosts);
+        let dns = dns.flat_map(|(pod, host)| pod.on(host).objects()).collect();
+        reviewed([nodes(&[0; 4]), replicas(pod("web"), &[0, 0, 0, 0, 1, 2, 3]), dns]).1.fleet.is_surplus(&machine("n3"))
+    };
+    assert_eq!([is_avoided(&["n0"]), is_avoided(&["n0", "n1"])], [true, false]);
+}
+
+#[test]
 fn a_refused_write_is_reported_and_waited_out() {
     let (mut shedding, mut others) = reviewed([nodes(&[0; 3]), replicas(pod("web"), &[0, 1, 2])]);
     assert_eq!(ranked(&mut others), ["web-2"]);

@@ -12,6 +12,7 @@ use tenon_testbed::{Delays, World, free_port, items_at, names, path_of};
 
 use crate::rights::tenon_may_write_only_what_it_needs;
 
+const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const STAMP: [&str; 2] = ["karpenter.sh/nodepool-hash", "karpenter.sh/nodepool-hash-version"];
 const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
@@ -46,6 +47,7 @@ fn an_uninstall_after_a_kill_leaves_nothing_of_tenons_and_all_of_karpenters() {
     assert_eq!((marks(&world), steps(&world), world.list(WEBHOOKS).len()), (Vec::new(), 0, 0));
     assert_eq!((stamps(&world, CLAIMS), world.list(DEFINITIONS)), (hashes, definitions));
     assert_eq!(stamps(&world, POOLS), [[Value::Null, json!("tenon-v1")]], "Karpenter would not restamp the claims");
+    assert!(world.list(PODS).iter().all(|pod| pod["metadata"]["annotations"][COST].is_null()));
     let class = world.list(CLASSES).remove(0);
     let kept = json!({"karpenter.k8s.aws/ec2nodeclass-hash-version": "tenon-v1", "tenon.sh/ami-wait": "24h"});
     assert_eq!(class["metadata"]["annotations"], kept);
@@ -119,7 +121,8 @@ fn leave_the_marks_of_other_moments(world: &World, pool: &Value) -> Value {
         &json!({"metadata": {"labels": labels, "ownerReferences": owners}}),
     );
     world.create(&json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "gated"},
+        "apiVersion": "v1", "kind": "Pod", 
+        "metadata": {"namespace": "default", "name": "gated", "annotations": {COST: "-9", "tenon.sh/shedding-rank": "-9"}},
         "spec": {"containers": [{"name": "a", "image": "a"}], "schedulingGates": [{"name": "tenon.sh/steering"}, {"name": "theirs"}]},
     }));
     let mut stuck = manifests::gated_pod("stuck");
@@ -159,7 +162,8 @@ fn leave_a_restamping_halfway(world: &World) {
 }
 
 fn mark_for_a_drain(world: &World, name: &str) {
-    let keys = ["theirs", DISRUPTED, "tenon.sh/leaving-soon", "tenon.sh/pinned", "tenon.sh/awaiting-pods"];
+    let keys =
+        ["theirs", DISRUPTED, "tenon.sh/leaving-soon", "tenon.sh/pinned", "tenon.sh/surplus", "tenon.sh/awaiting-pods"];
     let taints = keys.map(|key| json!({"key": key, "effect": "NoSchedule"}));
     world.patch(
         &format!("{NODES}/{name}"),

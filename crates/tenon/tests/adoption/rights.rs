@@ -54,8 +54,9 @@ fn pods_keep_all_but_tenons_own_marks(world: &World) {
         ("", release("7c4", owner("ReplicaSet", false)), "labels only"),
         ("", release("5d9", owner("Job", false)), "owners only"),
         ("", json!({"metadata": {"ownerReferences": null}}), "owners only"),
-        ("", json!({"metadata": {"annotations": {"note": "new"}}}), "annotations or finalizers"),
-        ("", json!({"metadata": {"finalizers": ["example.com/hold"]}}), "annotations or finalizers"),
+        ("", json!({"metadata": {"annotations": {"note": "new"}}}), "no annotation of a pod"),
+        ("", json!({"metadata": {"annotations": {tenon_model::keys::DELETION_COST: "-5"}}}), "no annotation of a pod"),
+        ("", json!({"metadata": {"finalizers": ["example.com/hold"]}}), "finalizers"),
         ("/status", json!({"status": {"podIP": "192.0.2.1"}}), "in a pod's status"),
         ("/status", json!({"metadata": {"labels": {"app": "other"}}}), "labels only"),
     ] {

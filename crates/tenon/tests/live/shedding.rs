@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tenon_testbed::manifests::{self, SMALL};
-use tenon_testbed::{Delays, World, path_of, text_at};
+use tenon_testbed::{Delays, World, name_of, text_at};
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const RANK: &str = "tenon.sh/shedding-rank";
@@ -33,7 +33,10 @@ fn a_scale_in_empties_the_ranked_nodes_and_a_users_cost_is_left_alone() {
     assert_eq!((hosts().len(), world.count_changes("create pods/eviction")), (2, 0), "{:?}", hosts());
 
     let pod = world.serving("web").into_iter().find(|pod| noted(pod, RANK).is_some()).unwrap();
-    world.patch(&path_of(&pod), &json!({"metadata": {"annotations": {COST: "7"}}}));
+    world.patch(
+        &format!("/api/v1/namespaces/default/pods/{}", name_of(&pod)),
+        &json!({"metadata": {"annotations": {COST: "7"}}}),
+    );
     world.wait_until("Tenon has withdrawn its own", || ranked() == 0);
     assert_eq!(world.serving("web").iter().filter_map(|pod| noted(pod, COST)).collect::<Vec<_>>(), ["7"]);
     assert!(!world.has_logged(&["NotRanked"]));
