@@ -46,7 +46,7 @@ fn the_status_shows_what_is_in_force_and_an_invalid_edit_changes_nothing_even_af
     let tenon = world.run_tenon(&[]);
     world.wait_until("the new Tenon reports the empty node", || reports() > before);
     assert_eq!(world.fleet(), [SMALL.name]);
-    assert_eq!(world.log().matches("may not watch").count(), 1);
+    assert_eq!(world.log().matches("may not watch").count(), 2, "once for Jobs, and once for CronJobs");
     assert_eq!(world.count_changes("patch nodepoolpolicies/status"), 3, "a status is written only when it changes");
 
     world.patch(&path, &json!({"spec": {"headroom": null}}));
