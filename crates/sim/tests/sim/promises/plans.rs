@@ -5,7 +5,7 @@ use tenon_model::{Catalog, Money, Plan, Request, Settings};
 use tenon_sim::Incident;
 
 use super::Shop;
-use crate::world::{HOUR, World};
+use crate::world::{HOUR, MINUTE, World};
 
 fn plan(world: &World, catalog: &Catalog) -> Plan {
     tenon_planner::plan(world.cluster(), &catalog.in_force(world.cluster()), &Request::new(world.now()))
@@ -15,7 +15,13 @@ fn plan(world: &World, catalog: &Catalog) -> Plan {
 /// a little more for fewer restarts, or the reverse. Returns how many restarts the plan and the loop made.
 fn follow_plan(mut world: World, catalog: &Catalog) -> [usize; 2] {
     world.undergo(Incident::Pause(true));
-    world.run(HOUR / 2);
+    world.run(HOUR / 2 - 6 * MINUTE);
+    // A plan takes demand to be steady, so the pools forget the pods that expiry has driven from one to another.
+    for pool in world.cluster().pools.keys().cloned().collect::<Vec<_>>() {
+        world.undergo(Incident::StoreState(pool, Box::default()));
+    }
+    world.restart();
+    world.run(6 * MINUTE);
     let (promised, before) = (plan(&world, catalog), world.restarts());
     let expired = world.said("Expired").len();
     world.undergo(Incident::Pause(false));
