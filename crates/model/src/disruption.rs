@@ -78,7 +78,8 @@ impl<'a> DisruptionRules<'a> {
 
     /// Why a plan may not remove the machine, if anything forbids it. Fewer rules hold one that must be replaced.
     pub fn hold(&self, machine: &Machine<'a>, settings: &Settings) -> Option<Hold> {
-        let (Some(pool), None) = (machine.pool, self.node_hold(machine)) else { return self.node_hold(machine) };
+        let of_node = self.node_hold(machine);
+        let (Some(pool), None) = (machine.pool, &of_node) else { return of_node };
         if let Some(retirement) = self.retirement(machine) {
             return self
                 .replacement_hold(machine, retirement.cause, settings)

@@ -75,7 +75,7 @@ pub use plan::*;
 pub use pod::{Owner, Phase, Pod, Protection};
 pub use pool::*;
 pub use preference::{Dispersal, Liking, is_less_even, replicas_per_host};
-pub use prospects::Prospects;
+pub use prospects::{Prospects, SPOT_DRIFT, swap_margin};
 pub use replacement::Vpa;
 pub use reserved_room::{ReservedRoom, RoomPurpose};
 pub use resources::Resources;

@@ -150,7 +150,7 @@ fn ask(
     if let Some(wait) = next_revision(view, &request) {
         replanner.revisit_by(view.now() + wait);
     }
-    demand.add_to(view, market, sights, &mut cluster, &mut request);
+    demand.add_kept(view, market, sights, &mut cluster, &mut request);
     for (pool, launches, end) in drains.launches(view.now()) {
         request.launches_made.insert(pool.0.clone(), launches);
         view.settings(pool).max_launches_per_day.inspect(|_| replanner.revisit_by(end));

@@ -89,6 +89,11 @@ impl Gaps {
         self.ranges.iter().map(|[_, _, returned]| returned).chain([&self.growth]).map(|it| f64::from(*it)).sum()
     }
 
+    /// All demand that has left, whether or not it has come back.
+    pub(super) fn departures(&self) -> f64 {
+        self.ranges.iter().map(|[reached, ..]| f64::from(*reached)).sum()
+    }
+
     pub(super) fn fade(&mut self, now: Timestamp) {
         if self.at < now {
             let left = decay(std::mem::replace(&mut self.at, now), now, MEMORY) as f32;

@@ -5,6 +5,7 @@ mod clock;
 mod elastic;
 mod gaps;
 mod layers;
+mod rollouts;
 mod rule;
 mod series;
 #[cfg(test)]
@@ -48,6 +49,9 @@ pub(crate) enum Sights {
 impl Demand {
     /// A pod came to a node or left it, other than by a step's move.
     pub fn observe(&mut self, view: &View, pod: &Arc<Pod>, came: bool) {
+        if came {
+            self.elastic.observe_arrival(view, pod);
+        }
         let node = pod.node.as_ref().and_then(|node| view.cluster().nodes().get(node));
         let Some(series) = node.and_then(|node| self.pools.get_mut(&PoolName::among(&node.labels)?)) else { return };
         if came { series.arrive(view, pod) } else { series.depart(pod, view.now()) }
@@ -84,15 +88,22 @@ impl Demand {
     }
 
     /// Adds to a consolidation request the room that each pool keeps, and how long a saving beyond it lasts.
-    pub fn add_to(
+    pub fn add_kept(
         &mut self,
         view: &View,
         market: &Market,
         sights: Sights,
-        cluster: &mut Cluster,
+        future: &mut Cluster,
         request: &mut Request,
     ) {
-        self.pools.values_mut().for_each(|series| series.add_to(view, market, sights, cluster, request));
+        for series in self.pools.values_mut() {
+            series.take_stock(view, market);
+            if sights == Sights::Base && series.is_unsettled(view) {
+                series.narrow_to_base(view, future, request);
+            } else {
+                series.add_kept(view, request);
+            }
+        }
     }
 
     /// Whether moving demand keeps some pool from making savings that take its whole `payback` to repay.

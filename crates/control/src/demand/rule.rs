@@ -92,8 +92,9 @@ impl Judgement {
         let shadows = gaps.shadows(settings.stabilization_window);
         let Some(best) = shadows.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))) else { return Self::default() };
         // Pods pack worse as they come than in a plan, so a pool may launch for demand that its window held.
-        // Whatever rises also falls.
-        let moved = (2.0 * best.missed.max(launched.min(gaps.arrivals())), seconds);
+        let risen = best.missed.max(launched.min(gaps.arrivals()));
+        // The need falls again as far as it rose, if demand falls at all.
+        let moved = (risen + risen.min(gaps.departures()), seconds);
         let costs = shadows.iter().map(|it| (it.window, cost(it) * 86_400.0 / seconds)).collect();
         Self { window: best.window, moved, costs }
     }

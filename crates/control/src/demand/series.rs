@@ -8,7 +8,7 @@ use super::clock::Clock;
 use super::gaps::{Gaps, range_of};
 use super::layers::Layers;
 use super::rule::{Fleet, Judgement, MEMORY, NOISE, size};
-use super::{Elastic, Sights, base};
+use super::{Elastic, base};
 use crate::Fact;
 use crate::ids::{MachineId, PoolName};
 use crate::market::Market;
@@ -142,7 +142,7 @@ impl Series {
         self.falls.expire(cutoff).iter().for_each(|layer| self.gaps.count(size(&layer.requests), MEMORY, false, now));
         self.rises.expire(cutoff);
         if self.has_changed {
-            self.fleet = self.survey(view, market);
+            self.take_stock(view, market);
         }
         let mut gaps = self.gaps.clone();
         gaps.fade(now);
@@ -198,21 +198,20 @@ impl Series {
         self.lifetime(view) < view.settings(&self.pool).payback
     }
 
-    pub fn add_to(
-        &mut self,
-        view: &View,
-        market: &Market,
-        sights: Sights,
-        cluster: &mut Cluster,
-        request: &mut Request,
-    ) {
-        let (now, Some(spec)) = (view.now(), view.pool(&self.pool)) else { return };
+    pub fn take_stock(&mut self, view: &View, market: &Market) {
         self.fleet = self.survey(view, market);
-        if sights == Sights::Base && self.is_unsettled(view) {
-            let watched = self.history.since.map(|since| (self.pool.0.clone(), since.duration_until(now)));
-            request.prospects.pools.extend(watched);
-            return base::narrow(view, spec, self.surplus(now), cluster, request);
-        }
+    }
+
+    /// Leaves a plan only the savings that outlast the swings of demand.
+    pub fn narrow_to_base(&self, view: &View, future: &mut Cluster, request: &mut Request) {
+        let (now, Some(spec)) = (view.now(), view.pool(&self.pool)) else { return };
+        let watched = self.history.since.map(|since| (self.pool.0.clone(), since.duration_until(now)));
+        request.prospects.pools.extend(watched);
+        base::narrow(view, spec, self.surplus(now), future, request);
+    }
+
+    pub fn add_kept(&mut self, view: &View, request: &mut Request) {
+        let (now, Some(spec)) = (view.now(), view.pool(&self.pool)) else { return };
         request.reserved.extend(self.falls.room(spec, before(now, self.judgement.window)));
         request.reserved.extend(self.clock.awaited(spec, now));
         self.planned = (self.held(now), self.lifetime(view));

@@ -20,6 +20,8 @@ use crate::view::View;
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 /// Stored evictions are dated to the end of a period of so many seconds.
 const EVICTION_GRAIN: i64 = 5;
+/// Launches are counted by the hour as evictions are, and all under this one entry.
+const NO_WORKLOAD: WorkloadId = 0;
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
@@ -187,7 +189,7 @@ impl Ledger {
         if let Some(most) = most.filter(|most| launches > most.saturating_sub(made.total(view.now())) as usize) {
             return Err(format!("NodePool {pool} has used up its maxLaunchesPerDay of {most}"));
         }
-        (0..launches).for_each(|_| Arc::make_mut(made).count(0, view.now()));
+        (0..launches).for_each(|_| Arc::make_mut(made).count(NO_WORKLOAD, view.now()));
         Ok(())
     }
 

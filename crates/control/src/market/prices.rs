@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{Catalog, InstanceType, Money, OfferingId, SPOT, SignedDuration, Timestamp, Types};
+use tenon_model::{Catalog, InstanceType, Money, OfferingId, SPOT, SPOT_DRIFT, SignedDuration, Timestamp, Types};
 
 /// The time over which prices are averaged.
 const MEMORY: SignedDuration = SignedDuration::from_hours(12);
-/// A usual price that has moved by this share calls for a plan. Planning on every wobble would sooner or later tip
-/// each marginal change over its hurdle.
-const NOTABLE_MOVE: f64 = 0.15;
 
 /// The price history of each offering whose price has changed.
 #[derive(Debug, Default)]
@@ -64,10 +61,11 @@ impl Prices {
         self.0.iter().map(move |(offering, course)| (offering, course.usual(now)))
     }
 
-    /// Whether some usual price has moved notably since this last said so.
+    /// Whether some usual price has moved by a day's drift since this last said so. Planning on every wobble would
+    /// sooner or later tip each marginal change over its hurdle.
     pub fn take_notable_move(&mut self, now: Timestamp) -> bool {
         let has_moved = |course: &Course| {
-            (course.usual(now) - course.planned_for).dollars().abs() > NOTABLE_MOVE * course.planned_for.dollars()
+            (course.usual(now) - course.planned_for).dollars().abs() > SPOT_DRIFT * course.planned_for.dollars()
         };
         let is_notable = self.0.values().any(has_moved);
         self.0.values_mut().filter(|_| is_notable).for_each(|course| course.planned_for = course.usual(now));

@@ -42,8 +42,7 @@ pub(crate) struct Shedding {
     has_changed: bool,
     next_review: Timestamp,
     next_idle_review: Option<Timestamp>,
-    /// The nodes that would lose most of their pods if workloads fell to their recent lows, each with the creation of
-    /// the oldest of those pods.
+    /// See [`Order::passing`].
     passing: BTreeMap<Name, Timestamp>,
     writing: BTreeSet<Key>,
     retry: Retry,
@@ -107,7 +106,8 @@ impl Shedding {
         }
     }
 
-    /// How soon nodes are expected to empty: after as long again as their oldest pod has run.
+    /// How soon nodes are expected to empty: after as long again as their passing pods have run, and no sooner than
+    /// a rollout is due.
     pub fn lifetimes(&self, now: Timestamp) -> BTreeMap<Name, SignedDuration> {
         self.passing.iter().map(|(node, since)| (node.clone(), since.duration_until(now))).collect()
     }

@@ -42,7 +42,7 @@ impl<'a> Order<'a> {
         for pool in pools.filter(|pool| !elastic.is_empty() && view.pool(pool).is_some_and(|it| !it.is_static())) {
             for node in view.nodes_of(&pool) {
                 let pods: Vec<_> = view.cluster().pods_on(&node.name).filter(|it| it.needs_home()).collect();
-                let steady = pods.iter().filter(|pod| !pod.shape.runs_once && elastic.low(pod).is_none()).count();
+                let steady = pods.iter().filter(|pod| elastic.is_steady(pod)).count();
                 let id = view.id_of_node(node);
                 let Some(born) = view.claim(&id).and_then(|claim| claim.created_at) else { continue };
                 if steady * 2 <= pods.len() && view.is_initialized(&id) && !fleet.is_leaving(view, &id) {
@@ -69,8 +69,8 @@ impl<'a> Order<'a> {
         ranks
     }
 
-    /// The nodes that would lose most of their pods if workloads fell to their recent lows, each with the creation of
-    /// the oldest of those pods.
+    /// The nodes that would lose most of their pods if workloads fell to their recent lows, or were rolled out again.
+    /// Each is expected to take as long again as has passed since its time here.
     pub fn passing(&self, view: &View, elastic: &Elastic) -> BTreeMap<Name, Timestamp> {
         let mut above_low = FxHashMap::default();
         let mut goes = |pod: &Pod| {
@@ -81,8 +81,12 @@ impl<'a> Order<'a> {
             *left -= 1;
             *left >= 0
         };
+        let mut waited_since = |pod: &Pod| {
+            let by_rollout = || Some(pod.created_at?.min(view.now() - elastic.rollout_interval(pod)?));
+            if goes(pod) { pod.created_at } else { by_rollout() }
+        };
         let oldest = |place: &Place| {
-            let going: Vec<_> = place.pods.iter().filter(|pod| goes(pod)).filter_map(|pod| pod.created_at).collect();
+            let going: Vec<_> = place.pods.iter().filter_map(|pod| waited_since(pod)).collect();
             let since = going.iter().min().filter(|_| going.len() * 2 > place.pods.len())?;
             Some((place.node.name.clone(), *since))
         };

@@ -86,7 +86,7 @@ impl<'a> Problem<'a> {
             let overlap = if host.is_empty() { Money::ZERO } else { host.billed().times(OVERLAP_HOURS) };
             let one_off = restarts.sum::<Money>() + overlap;
             // Each node clears the highest bar on its own, so any set of them clears every bar together.
-            let margin = if self.request.spot_rules { spot::swap_margin(host, settings) } else { 0.0 };
+            let margin = if self.request.spot_rules { spot::swap_margin(host, one_off, settings) } else { 0.0 };
             let least_share = settings.min_saving.max(margin);
             // With the same bar, removing an empty node would tie with moving another's pods onto it.
             let least_share = if host.pods().any(|pod| pod.needs_home()) { least_share } else { 0.0 };

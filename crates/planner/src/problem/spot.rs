@@ -6,8 +6,6 @@ use tenon_model::{Money, OfferingId, Outlook, Pod, Resources, SPOT, Settings, ke
 
 use super::{Host, Problem};
 
-/// A swap of spot nodes that does not shrink capacity must save this share of their price.
-pub const SWAP_MARGIN: f64 = 0.15;
 /// An interruption costs this many times what a drain does.
 const INTERRUPTION_LOSS: f64 = 3.0;
 /// An interruption costs at least this many hours of the node's price.
@@ -18,8 +16,8 @@ const MOST_SHARE: f64 = 0.25;
 const DIVERSE_FROM: (usize, usize) = (8, 4);
 
 /// The share of its price that draining a machine must save because it is spot. Room that it leaves idle can be saved
-/// by shrinking, which needs no margin.
-pub fn swap_margin(host: &Host, settings: &Settings) -> f64 {
+/// by shrinking, which lasts whatever prices do.
+pub fn swap_margin(host: &Host, one_off: Money, settings: &Settings) -> f64 {
     if !host.is_spot() {
         return 0.0;
     }
@@ -28,7 +26,7 @@ pub fn swap_margin(host: &Host, settings: &Settings) -> f64 {
     used += &settings.headroom.on(host.allocatable());
     let share = |name| used.get(name) as f64 / host.allocatable().get(name).max(1) as f64;
     let idle = 1.0 - share("cpu").max(share("memory")).min(1.0);
-    (SWAP_MARGIN - idle).max(0.0)
+    (tenon_model::swap_margin(one_off + settings.launch_cost, host.price.hourly) - idle).max(0.0)
 }
 
 impl Host<'_> {

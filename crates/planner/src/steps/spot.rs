@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Money, Resources};
+use tenon_model::{Money, Resources, swap_margin};
 
 use super::Stage;
 use super::accounts::Account;
 use super::draft::Draft;
 use super::replay::Obstacle;
-use crate::problem::spot::{SWAP_MARGIN, SpotShares};
+use crate::problem::spot::SpotShares;
 use crate::problem::{Host, HostId};
 
 /// A swap leaves the provider this many offerings to choose from.
@@ -31,7 +31,7 @@ impl SpotRule {
     pub fn message(self) -> &'static str {
         match self {
             Self::Gate => "the feature gate SpotToSpotConsolidation is false",
-            Self::Margin => "swapping it for as much other spot capacity would save less than 15%",
+            Self::Margin => "a swap for as much other spot capacity would not repay its cost before prices move",
             Self::Options => "swapping it would save less than 40%, and fewer than 3 spot offerings would pay",
             Self::Diversity => "its replacement would put over a quarter of the pool's spot capacity in one offering",
         }
@@ -77,14 +77,14 @@ impl<'p> Draft<'p> {
         let shrinks = |name| (after.get(name) as f64) < before.get(name) as f64 * (1.0 - SAME_SIZE);
         let cost = |hosts: &[&Host]| hosts.iter().map(|host| host.cost).sum::<Money>().dollars();
         let saving = 1.0 - cost(&launched) / cost(&removed).max(1e-9);
-        if shrinks("cpu") || shrinks("memory") || saving >= LARGE_SAVING {
+        if shrinks("cpu") || shrinks("memory") {
             return None;
         }
-        if saving < SWAP_MARGIN {
+        if saving < swap_margin(account.change.one_off, removed.iter().map(|host| host.price.hourly).sum()) {
             return Some(SpotRule::Margin);
         }
         let has_options = |(bin, stage)| self.options(bin, stage, Some(account.leeway())).len() >= SWAP_OPTIONS;
-        (!launches().all(has_options)).then_some(SpotRule::Options)
+        (saving < LARGE_SAVING && !launches().all(has_options)).then_some(SpotRule::Options)
     }
 
     /// Gives each voluntary launch that would crowd its offering the cheapest one that it would not.

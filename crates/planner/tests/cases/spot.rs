@@ -49,10 +49,17 @@ fn a_false_gate_still_lets_spot_nodes_go() {
 }
 
 #[test]
-fn a_swap_needs_a_margin() {
-    assert!(swap(8000, 0.9, 3).steps.is_empty());
-    assert_eq!(kept(&swap(7000, 0.9, 3), "n1").hold.reason, KeptReason::SpotRules);
-    assert_eq!(types(&swap(8000, 0.8, 3)), ["same"]);
+fn a_swap_must_repay_its_cost_before_prices_move() {
+    let swap = |millicores, dollars, eviction_cost| {
+        plan_with(&one_node(millicores), &beside_dear(spot_type("same", 8, dollars, 3)), |request| {
+            request.overrides.eviction_cost = Some(Money::from_dollars(eviction_cost));
+        })
+    };
+    assert_eq!(types(&swap(8000, 0.9, 0.05)), ["same"]);
+    // A day's saving would repay this restart, but a tenth of a spot price lasts only 11 hours.
+    assert!(swap(8000, 0.9, 0.3).steps.is_empty());
+    assert_eq!(kept(&swap(7000, 0.9, 0.3), "n1").hold.reason, KeptReason::SpotRules);
+    assert_eq!(types(&swap(8000, 0.8, 0.3)), ["same"]);
 }
 
 #[test]

@@ -160,3 +160,28 @@ fn room_is_ready_for_jobs_that_come_on_the_clock() {
     });
     assert!(waited[..3] == [true; 3] && waited[5..] == [false; 2], "{waited:?}: {}", world.story());
 }
+
+#[test]
+fn a_node_whose_pods_are_rolled_out_often_is_emptied_by_the_next_rollout() {
+    let evictions = |rollouts_before: usize| {
+        let mut shop = Shop::empty(1, &["on-demand"]);
+        ["a", "b"].into_iter().for_each(|name| shop.template(name).cpu(300).replicas(20).add_to(&mut shop.cluster));
+        for index in 0..4 {
+            tenon_fixtures::node(&format!("n{index}"), &shop.catalog.types["m8"]).add_to(&mut shop.cluster);
+        }
+        shop.cluster.apply(policy(SettingsPatch { mode: Some(tenon_model::Mode::Observe), ..Default::default() }));
+        let mut world = shop.open(|_| {});
+        let roll_out = |world: &mut World| {
+            world.undergo(Incident::Rollout { deployment: None, cpu: 1.0, memory: 1.0 });
+            world.run(30 * MINUTE);
+        };
+        (0..rollouts_before).for_each(|_| roll_out(&mut world));
+        world.apply(policy(SettingsPatch::default()));
+        world.run(5 * MINUTE);
+        (0..3).for_each(|_| roll_out(&mut world));
+        assert!(world.cost() < 3.5 * 8.0 * 0.096, "{}", world.story());
+        world.evictions().len()
+    };
+    assert!(evictions(1) > 0);
+    assert_eq!(evictions(3), 0);
+}
