@@ -15,10 +15,11 @@ use crate::{InputError, RESOURCES, Resource, wire};
 const METADATA: &str = "name namespace uid generation creationTimestamp deletionTimestamp labels finalizers
     ownerReferences { apiVersion kind name uid controller }";
 
-const ANNOTATIONS: [&str; 11] = [
+const ANNOTATIONS: [&str; 12] = [
     keys::POOL_HASH,
     keys::POOL_HASH_VERSION,
     keys::DO_NOT_DISRUPT,
+    keys::HOLDS_OFF_KARPENTER,
     keys::SAFE_TO_EVICT,
     keys::EVICTION_COST,
     keys::DELETION_COST,

@@ -82,7 +82,8 @@ fn special_role(node: &Node) -> Option<&'static str> {
 fn dedicates(taint: &Taint) -> bool {
     let reports_state = taint.is_transient()
         || taint.key.starts_with("node.kubernetes.io/")
-        || [keys::DISRUPTED, "ToBeDeletedByClusterAutoscaler"].contains(&&*taint.key);
+        || taint.is_for_drain()
+        || &*taint.key == "ToBeDeletedByClusterAutoscaler";
     taint.is_hard() && !reports_state
 }
 

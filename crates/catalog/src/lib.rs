@@ -2,6 +2,7 @@
 
 mod default_pool;
 pub mod ec2;
+mod karpenter;
 pub mod kwok;
 mod nodeless;
 mod observed;
@@ -10,7 +11,9 @@ use std::collections::BTreeSet;
 
 pub use default_pool::add_default_pool;
 use ec2::{Listing, Overhead};
+pub use karpenter::{Quotes, beside_karpenter};
 pub use nodeless::unbind_nodeless_pods;
+pub use observed::is_of_another_cloud;
 use serde_json::Value;
 use tenon_api::{Fault, InputError, decode_text};
 use tenon_model::{Catalog, Cluster, NodeClass, keys};
@@ -19,7 +22,7 @@ use tenon_model::{Catalog, Cluster, NodeClass, keys};
 pub type Offer = (Catalog, String);
 
 /// What can be known of a provider without calling it.
-pub trait Provider {
+pub trait Provider: Send + Sync {
     /// Whether the cluster shows that it runs on this provider.
     fn hosts(&self, _cluster: &Cluster) -> bool {
         true

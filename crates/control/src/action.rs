@@ -59,6 +59,8 @@ pub enum Action {
         /// Its owner, which also gives `expireAfter` and `terminationGracePeriod`.
         pool: Arc<NodePool>,
     },
+    /// Do as [`Action::CreateClaim`] does, as a dry run: `Done` if the roles and admission allow it.
+    TryClaim(Arc<Claim>, Arc<NodePool>),
     /// Change a NodeClaim: the `Object`, or `Gone` once the last finalizer has released it.
     EditClaim(Target, Box<ClaimEdit>),
     /// Delete a NodeClaim: the `Object` while a finalizer holds it, or else `Gone`.
@@ -139,6 +141,8 @@ pub struct NodeEdit {
     pub remove_taints: Vec<Taint>,
     /// Whether to add or remove the finalizer `karpenter.sh/termination`.
     pub finalizer: Option<bool>,
+    /// Whether to add or remove Tenon's own `karpenter.sh/do-not-disrupt`. A user's stays as it is.
+    pub holds_off_karpenter: Option<bool>,
     /// The NodeClaim to add as an owner, with `blockOwnerDeletion`.
     pub owner: Option<Target>,
 }

@@ -12,6 +12,9 @@ pub struct Config {
     pub namespace: Name,
     /// Group and kind of the provider's node class. Pools and claims of any other are left alone.
     pub node_class: (Name, Name),
+    /// Whether Karpenter goes on launching, replacing and terminating the nodes, of any class, and the loop only
+    /// consolidates the pools that are entrusted to it.
+    pub beside_karpenter: bool,
     /// Settings that beat every policy.
     pub overrides: SettingsPatch,
     /// A batch of pending pods closes after this long without a new one.
@@ -44,6 +47,7 @@ impl Default for Config {
             steering: Steering::default(),
             namespace: "tenon".into(),
             node_class: ("karpenter.kwok.sh".into(), "KWOKNodeClass".into()),
+            beside_karpenter: false,
             overrides: SettingsPatch::default(),
             batch_idle: SignedDuration::from_secs(1),
             batch_max: SignedDuration::from_secs(10),

@@ -24,6 +24,7 @@ use crate::replanner::Replanner;
 use crate::shedding::Shedding;
 use crate::steering::PodSteering;
 use crate::store::Store;
+use crate::trust::Trust;
 use crate::turns::Turns;
 use crate::view::{Change, View};
 use crate::{Action, Aim, Answer, Config, Event, Fact, NodePoolState, Notice, Outcome, Ticket};
@@ -48,6 +49,7 @@ pub struct Controller {
     market: Market,
     demand: Demand,
     fleet: Fleet,
+    trust: Trust,
     bookings: Bookings,
     steering: PodSteering,
     shedding: Shedding,
@@ -58,7 +60,6 @@ pub struct Controller {
     pools: Pools,
     batches: Batches,
     consolidator: Consolidator,
-    is_stopping: bool,
 }
 
 impl Controller {
@@ -71,8 +72,11 @@ impl Controller {
     pub fn advance(&mut self, now: Timestamp) {
         self.view.set_time(now);
         self.out.clear_deadline();
-        if !self.view.is_synced() || self.is_stopping {
+        if !self.view.is_synced() {
             return;
+        }
+        if self.view.is_shutting_down() {
+            return self.hand_back_to_karpenter();
         }
         // What time alone has changed comes first, since every later stage reads it.
         self.market.tend(&self.view, &mut self.out, &mut self.replanner, &mut self.pending);
@@ -83,18 +87,20 @@ impl Controller {
         // A gated pod cannot start, so no write comes before its gate.
         self.steering.tend_gates(&self.view, &mut self.out, &self.bookings);
         // Machines that are lost, or that a static pool lacks, are known before the steps count on any.
-        self.collection.tend(&mut self.out, now);
-        self.tend_pools();
+        self.end_rests();
+        if self.view.config().beside_karpenter {
+            self.trust.tend(&self.view, &mut self.out, &mut self.fleet);
+        } else {
+            self.collection.tend(&mut self.out, now);
+            self.pools.tend(peers!(self, pools));
+        }
         // Work that is under way goes on. It books room, and says what it wants of machines.
         self.drains.tend(peers!(self, drains));
         self.steering.follow_bookings(&self.view, &mut self.out, &mut self.bookings);
         self.batches.tend(peers!(self, provisioner));
         self.shedding.tend(peers!(self, shedding));
         // Those wishes become writes.
-        while let Some(id) = self.fleet.next_due(&mut self.out, now) {
-            let finding = self.lifecycle.tend(peers!(self, lifecycle), &id);
-            self.follow_finding(&id, finding);
-        }
+        self.tend_machines();
         self.placeholders.tend(&self.view, &mut self.out, &self.fleet, &self.bookings);
         self.protections.tend(&self.view, &mut self.out);
         // New plans start from all of the above, and pending pods come before savings.
@@ -152,13 +158,16 @@ impl Controller {
     /// Answers the webhook for a pod that is being created, other than as a dry run. It needs no name or UID yet.
     pub fn admit(&mut self, now: Timestamp, pod: &Pod) -> Option<Aim> {
         self.view.set_time(now);
-        if self.is_stopping { None } else { self.drains.admit(peers!(self, drains), pod) }
+        if self.view.is_shutting_down() { None } else { self.drains.admit(peers!(self, drains), pod) }
     }
 
-    /// Starts nothing new from now on, and asks to lift every gate and hand back every released pod. The driver runs
-    /// those actions, then exits.
+    /// Starts nothing new from now on, and asks to lift every gate and hand back every released pod. Beside
+    /// Karpenter, it undoes its steps too. The driver runs those actions, then exits.
     pub fn shut_down(&mut self) {
-        self.is_stopping = true;
+        self.view.set_stopping();
+        if self.view.config().beside_karpenter {
+            self.follow_terms();
+        }
         if !self.view.config().dry_run {
             self.steering.gates_mut().lift_all(&mut self.out);
             self.drains.hand_back_all(&mut self.out);
@@ -270,6 +279,11 @@ impl Controller {
             Purpose::ListInstances => self.collection.finish_listing(view, out, &mut self.fleet, outcome.unpacked()),
             Purpose::Collect(provider_id) => collection::report(out, &provider_id, &outcome.unpacked()),
             Purpose::EditPool(pool) => self.pools.finish(out, &pool, &outcome.unpacked(), now),
+            Purpose::TryClaim(pool) => {
+                if self.trust.finish(view, out, &mut self.market, &pool, &outcome.unpacked()) {
+                    self.drains.drop_plan(peers!(self, drains));
+                }
+            }
             Purpose::Save(pool) => {
                 self.store.finish(out, &pool, &outcome.unpacked(), now);
                 self.drains.wake();
@@ -305,7 +319,8 @@ impl Controller {
                 ids.iter().for_each(|id| self.follow_machine(id, true));
             }
             Change::Terms => self.follow_terms(),
-            Change::PoolStatus => self.pools.review_soon(),
+            Change::PoolStatus { has_new_verdict: true } if self.view.config().beside_karpenter => self.follow_terms(),
+            Change::PoolStatus { .. } => self.pools.review_soon(),
             Change::Pdb { key, has_reopened } => {
                 if has_reopened && !self.drains.uses_pdb(&key, self.view.now()) {
                     self.replanner.note_reopened_pdb();
@@ -363,6 +378,9 @@ impl Controller {
         if is_reprotected || is_readopted || (came_or_went && is_here.is_some()) {
             self.drains.doubt(&id);
         }
+        if is_reprotected || (came_or_went && pod.protection != Default::default()) {
+            self.fleet.recount_budgets();
+        }
         if is_reprotected {
             self.replanner.invalidate();
         }
@@ -395,6 +413,9 @@ impl Controller {
         if self.view.is_synced() {
             self.market.restock(&self.view);
             self.demand.follow_pools(&self.view, &mut self.out);
+            self.trust.follow_pools(&self.view, &mut self.out, &self.market);
+            self.fleet.recount_budgets();
+            self.drains.wake();
             self.placeholders.review(&self.view);
             self.review_all();
         }
@@ -410,6 +431,12 @@ impl Controller {
             Some(Finding::Expiring) => {
                 self.drains.drop_plan(peers!(self, drains));
                 self.pools.review_soon();
+            }
+            Some(Finding::Provisioned) => {
+                if let Some((claim, pool)) = self.view.claim(id).and_then(|it| Some((it, PoolName::among(&it.labels)?)))
+                {
+                    self.demand.note_launch(&self.view, &pool, &claim.capacity);
+                }
             }
             Some(Finding::Progress) => self.drains.wake(),
         }
@@ -448,13 +475,28 @@ impl Controller {
         }
     }
 
-    fn tend_pools(&mut self) {
+    fn end_rests(&mut self) {
         if self.market.launches_mut().end_rests(&mut self.out, self.view.now()) {
             self.pending.reconsider(&self.view);
             self.replanner.invalidate();
             self.pools.review_soon();
         }
-        self.pools.tend(peers!(self, pools));
+    }
+
+    fn tend_machines(&mut self) {
+        while let Some(id) = self.fleet.next_due(&mut self.out, self.view.now()) {
+            let finding = self.lifecycle.tend(peers!(self, lifecycle), &id);
+            self.follow_finding(&id, finding);
+        }
+    }
+
+    /// No successor may come to finish the steps, and Karpenter would leave their marks for good.
+    fn hand_back_to_karpenter(&mut self) {
+        if self.view.config().beside_karpenter && !self.view.config().dry_run {
+            self.drains.tend(peers!(self, drains));
+            self.tend_machines();
+            self.save_states();
+        }
     }
 
     /// The cluster has been read, so what an earlier run left can be taken up.

@@ -1,5 +1,6 @@
 //! What the loop has done, for metrics and the decision record.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,8 @@ pub enum Fact {
     },
     /// A plan for the whole cluster has come, also in a dry run.
     Planned(Arc<Plan>),
+    /// The hourly saving that is to be had in each pool that is only observed.
+    Observed(BTreeMap<Name, Money>),
     /// This pool's demand has been judged.
     Learned(Name, Arc<Learned>),
 }

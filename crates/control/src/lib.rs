@@ -14,6 +14,7 @@
 //! | `market` | The catalog, and what launches and prices have shown |
 //! | `demand` | Each pool's recent demand, and what it has taught |
 //! | `fleet` | What Tenon intends for each machine |
+//! | `trust` | Beside Karpenter, the pools that are Tenon's, and whether it may launch in them |
 //! | `bookings` | The room that plans have set aside |
 //! | `steering` | The webhook's reach, scheduling gates and nominations |
 //! | `shedding` | The order in which nodes are to empty by themselves |
@@ -56,6 +57,7 @@ mod steering;
 mod store;
 #[cfg(test)]
 mod testing;
+mod trust;
 mod turns;
 mod view;
 

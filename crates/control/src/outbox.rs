@@ -40,6 +40,7 @@ pub(crate) enum Purpose {
     ListInstances,
     Collect(Name),
     EditPool(PoolName),
+    TryClaim(PoolName),
     Save(PoolName),
 }
 

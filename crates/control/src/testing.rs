@@ -20,7 +20,7 @@ pub fn unsteered_view_of(objects: impl IntoIterator<Item = Vec<Object>>) -> View
     view_with(Config { steering: Steering::Off, ..Config::default() }, objects)
 }
 
-fn view_with(config: Config, objects: impl IntoIterator<Item = Vec<Object>>) -> View {
+pub fn view_with(config: Config, objects: impl IntoIterator<Item = Vec<Object>>) -> View {
     let mut view = View::new(config);
     view.set_time(NOW);
     let class = Object::NodeClass(NodeClass { name: "default".into(), ready: true, ..NodeClass::default() });

@@ -39,6 +39,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::MoveLimit => &[allow_moves],
         KeptReason::LaunchLimit => &[allow_launches],
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
+        KeptReason::GuessedPrice => &[trust_guesses],
         KeptReason::Preference => &[ignore_preferences],
         KeptReason::Spread => &[allow_gathering],
         KeptReason::NoRoom => &[free_pods, drop_limits, drop_min_values, steer, open_pools, drop_buffers],
@@ -60,6 +61,7 @@ pub(crate) fn is_shared(reason: KeptReason) -> bool {
         Rollout,
         MoveLimit,
         LaunchLimit,
+        GuessedPrice,
         Preference,
         Spread,
     ]
@@ -245,6 +247,11 @@ fn finish_rollouts(case: &mut Case, nodes: &[Name]) -> Option<String> {
 fn open_spot_gate(case: &mut Case, _: &[Name]) -> Option<String> {
     let was_on = std::mem::replace(&mut case.request.spot_to_spot, true);
     (!was_on).then(|| "Turn on the feature gate SpotToSpotConsolidation".to_owned())
+}
+
+fn trust_guesses(case: &mut Case, _: &[Name]) -> Option<String> {
+    let had_guesses = std::mem::take(&mut std::sync::Arc::make_mut(&mut case.catalog).has_guesses);
+    had_guesses.then(|| "Give real prices, in an instance-types file or NodeOverlays".to_owned())
 }
 
 fn drop_spot_rules(case: &mut Case, _: &[Name]) -> Option<String> {

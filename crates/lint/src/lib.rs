@@ -32,6 +32,8 @@ pub struct Report {
     pub objects: usize,
     /// The findings, by file and line.
     pub findings: Vec<Finding>,
+    /// What could not be checked.
+    pub notes: Vec<String>,
 }
 
 /// Checks the files together, since their objects refer to each other.
@@ -45,5 +47,5 @@ pub fn check(files: &[File], schemas: &Schemas, market: &Market) -> Report {
     findings.extend(pdb::check(&all));
     findings.extend(workload::check(&all));
     finding::sort(&mut findings);
-    Report { objects: count, findings }
+    Report { objects: count, findings, notes: pool::unchecked(&all, market) }
 }

@@ -69,7 +69,8 @@ pub(crate) struct Parts {
     pub(crate) controller: Controller,
     pub(crate) executor: Executor,
     pub(crate) policies: Policies,
-    pub(crate) overlays: Overlays,
+    /// Beside Karpenter, the overlays' status is its to write.
+    pub(crate) overlays: Option<Overlays>,
     pub(crate) rooms: Rooms,
     pub(crate) view: View,
     pub(crate) messages: mpsc::Receiver<Message>,
@@ -215,7 +216,7 @@ impl Driver {
         let now = self.clock();
         let Parts { controller, executor, policies, overlays, rooms, view, gate_keeper, .. } = &mut self.parts;
         policies.notice(&event);
-        overlays.notice(&event);
+        overlays.iter_mut().for_each(|overlays| overlays.notice(&event));
         rooms.notice(&event);
         gate_keeper.iter_mut().for_each(|keeper| keeper.notice(&event));
         if let Event::Applied(Object::Claim(_) | Object::Node(_) | Object::Pool(_))
@@ -241,7 +242,7 @@ impl Driver {
         let Parts { controller, policies, overlays, recorder, gate_keeper, .. } = &mut self.parts;
         if self.role == Role::Acting && recorder.is_some() {
             policies.report(controller.cluster(), self.now);
-            overlays.report(controller.cluster(), controller.catalog(), self.now);
+            overlays.iter_mut().for_each(|it| it.report(controller.cluster(), controller.catalog(), self.now));
         }
         let until = |deadline: Timestamp| deadline.duration_since(Timestamp::now()).try_into().unwrap_or(ROUND);
         self.last_round = Instant::now();

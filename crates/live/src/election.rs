@@ -18,6 +18,8 @@ use crate::leases;
 
 /// The name of Karpenter's Lease.
 pub const DEFAULT_LEASE: &str = "karpenter-leader-election";
+/// Tenon's Lease beside a Karpenter, which keeps its own.
+pub const BESIDE_LEASE: &str = "tenon-leader-election";
 /// How Tenon's holder identities begin.
 pub(crate) const IDENTITY_PREFIX: &str = "tenon_";
 

@@ -11,6 +11,7 @@ use tokio::time::sleep;
 
 use crate::client::{ApiError, Client};
 use crate::driver::{Inbox, Message};
+use crate::election::BESIDE_LEASE;
 use crate::leases::{self, LeaseHolder, Program, autoscaler_leases};
 
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -26,6 +27,8 @@ pub struct Rivals {
     pub lease_name: Name,
     /// Leases whose holders manage other nodes.
     pub ignored: Vec<Key>,
+    /// Whether Tenon runs beside Karpenter, so that only another Tenon is in its way.
+    pub expects_karpenter: bool,
 }
 
 pub(crate) struct RivalWatch {
@@ -84,6 +87,10 @@ impl RivalWatch {
 
     fn is_rival(&self, it: &LeaseHolder) -> bool {
         let is_harmless = self.own.iter().chain(&self.rivals.ignored).any(|lease| *lease == it.lease);
+        // A Tenon beside Karpenter pauses for one that takes over, which must be able to start in a rolling update.
+        let gives_way = !self.rivals.expects_karpenter && *it.lease.name == *BESIDE_LEASE;
+        let is_expected = self.rivals.expects_karpenter && it.program == Program::Karpenter;
+        let is_harmless = is_harmless || gives_way || is_expected;
         it.is_active && it.program != Program::Unknown && it.holder != self.identity && !is_harmless
     }
 }
@@ -92,7 +99,7 @@ fn objection(LeaseHolder { lease, holder, program, .. }: &LeaseHolder) -> String
     format!(
         "{} leads on the Lease {lease} (as {holder}), and two autoscalers would launch twice and undo each other's \
          drains. To take over when it stops, run with leader election on and --leader-election-namespace {} \
-         --leader-election-name {}. To run beside it, add --dry-run. If it manages other nodes, add --ignore-leases \
+         --leader-election-name {}. To run beside it, use --provider karpenter or --dry-run. If it manages other nodes, add --ignore-leases \
          {lease}",
         if *program == Program::Tenon { "another Tenon" } else { "Karpenter" },
         lease.namespace,

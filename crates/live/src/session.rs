@@ -97,13 +97,15 @@ impl Session {
         let rooms = Rooms::new();
         if config.gates.capacity_buffer {
             view.await_listing(buffers::FEED);
-            let following = rooms.follow(feeder.clone(), leadership.clone());
+            let writer = if config.beside_karpenter { Leadership::never() } else { leadership.clone() };
+            let following = rooms.follow(feeder.clone(), writer);
             tasks.spawn(async move { match following.await {} });
         }
         let turn = (readiness.clone(), (!dry_run).then(|| leadership.clone()));
         tasks.spawn(take_charge(turn, feeder, webhook.clone(), config.namespace.clone()));
         let (write_limits, own_pod) =
             (WriteLimits::new(), options.pod.clone().map(|pod| Key::new(config.namespace.clone(), pod)));
+        let overlays = (!config.beside_karpenter).then(|| Overlays::new(client.clone()));
         let driver = Driver::new(Parts {
             controller: Controller::new(config),
             recorder: (!dry_run).then(|| Recorder::start(client.clone(), write_limits.clone(), own_pod)),
@@ -119,7 +121,7 @@ impl Session {
                 releases: Releases::default(),
             },
             policies,
-            overlays: Overlays::new(client.clone()),
+            overlays,
             rooms,
             view,
             messages,
@@ -207,7 +209,9 @@ fn contend(
 fn start_metrics(process: &Process, inbox: &Inbox, leadership: &Leadership) -> anyhow::Result<Metrics> {
     let RunOptions { cloud, config, hides_cluster_state, .. } = &process.options;
     let (provider, dry_run, hides_cluster_state) = (cloud.name.clone(), config.dry_run, *hides_cluster_state);
-    let metrics = Metrics::new(Timestamp::now(), tenon_metrics::Options { provider, dry_run, hides_cluster_state });
+    let beside_karpenter = config.beside_karpenter;
+    let options = tenon_metrics::Options { provider, beside_karpenter, dry_run, hides_cluster_state };
+    let metrics = Metrics::new(Timestamp::now(), options);
     scrape::serve(&process.metrics, metrics.clone(), inbox.clone())?;
     let (leadership, handle) = (leadership.clone(), metrics.clone());
     tokio::spawn(async move {

@@ -34,6 +34,7 @@ impl State {
                 ledger.count(&names::PODS_DRAINED, [reason.map_or("Forceful Termination", DisruptionReason::as_str)]);
             }
             Fact::Landed { as_planned } => ledger.count(&names::STEERED, [if *as_planned { "hit" } else { "miss" }]),
+            Fact::Observed(savings) => self.status.observed.clone_from(savings),
             Fact::Planned(plan) => self.status.plan = Some((now, plan.clone())),
             _ => {}
         }

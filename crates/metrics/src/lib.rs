@@ -31,8 +31,10 @@ pub const CONTENT_TYPE: &str = prometheus_client::encoding::prometheus_text::CON
 /// What is fixed for the life of the process.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// `kwok` or `aws`.
+    /// `karpenter`, `aws` or `kwok`.
     pub provider: Name,
+    /// Whether a Karpenter runs too, and exports its own series.
+    pub beside_karpenter: bool,
     /// Whether the loop only plans and reports.
     pub dry_run: bool,
     /// Whether to leave out the series of single pods and nodes.
@@ -63,6 +65,8 @@ struct Status {
     catalog: Arc<Catalog>,
     /// The latest plan for the whole cluster, and when it came.
     plan: Option<(Timestamp, Arc<Plan>)>,
+    /// What could be saved in each pool that is only observed.
+    observed: BTreeMap<Name, tenon_model::Money>,
     /// What each pool has learned from its demand.
     learned: BTreeMap<Name, Arc<Learned>>,
     /// The pods for which the latest plan of any kind had no node.
@@ -73,6 +77,11 @@ impl Status {
     /// Whether this process is the one that changes the cluster.
     fn acts(&self) -> bool {
         self.is_leading && !self.options.dry_run
+    }
+
+    /// Whether it exports the series that have Karpenter's names.
+    fn replaces_karpenter(&self) -> bool {
+        self.acts() && !self.options.beside_karpenter
     }
 }
 
@@ -134,7 +143,7 @@ impl Metrics {
             (state.status.clone(), state.ledger.clone())
         };
         gauges::add(&mut ledger, &status, &cluster, now);
-        ledger.retain(|metric, _| status.acts() || metric.is_for_every_replica());
+        ledger.retain(|metric, _| status.replaces_karpenter() || metric.is_for_every_replica());
         let summaries = ledger.summaries(now);
         page::encode(move |page| ledger.write(page).and(gauges::write(page, &status, &cluster, now))) + &summaries
     }

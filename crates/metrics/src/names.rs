@@ -62,6 +62,7 @@ metrics! {
     FLOOR: "tenon_floor_dollars_per_hour", Gauge, [], "No fleet that keeps the held nodes costs less.";
     PLAN_COST: "tenon_plan_cost_dollars_per_hour", Gauge, [], "The price of the fleet after the latest plan.";
     PLAN_SAVING: "tenon_plan_saving_dollars_per_hour", Gauge, [], "What the latest plan saves.";
+    OBSERVED_SAVING: "tenon_observed_saving_dollars_per_hour", Gauge, [nodepool], "What Tenon would save in a pool that it only observes.";
     PLAN_REMOVALS: "tenon_plan_removals", Gauge, [nodepool, reason], "Nodes that the latest plan removes.";
     PLAN_LAUNCHES: "tenon_plan_launches", Gauge, [nodepool], "Nodes that the latest plan launches.";
     PLAN_EVICTIONS: "tenon_plan_evictions", Gauge, [nodepool], "Pods that the latest plan restarts.";

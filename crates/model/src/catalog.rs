@@ -28,6 +28,8 @@ pub struct Catalog {
     pub quotas: BTreeMap<Name, i64>,
     /// By machine, the part of its price that is spent whether or not it runs.
     pub paid_for: BTreeMap<Name, Money>,
+    /// Whether its estimates are mere guesses, on which no voluntary change may rest.
+    pub has_guesses: bool,
 }
 
 /// Instance types by name.
@@ -198,7 +200,37 @@ pub fn capacity_type_of(labels: &Labels) -> &str {
     labels.get(keys::CAPACITY_TYPE).map_or(eks, |value| value)
 }
 
+/// The name of an instance type with so many cores, without its size: alike for types that differ in nothing else.
+pub fn family_of(instance_type: &str, cores: i64) -> String {
+    let (cores, words) = (cores.to_string(), || instance_type.split(['-', '_']));
+    match instance_type.split_once('.') {
+        Some((family, _)) => family.to_owned(),
+        None if words().any(|word| word == cores) => {
+            words().filter(|word| *word != cores).collect::<Vec<_>>().join("-")
+        }
+        None => instance_type.replacen(&cores, "", 1),
+    }
+}
+
 /// The key that an alias stands for, or else the key itself.
 pub fn standard_key(key: &str) -> &str {
     keys::ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, standard)| standard)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_family_is_what_each_clouds_names_have_besides_the_size() {
+        for (small, large, other) in [
+            ("m5.large", "m5.2xlarge", "m5a.large"),
+            ("Standard_D2s_v2", "Standard_D8s_v2", "Standard_D2as_v2"),
+            ("n2-standard-2", "n2-standard-8", "n2-highmem-2"),
+            ("c-2x-amd64-linux", "c-8x-amd64-linux", "c-2x-arm64-linux"),
+        ] {
+            assert_eq!(family_of(small, 2), family_of(large, 8));
+            assert_ne!(family_of(small, 2), family_of(other, 2));
+        }
+    }
 }

@@ -56,6 +56,8 @@ pub enum KeptReason {
     Spread,
     /// Replacing it would exceed `maxLaunchesPerDay`.
     LaunchLimit,
+    /// Its replacement is cheaper only by a guessed price.
+    GuessedPrice,
 }
 
 impl KeptReason {

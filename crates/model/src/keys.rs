@@ -50,6 +50,10 @@ pub const STAND_IN_FOR: &str = "tenon.sh/stand-in-for";
 pub const FIRST_CHOICE: &str = "tenon.sh/first-choice";
 /// Annotation: the claim of a static pool that this one was made to replace.
 pub const REPLACES: &str = "tenon.sh/replaces";
+/// Annotation: Tenon made this claim for Karpenter to launch.
+pub const BESIDE_KARPENTER: &str = "tenon.sh/beside-karpenter";
+/// Annotation: this node's [`DO_NOT_DISRUPT`] is Tenon's, and keeps Karpenter off it while it is drained.
+pub const HOLDS_OFF_KARPENTER: &str = "tenon.sh/holds-off-karpenter";
 /// Annotation: the hash of a pool's template, on the pool and on each claim as of its creation.
 pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 /// Annotation: how that hash was computed. Only hashes of one version compare.
@@ -61,6 +65,8 @@ pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed"
 
 /// Taint (`NoSchedule`): the node is about to be drained.
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+/// Taint (`NoSchedule`): as [`DISRUPTED`], beside a Karpenter, which would remove that one.
+pub const DRAINING: &str = "tenon.sh/draining";
 /// Taint (`NoExecute`): the node has not joined its claim yet.
 pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
 /// Taint (`NoSchedule`) that a cordon stands for.

@@ -5,6 +5,7 @@
 
 mod agreement;
 mod attach_limits;
+mod beside;
 mod budget;
 mod buffer;
 mod catalog;

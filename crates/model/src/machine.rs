@@ -109,7 +109,7 @@ impl Machine<'_> {
 
     /// Whether it is tainted for a drain.
     pub fn is_disrupted(&self) -> bool {
-        self.taints.iter().any(|taint| &*taint.key == keys::DISRUPTED)
+        self.taints.iter().any(Taint::is_for_drain)
     }
 
     /// Whether a pod that has no node may be planned onto it. A running pod also needs it to be initialized.

@@ -33,8 +33,10 @@ pub struct Node {
     pub ready: bool,
     /// `status.conditions` by type, without their messages.
     pub conditions: BTreeMap<Name, Condition>,
-    /// Whether it is annotated `karpenter.sh/do-not-disrupt: "true"`.
+    /// Whether its user has annotated it `karpenter.sh/do-not-disrupt: "true"`.
     pub do_not_disrupt: bool,
+    /// Whether Tenon has, for the time of a drain.
+    pub holds_off_karpenter: bool,
     /// When it was created.
     pub created_at: Option<Timestamp>,
     /// `deletionTimestamp`.

@@ -37,6 +37,16 @@ impl Taint {
         Self::new(keys::DISRUPTED, Effect::NoSchedule)
     }
 
+    /// The taint of a node that Tenon drains beside Karpenter.
+    pub fn draining() -> Self {
+        Self::new(keys::DRAINING, Effect::NoSchedule)
+    }
+
+    /// Whether it is either of those.
+    pub fn is_for_drain(&self) -> bool {
+        [keys::DISRUPTED, keys::DRAINING].contains(&&*self.key)
+    }
+
     /// Whether it filters, rather than scores.
     pub fn is_hard(&self) -> bool {
         self.effect != Effect::PreferNoSchedule

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Catalog, InstanceType, Labels, Name, Node, NodePool, Offering, Operator, keys, standard_key};
+use crate::{Catalog, InstanceType, Labels, Name, Node, NodePool, Offering, Operator, Requirement, keys, standard_key};
 
 /// Stands for the name of a node that does not exist yet. No selector can list it, since it is no valid label value.
 const UNNAMED: &str = "(new node)";
@@ -124,23 +124,47 @@ impl NodePool {
 
     /// The keys that the requirements name but neither the template nor the cloud sets: a launch chooses their values.
     pub fn open_labels(&self, catalog: &Catalog) -> Vec<Name> {
-        let is_set = |key: &str| {
+        let unset = self.unset(catalog).filter(|it| it.operator != Operator::DoesNotExist);
+        let open: BTreeSet<&Name> = unset.map(|it| &it.key).filter(|key| !self.is_clouds_label(key)).collect();
+        open.into_iter().cloned().collect()
+    }
+
+    /// What to say of each requirement on a label that the cloud sets, and that no type of the catalog has.
+    pub fn unknown_requirements(&self, catalog: &Catalog) -> Vec<String> {
+        let describe = |wanted: &Requirement| {
+            let consequence = match wanted.accepts(None) {
+                true => "so it is taken to rule out none",
+                false => "so nothing is launched",
+            };
+            format!(
+                "NodePool {} requires {wanted}, and no known instance type has that label, {consequence}",
+                self.name
+            )
+        };
+        self.unset(catalog).filter(|wanted| self.is_clouds_label(&wanted.key)).map(describe).collect()
+    }
+
+    /// The requirements on labels that neither the template nor the catalog gives a value.
+    fn unset(&self, catalog: &Catalog) -> impl Iterator<Item = &Requirement> {
+        let is_set = move |key: &str| {
             let defines = |kind: &Arc<InstanceType>| {
                 kind.labels.get(key).is_some() || kind.offerings.iter().any(|o| o.labels.get(key).is_some())
             };
-            key == keys::ZONE
-                || key
-                    .split_once('/')
-                    .is_some_and(|(domain, _)| ["karpenter.sh", "karpenter.k8s.aws"].contains(&domain))
+            [keys::ZONE, keys::CAPACITY_TYPE, keys::NODE_POOL].contains(&key)
                 || keys::ALIASES.iter().any(|(alias, _)| *alias == key)
                 || self.labels.get(key).is_some()
                 || catalog.types_for(self).values().any(defines)
         };
-        let named = self.requirements.iter().map(|wanted| &wanted.requirement);
-        let mut open: Vec<Name> =
-            named.filter(|r| r.operator != Operator::DoesNotExist && !is_set(&r.key)).map(|r| r.key.clone()).collect();
-        open.sort();
-        open.dedup();
-        open
+        self.requirements.iter().map(|wanted| &wanted.requirement).filter(move |wanted| !is_set(&wanted.key))
+    }
+
+    /// Whether the label describes the machine, so that no launch can choose its value. kwok's nodes take any.
+    fn is_clouds_label(&self, key: &str) -> bool {
+        let Some((domain, _)) = key.split_once('/').filter(|(domain, _)| !domain.contains(".kwok.")) else {
+            return false;
+        };
+        domain == &*self.node_class.group
+            || domain.starts_with("karpenter.")
+            || (domain.starts_with("topology.") && key.contains("/zone"))
     }
 }

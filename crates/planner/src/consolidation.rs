@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use tenon_model::Money;
+
 use crate::bound::Pricing;
-use crate::problem::{HostId, Problem};
+use crate::problem::{Family, Host, HostId, Problem};
 use crate::search::{self, Solution, Status, Task, Verdict};
 use crate::steps::{self, Draft, Obstacle, Order};
 
@@ -60,6 +62,8 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
         }
     }
 
+    draft = within_families(pricing, baseline, draft);
+
     let mut overdue = Vec::from_iter(problem.overdue());
     overdue.sort_by_key(|&host| Reverse(problem.hosts[host].overdue));
     let stuck = |draft: &Draft| -> Vec<HostId> {
@@ -98,6 +102,29 @@ pub fn consolidate<'p>(pricing: &Pricing, baseline: &Solution, provisioning: Dra
         drain_in_turn(pricing, &closed, &end, &unjudged, Order::Free, &mut draft, &mut verdicts);
     }
     (draft, verdicts)
+}
+
+/// Where the search has swapped families on a guess, it tries again with no guessed launch, and within each family.
+fn within_families<'p>(pricing: &Pricing, baseline: &Solution, mut best: Draft<'p>) -> Draft<'p> {
+    let (problem, hosts, mut obstacles) = (best.problem, &best.problem.hosts, best.obstacles.clone());
+    let misled = obstacles.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::Guess));
+    let mut spent: BTreeMap<Family, Money> = BTreeMap::new();
+    misled.for_each(|(&host, _)| *spent.entry(hosts[host].family()).or_default() += hosts[host].cost);
+    if spent.is_empty() || baseline.pods_by_class(problem).iter().any(|&pods| pods > 0) {
+        return best;
+    }
+    let mut families = Vec::from_iter(spent.keys());
+    families.sort_by_key(|family| Reverse(spent[*family]));
+    for family in [None].into_iter().chain(families.into_iter().take(LONE_TRIES).map(Some)) {
+        let mut task = Task::consolidation(problem, baseline.pods_by_class(problem));
+        let is_kin = |host: &Host| family.is_none_or(|family| host.family() == *family);
+        let is_open = |offer: &Host| if family.is_some() { is_kin(offer) } else { !offer.price.estimated };
+        task.offers.iter_mut().for_each(|offers| offers.retain(|&offer| is_open(&hosts[offer])));
+        (0..problem.machines).for_each(|host| task.may_drain[host] &= is_kin(&hosts[host]));
+        best = search_and_revise(&mut task, pricing, baseline, best).0;
+    }
+    best.obstacles.append(&mut obstacles);
+    best
 }
 
 fn search_and_revise<'p>(
@@ -186,6 +213,7 @@ fn try_out<'p>(
     let mut draft = steps::sequence(problem, solution, skipped, order);
     let mut forbidden = draft.apply_spot_rules();
     forbidden.extend(draft.needless_returns());
+    forbidden.extend(draft.guesswork());
     let mut setbacks = std::mem::take(&mut draft.obstacles);
     if problem.request.steering {
         setbacks.extend(draft.unprofitable());

@@ -52,6 +52,9 @@ impl Problem<'_> {
             (Some(Obstacle::NotWorthIt), _) if self.hosts[host].cost > Money::ZERO => {
                 Hold::new(KeptReason::NotWorthIt, "the nodes that its pods would need leave too little saving")
             }
+            (Some(Obstacle::Guess), _) => {
+                Hold::new(KeptReason::GuessedPrice, "only a guessed price says that its replacement would be cheaper")
+            }
             (Some(Obstacle::Spot(rule)), _) => Hold::new(KeptReason::SpotRules, rule.message()),
             _ if !gains.is_empty() => {
                 let real = gains.iter().filter(|&&class| self.is_real(class)).count();

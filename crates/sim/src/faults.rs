@@ -29,6 +29,8 @@ pub struct Faults {
     pub overlooks_every: u64,
     /// Instances of these offerings launch, and never join the cluster.
     pub never_register: Option<Offerings>,
+    /// A Karpenter beside Tenon gets an error from the cloud for every launch.
+    pub launches_fail: bool,
     /// New nodes have only this share of the allocatable memory that the catalog promises.
     pub memory_share: Option<f64>,
     /// New nodes never list this resource, as when its device plugin is missing.

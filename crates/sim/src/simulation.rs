@@ -102,6 +102,9 @@ impl Simulation {
         let (mut cluster, mut request) = (cluster.clone(), Request::new(now));
         request.overrides = self.world.options.tenon.overrides.clone();
         request.overrides.min_node_lifetime = Some(SignedDuration::ZERO);
+        if self.world.options.tenon.beside_karpenter {
+            cluster.open_entrusted_pools();
+        }
         for pool in cluster.pools.values_mut().map(Arc::make_mut) {
             pool.consolidate_after = pool.consolidate_after.map(|_| SignedDuration::ZERO);
         }

@@ -41,7 +41,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let is_live = args.files.is_empty();
     let files = if is_live { vec![live_objects(args.cluster)?] } else { load(&args.files)? };
 
-    let Report { objects, mut findings } = tenon_lint::check(&files, &schemas()?, &market);
+    let Report { objects, mut findings, notes } = tenon_lint::check(&files, &schemas()?, &market);
+    terminal::warnings(&notes);
     findings.retain(|finding| !args.ignore.iter().any(|name| name == finding.rule.name()));
     findings.iter_mut().for_each(|finding| finding.line = finding.line.filter(|_| !is_live));
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();

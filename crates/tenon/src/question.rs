@@ -50,7 +50,15 @@ impl Args {
     }
 
     /// The case, and what was assumed of it.
-    pub fn case(&self, Subject { mut cluster, mut catalog, notes }: Subject) -> (Case, Vec<String>) {
+    pub fn case(&self, Subject { mut cluster, mut catalog, mut notes }: Subject) -> (Case, Vec<String>) {
+        if self.source.prices.beside_karpenter {
+            cluster.open_entrusted_pools();
+        } else if let Some(pool) = cluster.pools.values().find(|pool| cluster.is_entrusted(pool)) {
+            notes.push(format!(
+                "If NodePool {} has consolidateAfter: Never for Tenon's sake, add --beside-karpenter.",
+                pool.name
+            ));
+        }
         let mut request = Request::new(self.now.unwrap_or_else(Timestamp::now));
         request.steering = self.steering == Steering::On;
         request.threads = self.threads().get();

@@ -4,16 +4,18 @@ mod process;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use jiff::SignedDuration;
 use tenon_api::parse_duration;
-use tenon_live::{Cloud, Config, RunOptions, Steering};
-use tenon_model::{Catalog, Name};
+use tenon_catalog::ec2::Overhead;
+use tenon_live::{Cloud, Config, MetricsSource, RunOptions, Steering, Uri};
+use tenon_model::{Catalog, Cluster, Name};
 
 use self::process::{interface, label};
-use crate::source::read_catalog;
+use crate::source::{provider_in, read_catalog};
 use crate::{cluster, settings};
 
 #[derive(Debug, clap::Args)]
@@ -27,9 +29,12 @@ pub struct Args {
     /// How evicted pods are aimed at the nodes planned for them
     #[arg(long, default_value = "auto")]
     steering: SteeringFlag,
-    /// The kwok provider's instance types [default: its built-in list]
+    /// Instance types and prices for the providers karpenter and kwok [default: what is built in, or the nodes show]
     #[arg(long, value_name = "FILE", env = "INSTANCE_TYPES_FILE_PATH", alias = "instance-types-file-path")]
     instance_types: Option<PathBuf>,
+    /// Karpenter's metrics, for prices and stock [default: those of its pods in --karpenter-namespaces]
+    #[arg(long, value_name = "URL", env = "KARPENTER_METRICS", value_parser = metrics_url)]
+    karpenter_metrics: Option<Uri>,
     /// Tenon's own namespace, created if it is missing
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "tenon", value_parser = label)]
     namespace: String,
@@ -64,8 +69,10 @@ pub struct Args {
     settings: settings::Args,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Provider {
+    /// The cluster's Karpenter, on any cloud. Tenon only consolidates, in the pools that are entrusted to it
+    Karpenter,
     /// Node objects with no machine behind them
     Kwok,
     /// EC2 instances, from EC2NodeClasses
@@ -96,7 +103,13 @@ impl From<SteeringFlag> for Steering {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let (process, is_beside) = (args.process, args.provider == Provider::Karpenter);
+    let rivals = process.rivals(&args.namespace, is_beside);
     let cloud = match args.provider {
+        Provider::Karpenter => {
+            let pods = || MetricsSource::PodsIn(rivals.namespaces.clone());
+            karpenter(args.instance_types, args.karpenter_metrics.map_or_else(pods, MetricsSource::At))?
+        }
         Provider::Kwok => Cloud::kwok(kwok_catalog(args.instance_types)?),
         Provider::Aws => crate::aws::cloud(args.aws, &args.settings)?,
     };
@@ -104,19 +117,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     config.steering = args.steering.into();
     config.namespace = args.namespace.into();
     args.settings.configure(&mut config);
-    config.dry_run = args.dry_run;
+    (config.dry_run, config.beside_karpenter) = (args.dry_run, is_beside);
     config.batch_idle = args.batch_idle_duration;
     config.batch_max = args.batch_max_duration;
 
-    let process = args.process;
     process.start_logging()?;
     let behind_service = args.webhook_service.as_ref().map(|_| SocketAddr::new(interface(), args.webhook_port));
     tenon_live::run(RunOptions {
         connection: args.cluster.connection(),
         rate: process.rate(),
         cloud,
-        lease: process.lease(&config.namespace),
-        rivals: process.rivals(&config.namespace),
+        lease: process.lease(&config.namespace, is_beside),
+        rivals,
         config,
         host: process.host(),
         pod: process.pod_name.map(Name::from),
@@ -127,6 +139,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         webhook_service: args.webhook_service.map(Name::from),
         placeholder_image: args.placeholder_image.into(),
     })
+}
+
+fn karpenter(file: Option<PathBuf>, metrics: MetricsSource) -> anyhow::Result<Cloud> {
+    let listed = file.map(|file| provider_in(&file, Overhead::default())).transpose()?;
+    let offer = move |cluster: &Cluster| match &listed {
+        Some(listed) => Ok(listed.offer(cluster)?),
+        None => Ok(tenon_catalog::for_cluster(cluster)),
+    };
+    Ok(Cloud::karpenter(Arc::new(offer), metrics))
+}
+
+fn metrics_url(text: &str) -> anyhow::Result<Uri> {
+    let url = text.parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
+    url.context("expected a URL, as in http://karpenter.kube-system:8080/metrics")
 }
 
 fn kwok_catalog(file: Option<PathBuf>) -> anyhow::Result<Catalog> {

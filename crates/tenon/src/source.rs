@@ -18,7 +18,7 @@ pub struct Args {
     #[command(flatten)]
     pub files: files::Args,
     #[command(flatten)]
-    prices: Prices,
+    pub prices: Prices,
     #[command(flatten)]
     pub cluster: cluster::Args,
 }
@@ -34,6 +34,9 @@ pub struct Prices {
     /// The region of the embedded EC2 catalog [default: that of the cluster's nodes, or us-east-1]
     #[arg(long, conflicts_with = "instance_types")]
     region: Option<String>,
+    /// As for `run --provider karpenter`: entrusted pools are consolidated, and no change rests on an estimated price
+    #[arg(long)]
+    pub beside_karpenter: bool,
     /// The share of an EC2 instance's memory that its system does not see
     #[arg(long, value_name = "SHARE", env = "VM_MEMORY_OVERHEAD_PERCENT", default_value = "0.075")]
     #[arg(value_parser = ec2::parse_memory_share)]
@@ -79,7 +82,10 @@ impl Prices {
     /// Adds a catalog, and whatever else the cluster lacks.
     pub fn complete(&self, mut cluster: Cluster) -> anyhow::Result<Subject> {
         let mut notes = Vec::from_iter(tenon_catalog::unbind_nodeless_pods(&mut cluster));
-        let (catalog, note) = self.provider(&cluster)?.offer(&cluster)?;
+        let (mut catalog, note) = self.provider(&cluster)?.offer(&cluster)?;
+        if self.beside_karpenter {
+            catalog = tenon_catalog::beside_karpenter(catalog, &cluster, &Default::default());
+        }
         notes.extend(Some(note).filter(|note| !note.is_empty()));
         notes.extend(tenon_catalog::add_default_pool(&mut cluster, &catalog));
         notes.extend(catalog.notes_on_terms(&cluster));

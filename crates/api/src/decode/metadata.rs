@@ -35,6 +35,8 @@ objects! {
     pub(super) struct Annotations<'a> {
         #[serde(rename = "karpenter.sh/do-not-disrupt")]
         do_not_disrupt: Text<'a>,
+        #[serde(rename = "tenon.sh/holds-off-karpenter")]
+        holds_off_karpenter: Text<'a>,
         #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
         safe_to_evict: Text<'a>,
         #[serde(rename = "tenon.sh/eviction-cost")]

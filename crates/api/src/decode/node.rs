@@ -86,6 +86,8 @@ pub(super) fn node(json: &str, interner: &mut Interner) -> Result<Node, Fault> {
     let capacity = resources(status.capacity).at("status.capacity")?;
     let mut conditions = conditions(&status.conditions, interner)?;
     conditions.values_mut().for_each(|condition| condition.message = interner.name(""));
+    let annotations = metadata.annotations()?;
+    let holds_off_karpenter = annotations.holds_off_karpenter == "true";
     Ok(Node {
         conditions,
         name: metadata.name(interner)?,
@@ -102,7 +104,8 @@ pub(super) fn node(json: &str, interner: &mut Interner) -> Result<Node, Fault> {
         },
         capacity,
         ready: truth_of(&status.conditions, "Ready") == Some(true),
-        do_not_disrupt: metadata.annotations()?.do_not_disrupt == "true",
+        do_not_disrupt: annotations.do_not_disrupt == "true" && !holds_off_karpenter,
+        holds_off_karpenter,
         created_at: metadata.created_at()?,
         deleted_at: metadata.deleted_at()?,
     })

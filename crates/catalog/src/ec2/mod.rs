@@ -1,12 +1,16 @@
 //! Amazon EC2 without an account: the embedded prices, or those that `tenon catalog` saved.
 
+mod auto_mode;
+mod local_zones;
 mod location;
 
 use tenon_api::{Fault, InputError};
 use tenon_ec2::{Class, DEFAULT_REGION, Resolved, SPOT_SHARE};
 pub use tenon_ec2::{Listing, Overhead, Shape, parse_memory_share};
-use tenon_model::{Cluster, NodeClass};
+use tenon_model::{Cluster, NodeClass, NodePool};
 
+pub use self::auto_mode::AUTO_MODE;
+pub(crate) use self::auto_mode::COMPUTE_TYPE;
 use crate::{Offer, Provider, types_in_use};
 
 /// EC2 with the embedded prices.
@@ -32,7 +36,7 @@ impl Provider for Embedded {
             let used = types_in_use(cluster);
             listing.types.iter().any(|listed| used.contains(&*listed.shape.name))
         };
-        cluster.pools.values().any(|pool| pool.node_class.group.ends_with("aws"))
+        cluster.pools.values().any(|pool| launches_on_ec2(pool))
             || cluster.nodes().values().any(|node| node.provider_id.as_ref().is_some_and(|id| id.starts_with("aws://")))
             || runs_listed_type()
     }
@@ -71,6 +75,10 @@ impl Provider for Saved {
     }
 }
 
+pub(crate) fn launches_on_ec2(pool: &NodePool) -> bool {
+    pool.node_class.group.ends_with("aws") || auto_mode::is_auto(pool)
+}
+
 fn require_region(source: &str, own: Option<&str>, region: &str) -> Result<(), InputError> {
     let refuse = |own| InputError::in_file(source, format!("the nodes or NodePools are in {own:?}, not {region:?}"));
     own.filter(|own| *own != region).map(refuse).map_or(Ok(()), Err)
@@ -91,8 +99,10 @@ fn in_cluster(mut listing: Listing, cluster: &Cluster, overhead: &Overhead, mut 
         let names: Vec<&str> = used.iter().map(|zone| &*zone.name).collect();
         note += &format!(" Launches stay in the zones that the cluster uses: {}.", names.join(", "));
     }
-    listing.zones = used;
+    let listed = std::mem::replace(&mut listing.zones, used);
     let mut catalog = listing.catalog(&classes(cluster), overhead);
     tenon_ec2::dedicate(&mut catalog, cluster.pools.values());
+    note.extend(auto_mode::add_pools(&mut catalog, cluster));
+    local_zones::add_shown(&mut catalog, cluster, |name| listed.iter().any(|zone| zone.name == *name));
     (catalog, note)
 }

@@ -9,7 +9,7 @@ use super::wishes::Wishes;
 use super::{Bookings, Slot};
 use crate::fleet::Fleet;
 use crate::ids::MachineId;
-use crate::view::View;
+use crate::view::{View, karpenter};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Seating<'a> {
@@ -84,7 +84,7 @@ impl<'a> Seating<'a> {
 
     /// Whether the machine stays, is ready, and suits the pod in everything but room and wider topology.
     pub fn accepts(self, id: &MachineId, pod: &Pod) -> bool {
-        !self.fleet.is_source(id) && self.suits(id, pod)
+        !self.fleet.is_source(id) && self.suits(id, pod) && karpenter::claim_on(self.view, id).is_none()
     }
 
     /// Whether the machine would accept the pod if no later step drained it.

@@ -8,7 +8,9 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{Kept, KeptReason, Money, Name, Plan, Pod, Request, SignedDuration, Timestamp, keys};
+use tenon_model::{
+    DisruptionReason, Kept, KeptReason, Money, Name, Plan, Pod, Request, SignedDuration, Timestamp, keys,
+};
 
 use self::pins::Pins;
 use self::reports::Blockers;
@@ -23,7 +25,7 @@ use crate::pending::Pending;
 use crate::replanner::{Goal, IDLE_INTERVAL, Replanner};
 use crate::shedding::Shedding;
 use crate::steering::PodSteering;
-use crate::view::View;
+use crate::view::{View, karpenter};
 use crate::{Action, Fact};
 
 /// While demand moves, the pools' bases get a plan of their own this often.
@@ -79,7 +81,7 @@ impl Consolidator {
         }
         let is_base_review = goal == Goal::Act && std::mem::take(&mut self.is_base_due) && !peers.drains.has_running();
         self.sights = if is_base_review { Sights::Base } else { Sights::Surplus };
-        ask(peers, Scope::Consolidation, self.sights, request);
+        ask(peers, if goal == Goal::Act { Scope::Consolidation } else { Scope::Report }, self.sights, request);
         goal == Goal::Act
     }
 
@@ -87,7 +89,8 @@ impl Consolidator {
     pub fn rehearse(&self, peers: &mut Peers) {
         if peers.replanner.begin_dry_run(peers.view, peers.out, peers.pending.has_arrivals()) {
             peers.pending.close_batch();
-            ask(peers, Scope::Provisioning, Sights::Surplus, peers.steering.request(peers.view));
+            let scope = if peers.view.config().beside_karpenter { Scope::Report } else { Scope::Provisioning };
+            ask(peers, scope, Sights::Surplus, peers.steering.request(peers.view));
         }
     }
 
@@ -108,6 +111,9 @@ impl Consolidator {
         if goal == Goal::Report {
             reports::report(view, out, &plan);
             return None;
+        }
+        if !view.pool_names().any(|pool| view.is_observed(&pool)) {
+            out.count(Fact::Observed(Default::default()));
         }
         let is_idle = plan.steps.is_empty() && !drains.has_running();
         self.is_base_due = is_idle && self.next_base_review <= view.now() && demand.is_unsettled(view);
@@ -185,7 +191,11 @@ fn busy_machines(Peers { view, market, bookings, drains, replanner, demand, flee
     for pool in view.pool_names() {
         let halt = drains.pace().halted_until(view, &pool).max(demand.stabilizing_until(view, &pool));
         ends.extend(halt);
-        stopped.extend((halt.is_some() || view.is_observed(&pool)).then_some(pool));
+        let is_closed = |reason| drains.pace().budget(view, fleet, &pool, reason).in_all == 0;
+        let is_rolled = fleet.karpenters_share(view, &pool).is_rolling && is_closed(DisruptionReason::Underutilized);
+        let is_untried = view.config().beside_karpenter && market.launches().permission(&pool).is_none();
+        ends.extend(is_rolled.then(|| view.now() + IDLE_INTERVAL));
+        stopped.extend((halt.is_some() || view.is_observed(&pool) || is_rolled || is_untried).then_some(pool));
     }
     ends.into_iter().for_each(|at| replanner.revisit_by(at));
     // A projection has every starting machine ready, so it would let a static pool's node go before its replacement is.
@@ -194,7 +204,8 @@ fn busy_machines(Peers { view, market, bookings, drains, replanner, demand, flee
     let nodes = view.cluster().nodes().values().map(|node| (view.id_of_node(node), &node.labels));
     for (id, labels) in nodes.chain(fleet.claims(view).map(|claim| (MachineId::of(claim), &claim.labels))) {
         let is_stopped = PoolName::among(labels).is_some_and(|pool| stopped.contains(&pool));
-        if is_stopped || !view.is_initialized(&id) || bookings.has_inbound(&id) {
+        let is_karpenters = karpenter::claim_on(view, &id).is_some();
+        if is_stopped || is_karpenters || !view.is_initialized(&id) || bookings.has_inbound(&id) {
             busy.insert(id);
         }
     }

@@ -40,9 +40,12 @@ struct PoolPace {
 /// How many nodes a pool's budgets allow to be disrupted.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Allowance {
+    /// How many may be Tenon's.
     pub in_all: u32,
     /// How many more may be disrupted beside those that are.
     pub left: u32,
+    /// Whether a Karpenter beside it needs room that Tenon's drains take up.
+    pub is_overdrawn: bool,
 }
 
 impl Pace {
@@ -174,8 +177,15 @@ impl Pace {
         let Some(spec) = view.pool(pool) else { return Allowance::default() };
         let nodes = fleet.budget_use(view, pool);
         let total = self.0.get(pool).and_then(|pace| pace.size).map_or(nodes.total, |size| size.min(nodes.total));
-        let allowed = |used| spec.allowed_disruptions(reason, BudgetUse { used, total }, view.now());
-        Allowance { in_all: allowed(0), left: allowed(nodes.used) }
+        let allowed = |reason, used| spec.allowed_disruptions(reason, BudgetUse { used, total }, view.now());
+        let karpenter = fleet.karpenters_share(view, pool);
+        let due = karpenter.due.min(allowed(DisruptionReason::Drifted, 0));
+        // Whatever Karpenter starts must fit the budgets for drift together with Tenon's drains.
+        let room =
+            |used| allowed(reason, used).min(if due > 0 { allowed(DisruptionReason::Drifted, used) } else { u32::MAX });
+        let used = nodes.used + due;
+        let is_overdrawn = karpenter.taken + due > 0 && room(used.saturating_sub(1)) == 0;
+        Allowance { in_all: room(karpenter.taken + due), left: room(used), is_overdrawn }
     }
 
     fn of(&mut self, pool: &PoolName) -> &mut PoolPace {

@@ -11,7 +11,7 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{DisruptionReason, Launch, Money, Pod, SignedDuration, Taint};
+use tenon_model::{DisruptionReason, Launch, Money, Pod, SignedDuration};
 
 use super::decisions::{Decisions, saving};
 use super::moves::{Moves, Setback};
@@ -25,6 +25,7 @@ use crate::bookings::{Slot, Stage};
 use crate::fleet::claims::{self, LAUNCH_TIMEOUT};
 use crate::ids::{MachineId, PoolName, SlotId, StepId, about_node};
 use crate::state::{StepRecord, pod_key};
+use crate::view::karpenter;
 
 /// Each start takes a run of the checker, during which the webhook waits.
 const MOST_STARTS_PER_TICK: usize = 4;
@@ -67,6 +68,7 @@ impl Phases<'_, '_> {
             let setback = self.moves.judge(self.peers, self.steps, slot, standing);
             self.suffer(setback);
         }
+        self.make_way_for_karpenter();
         // Thousands of slots share far fewer machines, so those are looked at once for all steps.
         let lost: Vec<MachineId> = self.peers.bookings.targets().filter(|to| self.is_lost(to)).cloned().collect();
         for id in self.steps.running_where(|_, _| true) {
@@ -76,6 +78,27 @@ impl Phases<'_, '_> {
         }
         self.begin_queued();
         self.spares.remove_unused(self.peers, self.pace);
+    }
+
+    /// Undoes the steps on machines that have become Karpenter's, and the latest of those that leave it no budget.
+    fn make_way_for_karpenter(&mut self) {
+        let view = self.peers.view;
+        let at_stake = |_, step: &Step| view.config().beside_karpenter && step.phase != Phase::Removing;
+        for id in self.steps.running_where(at_stake).into_iter().rev() {
+            let Some(step) = self.steps.get(id) else { continue };
+            let is_overdrawn = || self.pace.budget(view, self.peers.fleet, &step.pool, step.reason).is_overdrawn;
+            let by_budget =
+                || (step.phase >= Phase::Tainting && is_overdrawn()).then(|| "Karpenter needs the budget".into());
+            if let Some(why) = self.taken_by_karpenter(id, step).or_else(by_budget) {
+                self.undo(id, &why);
+            }
+        }
+    }
+
+    fn taken_by_karpenter(&self, id: StepId, step: &Step) -> Option<String> {
+        let destinations = self.peers.bookings.unevicted(id).map(|(_, slot)| &slot.to).chain(&step.reserves);
+        let machines: BTreeSet<&MachineId> = destinations.chain([&step.source]).collect();
+        machines.into_iter().find_map(|it| Some(format!("{it}: {}", karpenter::claim_on(self.peers.view, it)?)))
     }
 
     fn begin_queued(&mut self) {
@@ -105,13 +128,25 @@ impl Phases<'_, '_> {
         if let Some(slot) = self.peers.bookings.of_step(id).find(|slot| self.is_lost(&slot.to)) {
             return Err(format!("its destination {} is gone, or being deleted", slot.to));
         }
+        self.steps.get(id).and_then(|step| self.taken_by_karpenter(id, step)).map_or(Ok(()), Err)?;
         Moves::book(self.peers.bookings, id);
         let launches = revalidate(self.peers, self.steps, self.moves, self.pace, id)?;
         let mut step = self.steps.get(id).ok_or("it is gone")?.clone();
         let all = self.steps.running().map(|(_, step)| step).chain([&step]);
         let replaced = all.filter(|step| !step.is_relief).map(|step| &step.source).collect();
         let obstacle = |last| self.peers.fleet.launch_obstacle(view, self.peers.market, &launches[..=last], &replaced);
-        (0..launches.len()).find_map(obstacle).map_or(Ok(()), Err)?;
+        if let Some((at, why)) = (0..launches.len()).find_map(|at| Some((at, obstacle(at)?))) {
+            // Plans count on the room that the source frees under a limit, so the next one is to launch nothing.
+            if view.config().beside_karpenter {
+                self.peers.market.launches_mut().back_off(
+                    self.peers.out,
+                    &PoolName(launches[at].pool.clone()),
+                    &why,
+                    now,
+                );
+            }
+            return Err(why);
+        }
         if step.is_for_saving() && !step.is_relief {
             self.moves.ledger.admit_launches(view, &step.pool, launches.len())?;
         }
@@ -152,7 +187,11 @@ impl Phases<'_, '_> {
         };
         self.pace.fix_size(view, self.peers.fleet, pool);
         let id = self.steps.add(self.peers.fleet, step.clone());
-        self.enter(id, &step, if machine.is_disrupted() { Phase::Tainting } else { Phase::Launching });
+        self.enter(
+            id,
+            &step,
+            if machine.taints.contains(&view.drain_taint()) { Phase::Tainting } else { Phase::Launching },
+        );
         intake::rebook(self.peers, id, &node, record);
         self.moves.record(self.peers.bookings, id, &step);
         // The pods that the earlier run evicted last may still be using up their budgets.
@@ -197,7 +236,7 @@ impl Phases<'_, '_> {
             }
             Phase::Tainting => {
                 if step.is_relief
-                    || view.node(&step.source).is_some_and(|node| node.taints.contains(&Taint::disrupted()))
+                    || view.node(&step.source).is_some_and(|node| node.taints.contains(&view.drain_taint()))
                 {
                     self.enter(id, step, Phase::Tainted);
                 }

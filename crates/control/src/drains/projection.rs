@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Cluster, Condition, Kind, Name, Node, NodePool, Object, Pdb, Pod, Stamp, Taint, keys};
+use tenon_model::{Claim, Cluster, Condition, Kind, Name, Node, Object, Pdb, Pod, SignedDuration, Stamp, Taint, keys};
 
 use super::moves::Moves;
 use super::steps::Steps;
 use crate::bookings::{Bookings, Slot, Stage};
 use crate::fleet::Fleet;
-use crate::ids::{MachineId, StepId, global};
+use crate::ids::{MachineId, PoolName, StepId, global};
 use crate::market::Market;
 use crate::pending::Pending;
-use crate::view::View;
+use crate::view::{View, karpenter};
 
 /// What a projection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub(crate) enum Scope {
     /// It keeps the pods that wait for a plan.
     Provisioning,
     Consolidation,
+    /// Beside Karpenter, every pool counts as entrusted.
+    Report,
     /// This step's remaining pods stay where they are.
     Check(StepId),
 }
@@ -37,7 +39,7 @@ impl Projection<'_> {
         let (view, cluster) = (self.view, self.view.cluster());
         let checked = if let Scope::Check(id) = scope { steps.get(id) } else { None };
         let mut future = cluster.clone();
-        self.project_rules(&mut future, moves);
+        self.project_rules(&mut future, moves, scope);
         self.project_machines(&mut future, checked.map(|step| &step.source));
         self.project_unbound_pods(&mut future, scope);
         moves.surges.surges().for_each(|surge| future.remove(Kind::Pod, &surge.old.key));
@@ -59,21 +61,35 @@ impl Projection<'_> {
         let slots = booked.chain(self.bookings.of_batches()).chain(self.bookings.evicted().map(|(_, slot)| slot));
         slots.for_each(|slot| self.project_slot(&mut future, slot));
         self.bookings.sizes().project(view, &mut future);
+        if matches!(scope, Scope::Provisioning | Scope::Consolidation) {
+            self.close_karpenters_nodes(&mut future);
+        }
         if scope != Scope::Provisioning {
             moves.surges.project_failures(&mut future, view.now());
         }
         future
     }
 
-    fn project_rules(&self, future: &mut Cluster, moves: &Moves) {
-        let (view, now) = (self.view, self.view.now());
+    fn project_rules(&self, future: &mut Cluster, moves: &Moves, scope: Scope) {
+        let (view, now, launches) = (self.view, self.view.now(), self.market.launches());
+        let is_beside = view.config().beside_karpenter;
         future.pools.retain(|_, pool| view.serves(&pool.node_class));
-        for pool in future.pools.values_mut().filter(|pool| !self.market.launches().can_launch(view, pool)) {
-            *pool = Arc::new(NodePool { deleted_at: Some(now), ..NodePool::clone(pool) });
+        for pool in future.pools.values_mut() {
+            let is_supposed = scope == Scope::Report && view.is_left_to_karpenter(&PoolName::of(pool));
+            if !is_supposed && !launches.can_launch(view, pool) {
+                Arc::make_mut(pool).deleted_at = Some(now);
+            }
+            if is_supposed {
+                Arc::make_mut(pool).consolidate_after = Some(SignedDuration::ZERO);
+            }
+            // An edit of a template counts before its hash is written.
+            if !is_beside && pool.stamp.as_ref().is_none_or(Stamp::is_own) {
+                Arc::make_mut(pool).stamp = Some(pool.fresh_stamp());
+            }
         }
-        // An edit of a template counts before its hash is written.
-        for pool in future.pools.values_mut().filter(|pool| pool.stamp.as_ref().is_none_or(Stamp::is_own)) {
-            Arc::make_mut(pool).stamp = Some(pool.fresh_stamp());
+        if is_beside {
+            future.open_entrusted_pools();
+            future.buffers.retain(|_, _| scope != Scope::Provisioning);
         }
         // A budget that Tenon's own evictions have used up opens again when the replacements are ready.
         for pdb in future.pdbs.values_mut().filter(|pdb| pdb.disruptions_allowed == Some(0)) {
@@ -93,16 +109,25 @@ impl Projection<'_> {
                 self.boot(future, claim);
             }
         }
-        // The checker leaves the budget to the loop once the source is tainted. Other taints are about to be lifted.
+        // The checker leaves the budget to the loop once the source is tainted. Tenon's other taints are about to be
+        // lifted.
+        let own = view.drain_taint();
         for node in view.cluster().nodes().values().filter(|node| node.labels.get(keys::NODE_POOL).is_some()) {
-            let (is_tainted, id) = (node.taints.contains(&Taint::disrupted()), view.id_of_node(node));
+            let (is_tainted, id) = (node.taints.contains(&own), view.id_of_node(node));
             let is_foreign = view.claim(&id).is_some_and(|claim| !view.serves(&claim.node_class));
-            if is_tainted != (checked == Some(&id)) && !is_foreign && !fleet.is_leaving(view, &id) {
+            if (is_tainted || checked == Some(&id)) && !is_foreign && !fleet.is_leaving(view, &id) {
                 let mut node = Node::clone(future.nodes().get(&node.name).unwrap_or(node));
-                node.taints.retain(|taint| &*taint.key != keys::DISRUPTED);
-                node.taints.extend((!is_tainted).then(Taint::disrupted));
+                node.taints.retain(|taint| *taint != own);
+                node.taints.extend((checked == Some(&id)).then(Taint::disrupted));
                 future.apply(Object::Node(Arc::new(node)));
             }
+        }
+    }
+
+    fn close_karpenters_nodes(&self, future: &mut Cluster) {
+        let is_closed = |node: &&Arc<Node>| karpenter::claim_on(self.view, &self.view.id_of(&node.name)).is_some();
+        for node in future.nodes().values().filter(is_closed).cloned().collect::<Vec<_>>() {
+            future.apply(Object::Node(Arc::new(Node { cordoned: true, ..Node::clone(&node) })));
         }
     }
 

@@ -30,12 +30,14 @@ impl Spares {
             let is_unused = !view.is_inhabited(&view.name_of(id)) && !fleet.is_leaving(view, id);
             let Some(claim) = fleet.claim(view, id).filter(|_| is_unused) else { return false };
             let Some(pool) = PoolName::among(&claim.labels) else { return false };
-            if bookings.has_inbound(id) || fleet.is_source(id) || replanner.is_planning() {
+            // No plan will judge a node of a pool that has been handed back.
+            let is_abandoned = view.is_left_to_karpenter(&pool);
+            if bookings.has_inbound(id) || fleet.is_source(id) || (replanner.is_planning() && !is_abandoned) {
                 return true;
             }
             // A node that runs has its `minNodeLifetime`, and is then for a plan to judge.
             let age = claim.provider_id.as_ref().and(claim.created_at).map(|born| born.duration_until(view.now()));
-            if age.is_some_and(|age| age < view.settings(&pool).min_node_lifetime) {
+            if !is_abandoned && age.is_some_and(|age| age < view.settings(&pool).min_node_lifetime) {
                 replanner.invalidate();
                 return false;
             }

@@ -46,10 +46,21 @@ pub(crate) fn for_launch(view: &View, market: &Market, id: MachineId, launch: &L
         wanted.min_values = wanted.min_values.filter(|least| *least > 0);
     }
     claim.annotations.insert(keys::MIN_VALUES_RELAXED, (!launch.relaxed_min_values.is_empty()).to_string());
+    if view.config().beside_karpenter {
+        return Some(for_karpenter(pool, claim));
+    }
     if let Some(heavier) = market.pool_out_of_stock(view, pool) {
         claim.annotations.insert(keys::STAND_IN_FOR, heavier.0);
     }
     Some(claim)
+}
+
+/// The claim as Karpenter would make it: with its hash of the pool, and without the finalizer, which is its to add.
+pub(crate) fn for_karpenter(pool: &NodePool, mut claim: Claim) -> Claim {
+    claim.finalizers.clear();
+    pool.stamp.iter().for_each(|stamp| claim.annotations.merge(&stamp.annotations()));
+    claim.annotations.insert(keys::BESIDE_KARPENTER, "true");
+    claim
 }
 
 /// A claim from the pool's template, with `chosen` as the values of its open labels and no requirements yet.

@@ -19,6 +19,7 @@ use crate::ids::{MachineId, PoolName};
 use crate::market::Market;
 use crate::outbox::{Outbox, Purpose};
 use crate::view::View;
+use crate::view::karpenter::Share;
 use crate::{Action, Fact, Outcome};
 
 /// How long the watch may take to show a taint whose write got no reply.
@@ -54,7 +55,9 @@ pub(crate) struct Fleet {
     /// `None` while the listing is awaited.
     listings: BTreeMap<MachineId, Option<Listing>>,
     agenda: Agenda,
-    budgets: RefCell<BTreeMap<PoolName, BudgetUse>>,
+    /// Whether no node is to have a `PreferNoSchedule` taint of Tenon's.
+    withholds_hints: bool,
+    budgets: RefCell<BTreeMap<PoolName, (BudgetUse, Share)>>,
     revision: u64,
     claims_named: u64,
 }
@@ -173,6 +176,17 @@ impl Fleet {
     pub fn set_surplus(&mut self, surplus: BTreeSet<MachineId>) {
         self.surplus.symmetric_difference(&surplus).for_each(|id| self.agenda.add(id));
         self.surplus = surplus;
+    }
+
+    pub fn withhold_hints(&mut self, view: &View, withholds: bool) {
+        if std::mem::replace(&mut self.withholds_hints, withholds) != withholds {
+            self.touch_claims(view);
+        }
+    }
+
+    /// Something besides a machine has changed that may bear on who uses the budgets.
+    pub fn recount_budgets(&mut self) {
+        self.budgets.get_mut().clear();
     }
 
     pub fn hold(&mut self, id: &MachineId) {
@@ -309,6 +323,10 @@ impl Fleet {
         self.surplus.contains(id)
     }
 
+    pub fn withholds_hints(&self) -> bool {
+        self.withholds_hints
+    }
+
     pub fn is_held(&self, id: &MachineId) -> bool {
         self.held.contains(id)
     }
@@ -340,6 +358,14 @@ impl Fleet {
     /// On top of the model's count come the taints and deletions that are under way, and nodes that still exist while
     /// their instance stops.
     pub fn budget_use(&self, view: &View, pool: &PoolName) -> BudgetUse {
+        self.budget_users(view, pool).0
+    }
+
+    pub fn karpenters_share(&self, view: &View, pool: &PoolName) -> Share {
+        self.budget_users(view, pool).1
+    }
+
+    fn budget_users(&self, view: &View, pool: &PoolName) -> (BudgetUse, Share) {
         *self.budgets.borrow_mut().entry(pool.clone()).or_insert_with(|| {
             let mut nodes = BudgetUse::default();
             for node in view.nodes_of(pool) {
@@ -352,12 +378,12 @@ impl Fleet {
                     nodes.used += 1;
                 }
             }
-            nodes
+            (nodes, Share::of(view, pool, |id| self.is_draining(id) || self.deletions.contains_key(id)))
         })
     }
 
     /// Why the last of the launches cannot be made now, after the others. Plans leave the `replaced` machines out of
-    /// the limits.
+    /// the limits. Karpenter does not, and would launch nothing for pending pods while a pool is over them.
     pub fn launch_obstacle(
         &self,
         view: &View,
@@ -379,7 +405,8 @@ impl Fleet {
             let id = MachineId::of(claim);
             let expected = || Some(market.expected_node(view, claim)?.instance_type.capacity.clone());
             let capacity = view.machine(&id).map(|machine| machine.capacity).or_else(expected);
-            if let Some(capacity) = capacity.filter(|_| !self.is_leaving(view, &id) && !replaced.contains(&id)) {
+            let is_replaced = replaced.contains(&id) && !view.config().beside_karpenter;
+            if let Some(capacity) = capacity.filter(|_| !self.is_leaving(view, &id) && !is_replaced) {
                 usage += &NodePool::usage_of(&capacity);
             }
         }

@@ -5,7 +5,7 @@ use tenon_model::{DaemonSet, Effect, Node, Taint, keys};
 use super::Peers;
 use crate::NodeEdit;
 use crate::fleet::{awaiting_taint, target_value};
-use crate::ids::MachineId;
+use crate::ids::{MachineId, PoolName};
 use crate::view::View;
 
 const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -27,7 +27,11 @@ impl Marks {
         is_managed: bool,
     ) -> NodeEdit {
         let (mut edit, value) = (NodeEdit::default(), target_value(id, node));
-        if fleet.is_target(id) && !node.labels.has(keys::STEERING_TARGET, &value) {
+        let is_beside = view.config().beside_karpenter;
+        let is_karpenters = PoolName::among(&node.labels).is_some_and(|pool| view.is_left_to_karpenter(&pool));
+        if is_karpenters {
+            edit.remove_labels.extend(node.labels.get(keys::STEERING_TARGET).map(|_| keys::STEERING_TARGET.into()));
+        } else if fleet.is_target(id) && !node.labels.has(keys::STEERING_TARGET, &value) {
             edit.labels.insert(keys::STEERING_TARGET, value);
         }
         if fleet.is_held(id) && keeps_daemon_away(view, id) {
@@ -35,15 +39,17 @@ impl Marks {
         }
         let has = |taint: &Taint| node.taints.iter().any(|known| known.is_same(taint));
         let (is_drained, is_tainted) = (fleet.is_draining(id) || fleet.is_leaving(view, id), has(&Taint::disrupted()));
-        self.owns_taint = is_drained || (self.owns_taint && is_tainted);
-        let (is_rivals, pin) =
-            (is_tainted && !self.owns_taint && view.has_rival(), fleet.pin_of(id).filter(|_| !is_drained));
+        self.owns_taint = !is_beside && (is_drained || (self.owns_taint && is_tainted));
+        let is_anothers = is_tainted && !self.owns_taint && (is_beside || view.has_rival());
+        let takes_hints = !is_drained && !is_karpenters && !fleet.withholds_hints();
+        let pin = fleet.pin_of(id).filter(|_| takes_hints);
         let wanted = [
-            (Taint::disrupted(), is_drained || is_rivals),
-            (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), !is_drained && fleet.is_source(id)),
+            (Taint::disrupted(), (is_drained && !is_beside) || is_anothers),
+            (Taint::draining(), is_drained && is_beside),
+            (Taint::new(keys::LEAVING_SOON, Effect::PreferNoSchedule), takes_hints && fleet.is_source(id)),
             (Taint::new(keys::PINNED, Effect::PreferNoSchedule), pin.is_some()),
             (Taint::new(keys::PINNED, Effect::NoSchedule), pin == Some(Effect::NoSchedule)),
-            (Taint::new(keys::SURPLUS, Effect::PreferNoSchedule), !is_drained && fleet.is_surplus(id)),
+            (Taint::new(keys::SURPLUS, Effect::PreferNoSchedule), takes_hints && fleet.is_surplus(id)),
             (awaiting_taint(id), fleet.is_held(id) && view.machine(id).is_some()),
         ];
         for (taint, is_wanted) in wanted.into_iter().filter(|_| is_managed) {
@@ -53,6 +59,8 @@ impl Marks {
                 _ => {}
             }
         }
+        let holds_off = is_drained && is_beside && !node.do_not_disrupt;
+        edit.holds_off_karpenter = (holds_off != node.holds_off_karpenter).then_some(holds_off);
         mark_for_load_balancers(node, is_managed && is_drained, &mut edit);
         edit
     }

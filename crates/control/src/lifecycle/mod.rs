@@ -1,5 +1,6 @@
 //! Brings each node and claim to what the fleet intends, one write at a time. Nothing else writes to them.
 
+mod beside;
 mod drift;
 mod edits;
 mod evacuation;
@@ -50,6 +51,7 @@ struct Record {
     status: Status,
     drift: DriftWatch,
     termination: Option<Termination>,
+    beside: beside::Progress,
 }
 
 /// What the lifecycle has found, and others must know.
@@ -65,6 +67,8 @@ pub(crate) enum Finding {
     Cancelled,
     /// The machine is to be replaced from now on, ahead of its expiry.
     Expiring,
+    /// Karpenter has launched the machine for pending pods.
+    Provisioned,
     /// Something has happened that a step may be waiting for.
     Progress,
 }
@@ -78,6 +82,7 @@ impl Lifecycle {
             return None;
         }
         if claim.is_none() && node.is_none() && order.is_none() {
+            record.beside.end(peers, id);
             self.forget(peers.fleet, id);
             return Some(Finding::Progress);
         }
@@ -93,6 +98,10 @@ impl Lifecycle {
                     return Some(Finding::Cancelled);
                 };
                 (!peers.fleet.is_withheld(id)).then_some(Action::CreateClaim { claim, pool })
+            }
+            _ if view.config().beside_karpenter => {
+                finding = claim.and_then(|claim| record.beside.follow(peers, claim, node.map(Arc::as_ref)));
+                beside::next_write(peers, &mut record.marks, id)
             }
             (_, None, Some(node)) if is_doomed && !view.is_deleted(id) => Some(Action::DeleteNode(Target::node(node))),
             _ if is_managed && view.is_deleted(id) => {
@@ -185,7 +194,8 @@ impl Lifecycle {
 
     /// A pod on the machine has changed. `came_or_went` is false for daemons.
     pub fn observe_pod(&mut self, view: &View, fleet: &mut Fleet, id: &MachineId, came_or_went: bool) {
-        let is_pod_event = came_or_went && status::follows_pod_events(view, fleet, id);
+        let is_pod_event =
+            came_or_went && !view.config().beside_karpenter && status::follows_pod_events(view, fleet, id);
         if is_pod_event {
             self.of(id).status.note_pod_event(view.now());
         }

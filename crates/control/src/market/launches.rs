@@ -22,6 +22,8 @@ struct Record {
     rest: Retry,
     /// Whether each of the latest launches got its node, the latest first.
     registered: VecDeque<bool>,
+    /// Beside Karpenter, whether a dry run has shown that Tenon may make the pool's claims.
+    is_permitted: Option<bool>,
 }
 
 impl Launches {
@@ -48,12 +50,29 @@ impl Launches {
         self.0.values_mut().filter_map(|record| record.rest.until.take_if(|at| out.poll(now, *at))).count() > 0
     }
 
+    /// Returns what was known before.
+    pub fn permit(&mut self, pool: &PoolName, is_permitted: bool) -> Option<bool> {
+        self.0.entry(pool.clone()).or_default().is_permitted.replace(is_permitted)
+    }
+
+    pub fn permission(&self, pool: &PoolName) -> Option<bool> {
+        self.0.get(pool)?.is_permitted
+    }
+
     pub fn can_launch(&self, view: &View, pool: &NodePool) -> bool {
-        view.serves(&pool.node_class)
+        let name = PoolName::of(pool);
+        let is_ready = if view.config().beside_karpenter {
+            // A claim without Karpenter's hash would never drift.
+            let is_sound = pool.status.conditions.get("Ready").is_none_or(|ready| ready.status == Some(true));
+            is_sound && pool.stamp.is_some() && self.permission(&name) == Some(true) && !view.is_observed(&name)
+        } else {
+            view.cluster().node_classes.get(&pool.node_class.name).is_some_and(|class| class.ready)
+        };
+        is_ready
+            && view.serves(&pool.node_class)
             && pool.deleted_at.is_none()
             && pool.fault().is_none()
-            && self.0.get(&PoolName::of(pool)).is_none_or(|record| record.rest.pending(view.now()).is_none())
-            && view.cluster().node_classes.get(&pool.node_class.name).is_some_and(|class| class.ready)
+            && self.0.get(&name).is_none_or(|record| record.rest.pending(view.now()).is_none())
     }
 
     /// Whether the pool's nodes register, or how many of the latest did not. `None` while that is open.

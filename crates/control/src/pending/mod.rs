@@ -37,9 +37,10 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    /// The pod has changed, or has gained or lost its slot.
+    /// The pod has changed, or has gained or lost its slot. Beside Karpenter, none waits for Tenon.
     pub fn track(&mut self, view: &View, pod: &Key, has_slot: bool) {
-        if has_slot || !view.cluster().pod(pod).is_some_and(|pod| view.is_unschedulable(pod)) {
+        let is_served = has_slot || view.config().beside_karpenter;
+        if is_served || !view.cluster().pod(pod).is_some_and(|pod| view.is_unschedulable(pod)) {
             self.waiting.remove(pod);
             self.hopeless.remove(pod);
         } else if self.waiting.insert(pod.clone()) {
@@ -96,7 +97,8 @@ impl Pending {
             let has_waited = pod.created_at.is_some_and(|at| at.duration_until(view.now()) >= BACKLOG_AGE);
             pod.is_pending() && is_free && has_waited && pod.shape.is_steerable() && !has_slot(&pod.key)
         };
-        self.waiting.extend(view.cluster().unbound_pods().filter(|pod| is_queued(pod)).map(|pod| pod.key.clone()));
+        let queued = view.cluster().unbound_pods().filter(|pod| !view.config().beside_karpenter && is_queued(pod));
+        self.waiting.extend(queued.map(|pod| pod.key.clone()));
         self.is_planning = true;
     }
 

@@ -103,7 +103,7 @@ fn next_write(view: &View, fleet: &Fleet, bookings: &Bookings, name: &Name) -> O
         return None;
     }
     let is_served = |pool: &PoolName| view.pool(pool).is_some_and(|pool| view.serves(&pool.node_class));
-    let pool = PoolName::among(&node.labels).filter(is_served);
+    let pool = PoolName::among(&node.labels).filter(|pool| is_served(pool) && !view.is_left_to_karpenter(pool));
     let headroom = pool.map(|pool| view.settings(&pool).headroom.on(&node.allocatable)).unwrap_or_default();
     let requests = size(view, bookings, &id, node, &headroom, held);
     let Some(held) = held else {

@@ -1,4 +1,6 @@
 //! Finds or launches room for the pods that kube-scheduler cannot place, and brings them there.
+//!
+//! Beside Karpenter, it launches only the room that is due by the clock.
 
 mod batches;
 #[cfg(test)]
@@ -45,6 +47,7 @@ pub(crate) fn ask(Peers { view, market, steering, drains, out, pending, demand, 
     }
     let is_evacuated =
         |id: MachineId| fleet.is_leaving(view, &id) && !fleet.is_source(&id) && view.is_inhabited(&view.name_of(&id));
+    let is_evacuated = |id| !view.config().beside_karpenter && is_evacuated(id);
     // A buffer is not worth a launch on a stale view.
     let refills = (view.has_buffers() || demand.has_forecast()) && !view.is_stale();
     if pending.is_empty() && !refills && !view.cluster().claims().values().any(|it| is_evacuated(MachineId::of(it))) {
@@ -65,7 +68,8 @@ pub(crate) fn ask(Peers { view, market, steering, drains, out, pending, demand, 
 pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) {
     let (view, steps) = (peers.view, || plan.steps.iter().filter(|step| step.drain.is_none()));
     let is_needed = |planned: &&Move| planned.from.is_some() || peers.pending.is_waiting(&planned.pod);
-    let moves: Vec<&Move> = steps().flat_map(|step| &step.moves).filter(is_needed).collect();
+    let is_alone = !view.config().beside_karpenter;
+    let moves: Vec<&Move> = steps().filter(|_| is_alone).flat_map(|step| &step.moves).filter(is_needed).collect();
     let reserves = steps().flat_map(|step| &step.reserves);
     let wanted: BTreeSet<&Name> = moves.iter().map(|planned| &planned.to).chain(reserves).collect();
     let (mut launched, replaced) = (BTreeMap::new(), peers.drains.sources());
@@ -100,7 +104,8 @@ pub(crate) fn carry_out(peers: &mut Peers, batches: &mut Batches, plan: &Plan) {
         launched.len() > 1 || seats.iter().any(|(pod, to)| to == id && !limited_drivers(view, pod).is_empty())
     };
     // The pods that a buffer is for could come at any time.
-    let held = launched.values().filter(|id| !view.has_buffers() && is_worth_holding(id)).cloned().collect();
+    let held =
+        launched.values().filter(|id| is_alone && !view.has_buffers() && is_worth_holding(id)).cloned().collect();
     batches.begin(peers, &seats, held);
     // Pods that a drain has yet to evict could not be let onto a held node, nor those that Tenon does not edit.
     let unsteered = seats.iter().filter(|(pod, _)| !may_edit(view, pod)).map(|(_, to)| to);

@@ -1,6 +1,7 @@
 //! The cluster as the API server has shown it, with the settings and the time. Nothing that Tenon only intends is here.
 
 pub(crate) mod groups;
+pub(crate) mod karpenter;
 mod replicas;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ pub(crate) struct View {
     is_stale: bool,
     is_paused_by_operator: bool,
     has_rival: bool,
+    is_stopping: bool,
 }
 
 /// What an event has changed.
@@ -54,7 +56,10 @@ pub(crate) enum Change {
     Removal(Vec<MachineId>),
     /// What may be launched, or on what terms: plans made before no longer hold.
     Terms,
-    PoolStatus,
+    /// A pool's status, and whether its hash or its readiness is new.
+    PoolStatus {
+        has_new_verdict: bool,
+    },
     /// A PodDisruptionBudget, and whether it allows an eviction after allowing none.
     Pdb {
         key: Key,
@@ -80,6 +85,10 @@ impl View {
 
     pub fn set_synced(&mut self) {
         self.is_synced = true;
+    }
+
+    pub fn set_stopping(&mut self) {
+        self.is_stopping = true;
     }
 
     /// Returns what the value was, as do the next two.
@@ -134,7 +143,8 @@ impl View {
                 Change::Pdb { key: pdb.key.clone(), has_reopened: was_closed && pdb.disruptions_allowed != Some(0) }
             }
             Object::Pool(pool) if cluster.pools.get(&pool.name).is_some_and(|old| has_same_spec(old, pool)) => {
-                Change::PoolStatus
+                let verdict = |it: &NodePool| (it.stamp.clone(), it.status.conditions.get("Ready").map(|it| it.status));
+                Change::PoolStatus { has_new_verdict: verdict(&cluster.pools[&pool.name]) != verdict(pool) }
             }
             Object::Overlay(_) if !gates.node_overlay => return Change::Nothing,
             Object::Buffer(_) if !gates.capacity_buffer => return Change::Nothing,
@@ -229,6 +239,15 @@ impl View {
         self.has_rival
     }
 
+    pub fn is_shutting_down(&self) -> bool {
+        self.is_stopping
+    }
+
+    /// The taint that Tenon's drains set.
+    pub fn drain_taint(&self) -> Taint {
+        if self.config.beside_karpenter { Taint::draining() } else { Taint::disrupted() }
+    }
+
     /// The machine of a node, or the one that a plan calls so.
     pub fn id_of(&self, name: &Name) -> MachineId {
         self.cluster.nodes().get(name).map_or_else(|| MachineId(name.clone()), |node| self.id_of_node(node))
@@ -283,12 +302,16 @@ impl View {
         let class_label = || NodeClassRef { group, kind, name: Name::default() }.label_key();
         match self.claim(id) {
             Some(claim) => self.serves(&claim.node_class),
+            None if self.config.beside_karpenter => {
+                self.node(id).is_some_and(|it| PoolName::among(&it.labels).is_some())
+            }
             None => self.node(id).is_some_and(|node| node.labels.get(&class_label()).is_some()),
         }
     }
 
     pub fn serves(&self, class: &NodeClassRef) -> bool {
-        (&class.group, &class.kind) == (&self.config.node_class.0, &self.config.node_class.1)
+        self.config.beside_karpenter
+            || (&class.group, &class.kind) == (&self.config.node_class.0, &self.config.node_class.1)
     }
 
     /// The claim of an instance, if it is of the provider's node class.
@@ -356,12 +379,20 @@ impl View {
         self.cluster.settings(&pool.0, &self.config.overrides)
     }
 
+    /// Whether the pool's voluntary disruption is only reported. A loop that stops hands every pool back to Karpenter.
     pub fn is_observed(&self, pool: &PoolName) -> bool {
-        self.settings(pool).mode == Mode::Observe
+        let is_entrusted = || !self.is_stopping && self.pool(pool).is_some_and(|it| self.cluster.is_entrusted(it));
+        (self.config.beside_karpenter && !is_entrusted()) || self.settings(pool).mode == Mode::Observe
     }
 
+    /// Whether nothing of Tenon's is to be on the pool's nodes.
+    pub fn is_left_to_karpenter(&self, pool: &PoolName) -> bool {
+        self.config.beside_karpenter && self.is_observed(pool)
+    }
+
+    /// Whether there are CapacityBuffers for Tenon to fill.
     pub fn has_buffers(&self) -> bool {
-        self.cluster.buffers.values().any(|buffer| buffer.count > 0)
+        !self.config.beside_karpenter && self.cluster.buffers.values().any(|buffer| buffer.count > 0)
     }
 }
 
@@ -388,5 +419,5 @@ fn differs_for_planning(old: &Node, new: &Node) -> bool {
 }
 
 fn is_own_taint(taint: &Taint) -> bool {
-    keys::HINTS.iter().chain(&[keys::DISRUPTED, keys::AWAITING_PODS]).any(|key| **key == *taint.key)
+    taint.is_for_drain() || keys::HINTS.iter().chain(&[keys::AWAITING_PODS]).any(|key| **key == *taint.key)
 }

@@ -42,6 +42,6 @@ fn a_node_without_its_claim_goes_by_its_own_name() {
 fn a_pools_status_changes_no_terms() {
     let mut view = view_of([]);
     let mut apply = |edit: fn(&mut NodePool)| view.apply(pool("default").with(edit).objects().remove(0));
-    assert_eq!(apply(|pool| pool.status.class_generation = 2), Change::PoolStatus);
+    assert_eq!(apply(|pool| pool.status.class_generation = 2), Change::PoolStatus { has_new_verdict: false });
     assert_eq!(apply(|pool| pool.weight = 5), Change::Terms);
 }

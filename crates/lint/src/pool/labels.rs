@@ -1,6 +1,8 @@
 //! The labels that a cloud sets, and keys that only look like them.
 
 use tenon_api::Fault;
+use tenon_catalog::ec2::AUTO_MODE;
+use tenon_catalog::is_of_another_cloud;
 use tenon_model::{NodePool, keys, standard_key};
 
 use super::{Found, requirement_field};
@@ -34,18 +36,23 @@ const PLATFORM_DOMAINS: [&str; 4] = ["kubernetes", "k8s", "karpenter", "amazonaw
 
 /// Whether a cloud sets the label, rather than the pool.
 pub(super) fn is_well_known(key: &str) -> bool {
-    STANDARD.contains(&standard_key(key)) || split(key).0 == AWS_DOMAIN
+    STANDARD.contains(&standard_key(key))
+        || split(key).0 == AWS_DOMAIN
+        || key.starts_with("eks.amazonaws.com/instance-")
 }
 
 pub(super) fn unknown(pool: &NodePool) -> Found {
     let mut known: Vec<String> = STANDARD.map(str::to_owned).into();
-    let is_for_aws = *pool.node_class.group == *AWS_DOMAIN;
-    known.extend(OF_AWS.split_whitespace().filter(|_| is_for_aws).map(|name| format!("{AWS_DOMAIN}/{name}")));
+    let own = &*pool.node_class.group;
+    let is_for_aws = [AWS_DOMAIN, AUTO_MODE].contains(&own);
+    known.extend(OF_AWS.split_whitespace().filter(|_| is_for_aws).map(|name| format!("{own}/{name}")));
+    known.extend(["compute-type", "nodeclass"].iter().filter(|_| own == AUTO_MODE).map(|name| format!("{own}/{name}")));
     let found = pool.requirements.iter().enumerate().filter_map(|(at, wanted)| {
         let key = standard_key(&wanted.requirement.key);
         let (domain, name) = split(key);
         let is_platforms = PLATFORM_DOMAINS.iter().any(|mark| domain.contains(mark)) || name.starts_with("instance-");
-        if known.iter().any(|known| known == key) || !is_platforms || (!is_for_aws && name != "instance-type") {
+        let is_suspect = is_for_aws || name == "instance-type" || (domain == AWS_DOMAIN && is_of_another_cloud(pool));
+        if known.iter().any(|known| known == key) || !is_platforms || !is_suspect {
             return None;
         }
         let guess = match known.iter().find(|known| split(known).1 == name) {
@@ -53,7 +60,12 @@ pub(super) fn unknown(pool: &NodePool) -> Found {
             None => suggestion(key, known.iter().map(String::as_str)),
         };
         let (rule, message) = match domain {
-            AWS_DOMAIN => (Rule::Schema, format!("{key} is none of the labels that AWS nodes have{guess}")),
+            AWS_DOMAIN if own == AWS_DOMAIN => {
+                (Rule::Schema, format!("{key} is none of the labels that AWS nodes have{guess}"))
+            }
+            _ if domain == AWS_DOMAIN || domain == own => {
+                (Rule::UnknownLabel, format!("{key} is no label that Tenon knows this pool's nodes to have{guess}"))
+            }
             _ if guess.is_empty() => return None,
             _ => {
                 (Rule::UnknownLabel, format!("{key} only labels nodes, and does not restrict what is launched{guess}"))

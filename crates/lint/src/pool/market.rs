@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tenon_catalog::ec2::AUTO_MODE;
 use tenon_model::{Catalog, Cluster, Labels, Name, Node, NodePool, Object, Requirement, keys, standard_key};
 
 use super::labels::{AWS_DOMAIN, PLACES};
@@ -27,7 +28,7 @@ pub(super) struct CatalogCache<'a> {
     market: &'a Market,
     /// A node of each zone, which gives the region and this account's names for its zones.
     sample: Cluster,
-    by_place: BTreeMap<Vec<Requirement>, IndexedCatalog>,
+    by_place: BTreeMap<(Name, Vec<Requirement>), IndexedCatalog>,
 }
 
 impl<'a> CatalogCache<'a> {
@@ -42,18 +43,17 @@ impl<'a> CatalogCache<'a> {
         let required = pool.requirements.iter().map(|wanted| &wanted.requirement);
         let place = match self.market {
             Market::Given(_) => Vec::new(),
-            Market::Ec2 if *pool.node_class.group != *AWS_DOMAIN => return None,
+            Market::Ec2 if ![AWS_DOMAIN, AUTO_MODE].contains(&&*pool.node_class.group) => return None,
             Market::Ec2 => required.filter(|it| PLACES.contains(&standard_key(&it.key))).cloned().collect(),
         };
-        Some(self.by_place.entry(place).or_insert_with(|| match self.market {
+        Some(self.by_place.entry((pool.node_class.group.clone(), place)).or_insert_with(|| match self.market {
             Market::Given(catalog) => IndexedCatalog::new(Catalog::clone(catalog)),
             Market::Ec2 => {
                 let mut cluster = self.sample.clone();
                 cluster.apply(Object::Pool(pool.clone()));
-                IndexedCatalog::new(Catalog {
-                    types: tenon_catalog::for_cluster(&cluster).0.types,
-                    ..Catalog::default()
-                })
+                let (mut offered, _) = tenon_catalog::for_cluster(&cluster);
+                let of_pool = offered.by_pool.remove(&pool.name).filter(|_| *pool.node_class.group == *AUTO_MODE);
+                IndexedCatalog::new(Catalog { types: of_pool.unwrap_or(offered.types), ..Catalog::default() })
             }
         }))
     }

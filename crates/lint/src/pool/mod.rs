@@ -46,6 +46,18 @@ pub(crate) fn check(subjects: &[Subject], market: &Market) -> Vec<Finding> {
     findings
 }
 
+/// A note on each pool whose requirements no catalog can be held against.
+pub(crate) fn unchecked(subjects: &[Subject], market: &Market) -> Vec<String> {
+    let note = |subject: &Subject| match (&subject.reading.object, market) {
+        (Some(Object::Pool(pool)), Market::Ec2) if tenon_catalog::is_of_another_cloud(pool) => Some(format!(
+            "there is no catalog for the {} of NodePool {}, so what it can launch is not checked. Give --instance-types",
+            pool.node_class.kind, pool.name
+        )),
+        _ => None,
+    };
+    subjects.iter().filter_map(note).collect()
+}
+
 fn requirement_field(at: usize) -> String {
     format!("spec.template.spec.requirements[{at}]")
 }

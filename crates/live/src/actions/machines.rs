@@ -5,7 +5,7 @@ use tenon_control::{ClaimEdit, NodeEdit, Outcome, PoolEdit, Target};
 use tenon_model::{Claim, Key, Kind, NodePool, Object, Timestamp};
 
 use super::{Api, merge};
-use crate::client::{ApiError, Patch, unless_absent};
+use crate::client::{ApiError, Client, Patch, unless_absent, unless_present};
 use crate::{encode, paths};
 
 /// How often an edit starts over because someone else wrote first.
@@ -23,6 +23,10 @@ impl Api {
             reply => reply?,
         };
         Ok(self.stored(Kind::Claim, &json))
+    }
+
+    pub(super) async fn try_claim(&self, claim: &Claim, pool: &NodePool) -> Result<Outcome, ApiError> {
+        try_claim(&self.client, claim, pool).await.map(Outcome::Done)
     }
 
     pub(super) async fn edit_claim(&self, target: &Target, edit: &ClaimEdit) -> Result<Outcome<Object>, ApiError> {
@@ -98,6 +102,12 @@ impl Api {
     fn stored(&self, kind: Kind, json: &str) -> Outcome<Object> {
         self.decoder.decode(kind, json).map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done)
     }
+}
+
+/// Creates the claim as a dry run.
+pub async fn try_claim(client: &Client, claim: &Claim, pool: &NodePool) -> Result<(), ApiError> {
+    let path = format!("{}?dryRun=All", paths::collection(Kind::Claim));
+    unless_present(client.post(&path, &encode::claim(claim, pool)).await)
 }
 
 fn has_finalizers(object: &Value) -> bool {

@@ -13,6 +13,17 @@ pub(super) fn node(node: &Value, edit: &NodeEdit) -> Option<Value> {
         patch.patch["metadata"]["labels"][&**key] = Value::Null;
     }
     patch.set_entries("annotations", &edit.annotations);
+    let is_set = |key: &str| node["metadata"]["annotations"][key] == "true";
+    let both = [keys::DO_NOT_DISRUPT, keys::HOLDS_OFF_KARPENTER];
+    match edit.holds_off_karpenter {
+        Some(true) if !is_set(keys::DO_NOT_DISRUPT) => {
+            patch.set_entries("annotations", &both.map(|key| (key, "true")).into_iter().collect());
+        }
+        Some(false) if is_set(keys::HOLDS_OFF_KARPENTER) => {
+            both.into_iter().for_each(|key| patch.patch["metadata"]["annotations"][key] = Value::Null);
+        }
+        _ => {}
+    }
     patch.set_finalizer(edit.finalizer);
     if let Some(owner) = &edit.owner {
         patch.edit_list("metadata", "ownerReferences", |owners| {

@@ -19,6 +19,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 
+pub use self::machines::try_claim;
 pub use self::placeholders::PLACEHOLDER_CLASS;
 pub(crate) use self::pods::delete_gated_pod;
 pub use self::pods::{lift_gate, readopt};
@@ -157,6 +158,7 @@ impl Executor {
         match action {
             Action::Plan { cluster, catalog, request } => plan(cluster, catalog, *request).map(Outcome::packed).boxed(),
             Action::CreateClaim { claim, pool } => request(async move { api.create_claim(&claim, &pool).await }),
+            Action::TryClaim(claim, pool) => request(async move { api.try_claim(&claim, &pool).await }),
             Action::EditClaim(target, edit) => request(async move { api.edit_claim(&target, &edit).await }),
             Action::DeleteClaim(target) => request(async move { api.delete(Kind::Claim, &target).await }),
             Action::EditNode(target, edit) => request(async move { api.edit_node(&target, &edit).await }),
@@ -230,6 +232,7 @@ fn describe(action: &Action) -> (&'static str, Option<String>) {
         Action::EditPool(pool, _) => ("EditPool", pool.key.to_string()),
         Action::DeletePod(pod, _) => ("DeletePod", pod.key.to_string()),
         Action::CreateClaim { claim, .. } => ("CreateClaim", claim.name.to_string()),
+        Action::TryClaim(_, pool) => ("TryClaim", pool.name.to_string()),
         Action::EditClaim(target, _) => ("EditClaim", target.key.to_string()),
         Action::DeleteClaim(target) => ("DeleteClaim", target.key.to_string()),
         Action::EditNode(target, _) => ("EditNode", target.key.to_string()),

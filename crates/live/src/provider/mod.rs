@@ -1,5 +1,6 @@
 //! Where machines come from: the live side of a provider. `tenon_catalog::Provider` is the offline side.
 
+mod karpenter;
 mod kwok;
 mod kwok_node;
 
@@ -11,6 +12,7 @@ use tenon_metrics::Metrics;
 use tenon_model::{Catalog, Claim, Cluster, Kind, Name, Timestamp};
 use tokio::sync::mpsc;
 
+pub use self::karpenter::MetricsSource;
 use crate::client::Client;
 use crate::leadership::Leadership;
 

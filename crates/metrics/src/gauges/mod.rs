@@ -30,6 +30,7 @@ pub(crate) fn add(ledger: &mut Ledger, status: &Status, cluster: &Cluster, now: 
     waits(ledger, status, cluster, now);
     pools::add(ledger, &machines, cluster, &status.catalog, now);
     status.plan.iter().for_each(|(at, plan)| plan::add(ledger, plan, *at));
+    status.observed.iter().for_each(|(pool, saving)| ledger.add(&names::OBSERVED_SAVING, [pool], saving.dollars()));
     for (pool, learned) in status.learned.iter().filter(|(pool, _)| cluster.pools.contains_key(*pool)) {
         ledger.add(&names::WINDOW, [pool], learned.window_seconds as f64);
         ledger.add(&names::LIFETIME, [pool], learned.lifetime_seconds as f64);
@@ -43,7 +44,7 @@ pub(crate) fn add(ledger: &mut Ledger, status: &Status, cluster: &Cluster, now: 
 }
 
 pub(crate) fn write(page: &mut Page, status: &Status, cluster: &Cluster, now: Timestamp) -> fmt::Result {
-    if status.is_synced && status.acts() {
+    if status.is_synced && status.replaces_karpenter() {
         offerings::write(page, &status.catalog)?;
         objects::write_pools(page, cluster)?;
         if !status.options.hides_cluster_state {

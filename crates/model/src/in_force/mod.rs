@@ -3,6 +3,7 @@
 mod commitments;
 mod observed;
 mod overlays;
+mod topology;
 
 use std::sync::Arc;
 
@@ -11,8 +12,10 @@ use crate::catalog::standard_key;
 use crate::{Catalog, Cluster, InstanceType, Name, NodePool, Requirement, keys};
 
 impl Catalog {
-    /// This catalog under the cluster's overlays, discounts and commitments, with the memory that its nodes show,
-    /// and with what they use taken from the quotas. It is for a provider's catalog: a second call would discount twice.
+    /// This catalog under the cluster's overlays, discounts and commitments, with the memory and the topology labels
+    /// that its nodes show, and with what they use taken from the quotas.
+    ///
+    /// It is for a provider's catalog: a second call would discount twice.
     pub fn in_force(&self, cluster: &Cluster) -> Catalog {
         let mut catalog = self.clone();
         // Commitments are measured in list prices, so they go first.
@@ -21,6 +24,7 @@ impl Catalog {
         catalog.discount(cluster);
         catalog.overlay(cluster);
         catalog.raise_memory(cluster);
+        catalog.learn_topology(cluster);
         for (machine, share) in &ledger.covered {
             let price = catalog.price_of(&machine.labels, &machine.capacity).hourly;
             catalog.paid_for.insert(machine.name.clone(), price.times(*share));

@@ -5,6 +5,7 @@ mod classifier;
 mod concession;
 mod dimensions;
 mod evenness;
+mod families;
 mod headroom;
 mod limits;
 mod machines;
@@ -30,6 +31,7 @@ use tenon_model::{
 pub use self::concession::Concession;
 use self::dimensions::Dimensions;
 pub use self::dimensions::fits;
+pub use self::families::Family;
 pub use self::prepaid::Draw;
 use self::reach::ReachId;
 pub use self::reserved::Reserved;
@@ -63,6 +65,8 @@ pub struct Problem<'a> {
     pub barred: Vec<Host<'a>>,
     /// Whether any host is burstable.
     pub has_burst: bool,
+    /// Whether estimated prices are mere guesses.
+    pub has_guesses: bool,
     /// A number for each host, equal where hard topology constraints see no difference.
     pub footprints: Vec<usize>,
     /// By host, a number for its zone.
@@ -225,6 +229,7 @@ impl<'a> Problem<'a> {
             useful_offers: Vec::new(),
             barred: Vec::new(),
             has_burst: false,
+            has_guesses: catalog.has_guesses,
             footprints: Vec::new(),
             zones: Vec::new(),
             workloads: Vec::new(),

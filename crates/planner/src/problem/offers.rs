@@ -29,6 +29,7 @@ impl<'a> Problem<'a> {
             if spec.is_static() || spec.deleted_at.is_some() {
                 continue;
             }
+            notes.extend(spec.unknown_requirements(catalog));
             let (first, types) = (offers.len(), catalog.types_for(spec));
             let listing = listings.entry(std::ptr::from_ref(types)).or_insert_with(|| Listing::of(types));
             for chosen in self.label_choices(spec, catalog) {
@@ -89,7 +90,9 @@ impl<'a> Problem<'a> {
             let host = &self.hosts[at];
             let reach: Vec<bool> = self.reaches.iter().map(|reach| reach.contains(at)).collect();
             let domains = (self.footprints[at], prices_zones.then_some(self.zones[at]));
-            let rivals = rivals.entry((host.pool, reach, domains, host.draw.map(|draw| draw.quota))).or_default();
+            let family = (self.has_guesses && host.price.estimated).then(|| host.family());
+            let kind = (host.pool, reach, domains, host.draw.map(|draw| draw.quota), family);
+            let rivals = rivals.entry(kind).or_default();
             let beats = |rival: &HostId| {
                 let rival = &self.hosts[*rival];
                 // Surcharges bend only at a baseline, so the rival is never dearer if it is not at these loads.

@@ -142,6 +142,7 @@ impl<'a> Demand<'a> {
         load.fits(&kind.allocatable)
             && load.fits(&kind.allocatable.beyond(&pool.settings.headroom.on(&kind.allocatable)))
             && offering.prepaid.is_none()
+            && !(self.problem.has_guesses && offering.price.estimated)
             && limits.drivers.iter().filter_map(|driver| limits.of_type(kind, driver)).all(|it| claims <= it as usize)
             && !self.problem.request.outlooks.contains_key(&OfferingId::new(kind, offering))
     }

@@ -4,6 +4,7 @@ mod accounts;
 mod assign;
 mod dependencies;
 mod draft;
+mod guesses;
 mod launches;
 mod replay;
 mod spot;

@@ -39,6 +39,8 @@ pub enum Obstacle {
     DearOption(HostId),
     /// The change that it belongs to breaks this rule for spot nodes.
     Spot(SpotRule),
+    /// The change that it belongs to saves money only by a guessed price.
+    Guess,
     /// It would be in the way of a machine that must be replaced.
     Later,
 }

@@ -28,6 +28,7 @@ pub enum Task {
     Reclaim(Name),
     InterruptByChance,
     MovePrices,
+    RunKarpenter,
 }
 
 /// Tasks of one moment keep their order.

@@ -17,6 +17,7 @@ impl World {
                 Outcome::Done(Box::new(tenon_planner::plan(&cluster, &catalog, &request))).packed()
             }
             Action::CreateClaim { claim, .. } => self.create_claim(&claim).packed(),
+            Action::TryClaim(..) => Outcome::Done(()).packed(),
             Action::EditClaim(target, edit) => self.change_claim(&target, |claim| edit_claim(claim, *edit)).packed(),
             Action::DeleteClaim(target) => {
                 let node = self.cluster.claims().get(&target.key.name).and_then(|claim| self.cluster.node_of(claim));
@@ -108,7 +109,7 @@ impl World {
         self.note(|| record(Departure { pod: pod.key.clone(), workload, node }));
     }
 
-    fn create_claim(&mut self, claim: &Claim) -> Outcome<Object> {
+    pub(super) fn create_claim(&mut self, claim: &Claim) -> Outcome<Object> {
         if let Some(known) = self.cluster.claims().get(&claim.name) {
             return Outcome::Done(Object::Claim(known.clone()));
         }
@@ -133,7 +134,7 @@ impl World {
         Outcome::Done(())
     }
 
-    fn store_unless(&mut self, is_released: bool, object: Object) -> Outcome<Object> {
+    pub(super) fn store_unless(&mut self, is_released: bool, object: Object) -> Outcome<Object> {
         if !is_released {
             return Outcome::Done(self.store(object));
         }
@@ -186,6 +187,7 @@ fn edit_node(node: &mut Node, edit: NodeEdit) {
     node.labels.merge(&edit.labels);
     edit.remove_labels.iter().for_each(|key| node.labels.remove(key));
     node.do_not_disrupt |= edit.annotations.has(keys::DO_NOT_DISRUPT, "true");
+    node.holds_off_karpenter = edit.holds_off_karpenter.unwrap_or(node.holds_off_karpenter) && !node.do_not_disrupt;
     set_finalizer(&mut node.finalizers, edit.finalizer);
     node.taints.retain(|taint| !edit.remove_taints.iter().any(|removed| removed.is_same(taint)));
     for taint in edit.add_taints {

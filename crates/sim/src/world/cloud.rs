@@ -210,7 +210,11 @@ impl World {
         let node = instance.node.clone();
         self.cloud.blame(&node, RemovalCause::Interrupted);
         self.meter.totals.interruptions += 1;
-        self.publish(Event::Interrupted(id.clone()));
+        if self.options.tenon.beside_karpenter {
+            self.wake_karpenter(SignedDuration::ZERO);
+        } else {
+            self.publish(Event::Interrupted(id.clone()));
+        }
         self.after(NOTICE, Task::Reclaim(id));
     }
 

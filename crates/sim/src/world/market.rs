@@ -70,6 +70,15 @@ impl Market {
         !self.stock_outs.iter().any(|(out, until)| *until > now && out.include(offering))
     }
 
+    pub fn leave_out_what_lacks_stock(&self, catalog: &mut Catalog, now: Timestamp) {
+        for kind in catalog.views_mut().flat_map(|types| types.values_mut()) {
+            let is_sold_out = |at: &usize| !self.has_stock(&OfferingId::new(kind, &kind.offerings[*at]), now);
+            for at in (0..kind.offerings.len()).filter(is_sold_out).collect::<Vec<_>>() {
+                Arc::make_mut(kind).offerings[at].available = false;
+            }
+        }
+    }
+
     pub fn charge_for(&mut self, node: &Node) {
         let price = self.billed.price_of(&node.labels, &node.capacity).hourly;
         self.bill += price - self.charges.insert(node.name.clone(), price).unwrap_or_default();

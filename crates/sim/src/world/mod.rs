@@ -9,6 +9,7 @@ mod budgets;
 mod cloud;
 mod daemons;
 mod incidents;
+mod karpenter;
 mod kubelets;
 mod market;
 mod scheduling;
@@ -26,6 +27,7 @@ use tenon_model::{Catalog, Cluster, DaemonSet, Name, SignedDuration, Timestamp};
 use self::agenda::{Agenda, Task};
 use self::budgets::Budgets;
 use self::cloud::Cloud;
+use self::karpenter::Karpenter;
 use self::market::Market;
 use self::scheduling::Scheduling;
 use self::tenon::Tenon;
@@ -44,6 +46,7 @@ pub struct World {
     agenda: Agenda,
     timeline: VecDeque<(Timestamp, Incident)>,
     tenon: Tenon,
+    karpenter: Karpenter,
     cloud: Cloud,
     scheduling: Scheduling,
     workloads: Workloads,
@@ -85,6 +88,7 @@ impl World {
             agenda: Agenda::default(),
             timeline: VecDeque::new(),
             tenon: Tenon::default(),
+            karpenter: Karpenter::default(),
             cloud: Cloud::new(&options),
             scheduling: Scheduling::new(&options),
             workloads: Workloads::new(&options),
@@ -96,6 +100,7 @@ impl World {
             options,
         };
         world.load(cluster);
+        world.start_karpenter();
         world.meter = Meter::new(world.options.length, world.gauges());
         world.journal.clear();
         world.start_tenon(true);
@@ -160,6 +165,7 @@ impl World {
             Task::ResumeJob(id) => self.resume_job(id),
             Task::Reclaim(instance) => self.reclaim(&instance),
             Task::InterruptByChance => self.interrupt_by_chance(),
+            Task::RunKarpenter => self.run_karpenter(),
             Task::MovePrices => self.move_prices(),
         }
         self.publish_budgets();

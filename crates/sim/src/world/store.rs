@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use tenon_control::{Event, Target};
-use tenon_model::{Key, Kind, Name, Node, Object, Pod, Taint, Uid};
+use tenon_model::{Key, Kind, Name, Node, Object, Pod, SignedDuration, Taint, Uid};
 
 use super::World;
 use crate::{Record, RemovalCause};
@@ -22,6 +22,9 @@ impl World {
         self.cluster.apply(object.clone());
         self.scheduling.scheduler.apply(&object);
         self.publish(Event::Applied(object.clone()));
+        if !matches!(&object, Object::Pod(pod) if !pod.unschedulable) {
+            self.wake_karpenter(SignedDuration::ZERO);
+        }
         match &object {
             Object::Pod(pod) => self.follow_pod(old_pod.as_ref(), Some(pod)),
             Object::Node(node) => self.follow_node(old_node.as_deref(), node),
@@ -36,6 +39,9 @@ impl World {
         self.cluster.remove(kind, key);
         self.scheduling.scheduler.remove(kind, key);
         self.publish(Event::Removed(kind, key.clone()));
+        if kind != Kind::Pod {
+            self.wake_karpenter(SignedDuration::ZERO);
+        }
         match (kind, node) {
             (Kind::Pod, _) => self.follow_pod(pod.as_ref(), None),
             (Kind::Node, Some(node)) => self.follow_removal_of(&node),
@@ -67,7 +73,7 @@ impl World {
     }
 
     fn follow_node(&mut self, old: Option<&Node>, node: &Node) {
-        if node.taints.contains(&Taint::disrupted()) {
+        if node.taints.iter().any(Taint::is_for_drain) {
             self.draining.insert(node.name.clone());
         } else {
             self.draining.remove(&node.name);

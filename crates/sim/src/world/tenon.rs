@@ -42,7 +42,7 @@ impl World {
         let events: Vec<Event> = (start::objects(&self.cluster).map(Event::Applied))
             .chain(self.tenon.states.iter().filter_map(restored))
             .chain([Event::Catalog(self.market.catalog.clone()), Event::Paused(self.tenon.is_paused), Event::Synced])
-            .chain(self.cloud.doomed().map(Event::Interrupted))
+            .chain(self.cloud.doomed().filter(|_| !self.options.tenon.beside_karpenter).map(Event::Interrupted))
             .collect();
         events.into_iter().for_each(|event| self.tell(self.tenon.life, event));
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_control::{Action, Answer, NodeEdit, Outcome};
 use tenon_model::{
-    BudgetUse, Cluster, DisruptionReason, DisruptionRules, Machine, Name, Pod, SignedDuration, Taint, Timestamp,
+    BudgetUse, Cluster, DisruptionReason, DisruptionRules, Machine, Name, Pod, SignedDuration, Stamp, Taint, Timestamp,
 };
 
 pub type Interceptor = Box<dyn FnMut(&Action) -> Option<Outcome<Answer>>>;
@@ -27,6 +27,8 @@ pub struct Referee {
     pub most_disrupted: usize,
     /// When a step evicted a pod that it need not have, as far as the cluster shows, and the pod's app.
     pub harms: Vec<(Timestamp, Name, Harm)>,
+    /// Whether a Karpenter runs too.
+    pub is_beside: bool,
     /// Answers actions in the API server's stead.
     pub answer: Option<Interceptor>,
     stopped_instances: BTreeSet<Name>,
@@ -48,6 +50,9 @@ impl Referee {
     }
 
     fn judge(&mut self, now: Timestamp, cluster: &Cluster, action: &Action) -> Option<()> {
+        if self.is_beside {
+            judge_beside_karpenter(action);
+        }
         match action {
             Action::Evict(target) | Action::Release(target, _) => {
                 let pod = cluster.pod(&target.key).filter(|pod| pod.uid == target.uid && pod.is_active())?;
@@ -108,20 +113,40 @@ impl Referee {
         if edit.finalizer == Some(false) {
             assert!(machine.pods.iter().all(|pod| !pod.is_evicted_by_drain()), "{name} takes pods with it");
         }
-        let Some(pool) = machine.pool.filter(|_| edit.add_taints.contains(&Taint::disrupted())) else { return };
+        let Some(pool) = machine.pool.filter(|_| edit.add_taints.iter().any(Taint::is_for_drain)) else { return };
         if machine.is_deleting() {
             return;
         }
         self.chosen.insert(name.clone());
         let mut peers = cluster.machines();
         peers.retain(|peer| peer.pool.is_some_and(|own| own.name == pool.name));
+        let own = &if self.is_beside { Taint::draining() } else { Taint::disrupted() };
         let is_drained =
-            |peer: &&Machine| peer.name == name || (peer.is_disrupted() && self.chosen.contains(peer.name));
+            |peer: &&Machine| peer.name == name || (peer.taints.contains(own) && self.chosen.contains(peer.name));
         let disrupted = peers.iter().filter(is_drained).count();
         self.most_disrupted = self.most_disrupted.max(disrupted);
         let unused = BudgetUse { total: peers.len() as u32, used: 0 };
         let allowed = pool.allowed_disruptions(DisruptionRules::new(cluster, now).reason(machine), unused, now);
         assert!(disrupted <= allowed as usize, "{name} is over the budget of {allowed}");
+    }
+}
+
+/// Instances, finalizers, hashes, status and Karpenter's own taint are not Tenon's to write.
+fn judge_beside_karpenter(action: &Action) {
+    match action {
+        Action::Launch(_) | Action::Terminate(_) | Action::ListInstances | Action::Collect(_) => panic!("{action:?}"),
+        Action::EditClaim(..) | Action::EditPool(..) | Action::DeleteNode(_) | Action::DeletePod(..) => {
+            panic!("{action:?}")
+        }
+        Action::CreateClaim { claim, pool } => {
+            assert!(claim.finalizers.is_empty() && pool.stamp.is_some(), "{action:?}");
+            assert!(Stamp::of(&claim.annotations).is_some_and(|stamp| !stamp.is_own()), "{action:?}");
+        }
+        Action::EditNode(_, edit) => {
+            let mut taints = edit.add_taints.iter().chain(&edit.remove_taints);
+            assert!(edit.finalizer.is_none() && taints.all(|taint| taint.key.starts_with("tenon.sh/")), "{action:?}");
+        }
+        _ => {}
     }
 }
 

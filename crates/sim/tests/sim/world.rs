@@ -28,6 +28,20 @@ pub fn policy(settings: SettingsPatch) -> Object {
     Object::Policy(Box::new(Policy { name: "policy".into(), settings, ..Policy::default() }))
 }
 
+/// Makes the two edits that give a pool to a Tenon beside Karpenter.
+pub fn entrust(cluster: &mut Cluster, pool: &str) {
+    Arc::make_mut(cluster.pools.get_mut(pool).expect("a pool")).consolidate_after = None;
+    cluster.apply(trust_in(pool));
+}
+
+pub fn trust_in(pool: &str) -> Object {
+    Object::Policy(Box::new(Policy {
+        name: format!("trust-{pool}").into(),
+        pools: vec![pool.into()],
+        ..Policy::default()
+    }))
+}
+
 pub fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
 }
@@ -37,8 +51,9 @@ impl World {
         let mut options = Options::new(NOW, seconds(30 * 24 * HOUR));
         options.journal = true;
         set_up(&mut options);
-        let mut simulation = Simulation::new(Scenario::new(cluster, catalog), options).expect("a valid scenario");
         let referee = Rc::<RefCell<Referee>>::default();
+        referee.borrow_mut().is_beside = options.tenon.beside_karpenter;
+        let mut simulation = Simulation::new(Scenario::new(cluster, catalog), options).expect("a valid scenario");
         let seen = referee.clone();
         simulation.faults_mut().intercept =
             Some(Box::new(move |now, cluster, action| seen.borrow_mut().see(now, cluster, action)));
@@ -222,9 +237,9 @@ impl World {
         last.iter().map(|(at, line)| format!("\n{:>7} s  {line}", at.as_secs())).collect()
     }
 
-    /// The nodes with Karpenter's taint.
+    /// The nodes with a drain's taint.
     pub fn disrupted(&self) -> Vec<&Arc<Node>> {
-        self.cluster().nodes().values().filter(|node| node.taints.contains(&Taint::disrupted())).collect()
+        self.cluster().nodes().values().filter(|node| node.taints.iter().any(Taint::is_for_drain)).collect()
     }
 
     /// The pods of an app that are not on their way out.
@@ -240,6 +255,7 @@ impl World {
         assert_eq!((ready, cluster.pods().count()), (pods, pods), "{}", self.story());
         let mut taints = cluster.nodes().values().flat_map(|node| &node.taints);
         assert!(taints.all(|taint| [keys::PINNED, keys::SURPLUS].contains(&&*taint.key)), "{}", self.story());
+        assert!(cluster.nodes().values().all(|node| !node.holds_off_karpenter), "{}", self.story());
         assert_eq!([cluster.claims().len(), self.instances().len()], [cluster.nodes().len(); 2], "{}", self.story());
         assert!(cluster.claims().values().all(|claim| claim.is("Ready") && !claim.is("DisruptionReason")));
     }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use anyhow::{Context, bail, ensure};
 use clap::{Arg, ArgAction, ValueEnum};
-use tenon_live::{DEFAULT_LEASE, Rate, Rivals};
+use tenon_live::{BESIDE_LEASE, DEFAULT_LEASE, Rate, Rivals};
 use tenon_model::{Key, Name};
 use tracing::Level;
 
@@ -16,7 +16,8 @@ pub struct Args {
     /// Act without a Lease. Only one Tenon may run then
     #[arg(long, env = "DISABLE_LEADER_ELECTION")]
     disable_leader_election: bool,
-    /// The Lease to lead by. To take over from Karpenter, it must be Karpenter's
+    /// The Lease to lead by. To take over from Karpenter, it must be Karpenter's. Beside it, the default stands for
+    /// tenon-leader-election
     #[arg(long, value_name = "NAME", env = "LEADER_ELECTION_NAME", default_value = DEFAULT_LEASE, value_parser = name)]
     leader_election_name: String,
     /// The Lease's namespace [default: Tenon's own]
@@ -92,17 +93,19 @@ impl Args {
         tenon_live::start_logging(level, &self.log_output_paths, &self.log_error_output_paths)
     }
 
-    pub fn lease(&self, own_namespace: &str) -> Option<Key> {
+    pub fn lease(&self, own_namespace: &str, is_beside: bool) -> Option<Key> {
         let namespace = self.leader_election_namespace.as_deref().unwrap_or(own_namespace);
-        (!self.disable_leader_election).then(|| Key::new(namespace, &*self.leader_election_name))
+        let name = Some(&*self.leader_election_name).filter(|name| !is_beside || *name != DEFAULT_LEASE);
+        (!self.disable_leader_election).then(|| Key::new(namespace, name.unwrap_or(BESIDE_LEASE)))
     }
 
-    pub fn rivals(&self, own_namespace: &str) -> Rivals {
+    pub fn rivals(&self, own_namespace: &str, is_beside: bool) -> Rivals {
         let named = self.karpenter_namespaces.iter().chain(&self.leader_election_namespace).map(String::as_str);
         Rivals {
             namespaces: named.chain([own_namespace]).map(Name::from).collect(),
             lease_name: self.leader_election_name.as_str().into(),
             ignored: self.ignore_leases.clone(),
+            expects_karpenter: is_beside,
         }
     }
 

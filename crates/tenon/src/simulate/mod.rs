@@ -114,6 +114,7 @@ impl Args {
         options.seed = self.seed;
         options.tenon.steering = self.steering.map(Into::into).unwrap_or_default();
         self.settings.configure(&mut options.tenon);
+        options.tenon.beside_karpenter = self.source.prices.beside_karpenter;
         self.world.apply(&mut options);
         options
     }

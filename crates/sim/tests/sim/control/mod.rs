@@ -1,5 +1,6 @@
 //! The control loop's cases.
 
+mod beside;
 mod collection;
 mod consolidation;
 mod drift;

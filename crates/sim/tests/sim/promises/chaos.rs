@@ -11,7 +11,7 @@ use tenon_sim::{Faults, Incident, Job, Offerings, Victims};
 
 use super::Shop;
 use crate::referee::Harm;
-use crate::world::{HOUR, World, seconds};
+use crate::world::{HOUR, World, entrust, seconds, trust_in};
 
 #[test]
 fn no_fault_breaks_a_budget_evicts_a_protected_pod_or_leaks_anything() {
@@ -47,44 +47,63 @@ fn no_fault_breaks_a_budget_evicts_a_protected_pod_or_leaks_anything() {
 
 #[test]
 fn no_fault_harms_or_strands_the_workloads_of_a_real_cluster() {
-    for_each_seed(24, |seed| {
-        let mut shop = Shop::on(seed, if seed % 3 == 0 { "spot" } else { "on-demand" }, 2..=3);
-        let fixed = shop.add_real_workloads();
-        let steering = *[Steering::Auto, Steering::Affinity].choose(&mut shop.rng).expect("a choice");
-        let [boot, start, stop] = [[30, 30, 660], [5, 40, 400], [3, 25, 400]]
-            .map(|all| seconds(*all.choose(&mut shop.rng).expect("a delay")));
-        let lag = shop.rng.random_range(10..3000);
-        let mut world = shop.open(|options| {
-            options.tenon.steering = steering;
-            options.tenon.overrides.stabilization_window = Some(seconds(30));
-            options.delays.watch = SignedDuration::from_millis(lag);
-            (options.delays.node_boot, options.delays.pod_start, options.delays.pod_stop) = (boot, start, stop);
-        });
-        let mut protected = 0;
-        for _ in 0..20 {
-            world.run_for(SignedDuration::from_millis(shop.rng.random_range(100..60_000)));
-            shop.strike(&mut world, &mut protected);
-            if shop.rng.random_bool(0.2) {
-                let (template, runs_for) = (pod("work").cpu(300).build(), seconds(shop.rng.random_range(60..1800)));
-                world.undergo(Incident::Job(Box::new(Job { template, pods: shop.rng.random_range(1..=3), runs_for })));
+    for_each_seed(24, |seed| harm_nothing(seed, false));
+}
+
+#[test]
+fn nor_does_any_beside_karpenter() {
+    for_each_seed(24, |seed| harm_nothing(seed, true));
+}
+
+fn harm_nothing(seed: u64, is_beside: bool) {
+    let mut shop = Shop::on(seed, if seed.is_multiple_of(3) { "spot" } else { "on-demand" }, 2..=3);
+    if is_beside {
+        entrust(&mut shop.cluster, "default");
+    }
+    let fixed = shop.add_real_workloads();
+    let steering = *[Steering::Auto, Steering::Affinity].choose(&mut shop.rng).expect("a choice");
+    let [boot, start, stop] =
+        [[30, 30, 660], [5, 40, 400], [3, 25, 400]].map(|all| seconds(*all.choose(&mut shop.rng).expect("a delay")));
+    let lag = shop.rng.random_range(10..3000);
+    let mut world = shop.open(|options| {
+        (options.tenon.steering, options.tenon.beside_karpenter) = (steering, is_beside);
+        options.tenon.overrides.stabilization_window = Some(seconds(30));
+        options.delays.watch = SignedDuration::from_millis(lag);
+        (options.delays.node_boot, options.delays.pod_start, options.delays.pod_stop) = (boot, start, stop);
+    });
+    let mut protected = 0;
+    for _ in 0..20 {
+        world.run_for(SignedDuration::from_millis(shop.rng.random_range(100..60_000)));
+        shop.strike(&mut world, &mut protected);
+        if is_beside && shop.rng.random_bool(0.2) {
+            match shop.rng.random_range(0..4) {
+                0 => world.remove(Kind::Policy, trust_in("default").id().1),
+                1 => world.faults_mut().launches_fail = true,
+                _ => world.apply(trust_in("default")),
             }
         }
-        shop.heal(&mut world);
-        world.run(HOUR);
-        (0..protected).for_each(|index| world.scale(&format!("batch{index}"), 0));
-        world.run(27 * HOUR);
-        world.assert_settled(shop.pods() + fixed + world.cluster().nodes().len());
-        assert!(world.cluster().claims().values().all(|claim| !claim.is("Drifted")), "{}", world.story());
-        let had_failed = |app: &str| {
-            world.said("StartBeforeStopFailed").iter().any(|it| it.message.contains(&format!("apps/{app} ")))
-        };
-        let mut harms = world.harms();
-        harms.retain(|(_, app, harm)| *harm != Harm::NoSurge || !had_failed(app));
-        assert_eq!(harms, [], "{}", world.story());
-        let churn = world.churn();
-        world.run(2 * HOUR);
-        assert_eq!(world.churn(), churn, "it has not converged: {}", world.story());
-    });
+        if shop.rng.random_bool(0.2) {
+            let (template, runs_for) = (pod("work").cpu(300).build(), seconds(shop.rng.random_range(60..1800)));
+            world.undergo(Incident::Job(Box::new(Job { template, pods: shop.rng.random_range(1..=3), runs_for })));
+        }
+    }
+    shop.heal(&mut world);
+    if is_beside {
+        world.apply(trust_in("default"));
+    }
+    world.run(HOUR);
+    (0..protected).for_each(|index| world.scale(&format!("batch{index}"), 0));
+    world.run(27 * HOUR);
+    world.assert_settled(shop.pods() + fixed + world.cluster().nodes().len());
+    assert!(world.cluster().claims().values().all(|claim| !claim.is("Drifted")), "{}", world.story());
+    let had_failed =
+        |app: &str| world.said("StartBeforeStopFailed").iter().any(|it| it.message.contains(&format!("apps/{app} ")));
+    let mut harms = world.harms();
+    harms.retain(|(_, app, harm)| *harm != Harm::NoSurge || !had_failed(app));
+    assert_eq!(harms, [], "{}", world.story());
+    let churn = world.churn();
+    world.run(2 * HOUR);
+    assert_eq!(world.churn(), churn, "it has not converged: {}", world.story());
 }
 
 impl Shop {
