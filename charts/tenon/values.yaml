@@ -1,6 +1,6 @@
 # A value that Karpenter's chart also has means the same here. Tenon's own come first.
 
-# Where machines come from: aws or kwok.
+# Where machines come from: aws, kwok, or karpenter to run beside a Karpenter that goes on launching them.
 provider: aws
 # Run one replica that may only read, and exports what it would do and save.
 dryRun: false
@@ -25,7 +25,8 @@ crds:
   # NodePool, NodeClaim and the rest of Karpenter's. Only for a cluster that does not have them.
   karpenter: false
 
-# To take over, this must be the Lease that Karpenter holds. `tenon preflight` names it.
+# To take over, this must be the Lease that Karpenter holds. `tenon preflight` names it. Beside Karpenter, this
+# name becomes tenon-leader-election.
 leaderElection:
   name: karpenter-leader-election
   # Empty is the release's namespace.
@@ -39,7 +40,7 @@ webhook:
   # The API server must reach the pods on this port.
   port: 8443
 
-# A Job that runs `tenon cleanup` after an uninstall.
+# A Job that runs `tenon cleanup` after an uninstall and, beside Karpenter, a CronJob that runs it if Tenon has died.
 cleanup:
   enabled: true
   resources: {}
@@ -166,7 +167,8 @@ nodeSelector:
 tolerations:
   - key: CriticalAddonsOnly
     operator: Exists
-# A pod affinity term or a spread constraint without a labelSelector gets that of Tenon's pods.
+# A pod affinity term or a spread constraint without a labelSelector gets that of Tenon's pods. Beside Karpenter
+# the term against its nodes becomes a preference, since a managed cluster may have no others.
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:

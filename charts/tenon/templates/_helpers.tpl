@@ -17,6 +17,12 @@
 {{ .Values.leaderElection.namespace | default .Release.Namespace }}
 {{- end }}
 
+{{/* Beside Karpenter, its Lease stays its own. */}}
+{{- define "tenon.leaseName" -}}
+{{- $name := .Values.leaderElection.name }}
+{{- and (eq .Values.provider "karpenter") (eq $name "karpenter-leader-election") | ternary "tenon-leader-election" $name }}
+{{- end }}
+
 {{/*
 The features that take rights, as a map of switches. YAML reads a bare `off` as false, and `--reuse-values` leaves out
 a value that the release was made without.
@@ -123,7 +129,7 @@ HEALTH_PROBE_PORT: {{ .Values.controller.healthProbe.port }}
 WEBHOOK_PORT: {{ .Values.webhook.port }}
 WEBHOOK_SERVICE: {{ printf "%s-webhook" (include "tenon.fullname" .) | toJson }}
 {{- end }}
-LEADER_ELECTION_NAME: {{ toJson .Values.leaderElection.name }}
+LEADER_ELECTION_NAME: {{ include "tenon.leaseName" . | toJson }}
 LEADER_ELECTION_NAMESPACE: {{ include "tenon.leaseNamespace" . | toJson }}
 IGNORE_LEASES: {{ join "," .Values.leaderElection.ignoredLeases | toJson }}
 KARPENTER_NAMESPACES: {{ join "," .Values.leaderElection.karpenterNamespaces | toJson }}
@@ -133,6 +139,10 @@ BATCH_IDLE_DURATION: {{ toJson $settings.batchIdleDuration }}
 PREFERENCE_POLICY: {{ toJson $settings.preferencePolicy }}
 MIN_VALUES_POLICY: {{ toJson $settings.minValuesPolicy }}
 DISABLE_CLUSTER_STATE_OBSERVABILITY: {{ toJson $settings.disableClusterStateObservability }}
+{{- if ne .Values.provider "kwok" }}
+VM_MEMORY_OVERHEAD_PERCENT: {{ toJson $settings.vmMemoryOverheadPercent }}
+RESERVED_ENIS: {{ toJson $settings.reservedENIs }}
+{{- end }}
 {{- if eq .Values.provider "aws" }}
 {{- $name := required "settings.clusterName is required when provider is aws" $settings.clusterName }}
 CLUSTER_NAME: {{ tpl (kindIs "string" $name | ternary $name (toJson $name)) . | toJson }}
@@ -141,8 +151,6 @@ CLUSTER_CA_BUNDLE: {{ tpl ($settings.clusterCABundle | default "") . | toJson }}
 INTERRUPTION_QUEUE: {{ tpl ($settings.interruptionQueue | default "") . | toJson }}
 EKS_CONTROL_PLANE: {{ toJson $settings.eksControlPlane }}
 ISOLATED_VPC: {{ toJson $settings.isolatedVPC }}
-VM_MEMORY_OVERHEAD_PERCENT: {{ toJson $settings.vmMemoryOverheadPercent }}
-RESERVED_ENIS: {{ toJson $settings.reservedENIs }}
 AMI_REFRESH_INTERVAL: {{ toJson $settings.amiRefreshInterval }}
 SUBNET_REFRESH_INTERVAL: {{ toJson $settings.subnetRefreshInterval }}
 DISABLE_DRY_RUN: {{ toJson $settings.disableDryRun }}

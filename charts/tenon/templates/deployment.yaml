@@ -1,5 +1,18 @@
 {{- $selector := dict "matchLabels" (include "tenon.selector" . | fromYaml) }}
 {{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- $annotations := .Values.podAnnotations }}
+{{- if eq .Values.provider "karpenter" }}
+{{- $offKarpenter := dict "matchExpressions" (list (dict "key" "karpenter.sh/nodepool" "operator" "DoesNotExist")) }}
+{{- $terms := dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" list $affinity }}
+{{- if eq (toJson $terms) (list $offKarpenter | toJson) }}
+{{- $_ := unset $affinity.nodeAffinity "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $preferred := $affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution | default list }}
+{{- $preferred = append $preferred (dict "weight" 100 "preference" $offKarpenter) }}
+{{- $_ = set $affinity.nodeAffinity "preferredDuringSchedulingIgnoredDuringExecution" $preferred }}
+{{- end }}
+{{- /* Tenon then never drains its own node. Karpenter does not read this annotation, so drift still does. */}}
+{{- $annotations = merge dict ($annotations | default dict) (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "false") }}
+{{- end }}
 {{- $spread := deepCopy (.Values.topologySpreadConstraints | default list) }}
 {{- $terms := $spread }}
 {{- range compact (list $affinity.podAffinity $affinity.podAntiAffinity) }}
@@ -31,7 +44,7 @@ spec:
   template:
     metadata:
       labels: {{- include "tenon.strings" (list .Values.podLabels $selector.matchLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with $annotations }}
       annotations: {{- include "tenon.strings" (list .) | nindent 8 }}
       {{- end }}
     spec:

@@ -1,5 +1,6 @@
 {{- $name := include "tenon.fullname" . }}
 {{- $isAws := eq .Values.provider "aws" }}
+{{- $isBeside := eq .Values.provider "karpenter" }}
 {{- $uses := include "tenon.features" . | fromYaml }}
 {{- $subject := dict "kind" "ServiceAccount" "name" (include "tenon.serviceAccount" .) "namespace" .Release.Namespace }}
 {{- if .Values.serviceAccount.create }}
@@ -27,6 +28,8 @@ rules:
   {{- if $isAws }}
   - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services], resourceNames: [kube-dns], verbs: [get]}
+  {{- else if $isBeside }}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
   {{- else }}
   - {apiGroups: [karpenter.kwok.sh], resources: [kwoknodeclasses], verbs: [get, list, watch]}
   {{- end }}
@@ -36,19 +39,24 @@ rules:
   # To find a Karpenter that leads on another Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   {{- if not .Values.dryRun }}
-  - {apiGroups: [""], resources: [nodes], verbs: [{{ if not $isAws }}create, {{ end }}patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [{{ if or $uses.steering $uses.releases }}patch, {{ end }}delete]}
   {{- if $uses.nominations }}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  {{- if $isBeside }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create, delete]}
+  {{- else }}
+  - {apiGroups: [""], resources: [nodes], verbs: [{{ if not $isAws }}create, {{ end }}patch, delete]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create, patch, delete]}
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims/status, nodepools, nodepools/status, nodeoverlays/status]
     verbs: [patch]
-  # For owner references, where admission checks them.
-  - {apiGroups: [karpenter.sh], resources: [nodepools/finalizers, nodeclaims/finalizers], verbs: [update]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [patch]}
+  {{- end }}
+  # For owner references, where admission checks them.
+  - {apiGroups: [karpenter.sh], resources: [nodepools/finalizers{{ if not $isBeside }}, nodeclaims/finalizers{{ end }}], verbs: [update]}
   - {apiGroups: [tenon.sh], resources: [nodepoolstates], verbs: [create, patch]}
   - {apiGroups: [tenon.sh], resources: [nodepoolpolicies/status], verbs: [patch]}
   {{- if $isAws }}
@@ -97,7 +105,7 @@ kind: Role
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ quote .Values.leaderElection.name }}]
+    resourceNames: [{{ include "tenon.leaseName" . | quote }}]
     # A replica that is about to be replaced may renew by a patch.
     verbs: [get, update, patch]
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

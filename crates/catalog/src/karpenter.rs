@@ -73,3 +73,30 @@ pub fn beside_karpenter(mut catalog: Catalog, cluster: &Cluster, quotes: &Quotes
     }
     Catalog { has_guesses: true, ..catalog }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn karpenters_prices_and_stock_replace_the_listed_ones() {
+        let page = [
+            ("available", "us-east-1a", "1"),
+            ("price_estimate", "us-east-1a", "3.25e-02"),
+            ("available", "us-east-1b", "0"),
+            ("available", "us-east-1c", "1"),
+            ("price_estimate", "us-east-1c", "0"),
+        ]
+        .map(|(series, zone, value)| {
+            format!(r#"{SERIES}{series}{{capacity_type="spot",instance_type="m5.large",zone="{zone}"}} {value}"#)
+        });
+        let (cluster, quotes) = (Cluster::default(), Quotes::read(&page.join("\r\n")));
+        let catalog = beside_karpenter(crate::for_cluster(&cluster).0, &cluster, &quotes);
+
+        let on_sale = catalog.types.values().flat_map(|kind| &kind.offerings).filter(|offering| offering.available);
+        let [quoted, guessed] = on_sale.collect::<Vec<_>>()[..] else { panic!("expected the two that are in stock") };
+        assert_eq!(quoted.price, Price { hourly: Money::from_dollars(0.0325), estimated: false });
+        assert!(*guessed.zone == *"us-east-1c" && guessed.price.estimated && guessed.price.hourly > Money::ZERO);
+        assert!(Quotes::read("# HELP karpenter_nodes_total\nkarpenter_nodes_total 3").is_empty());
+    }
+}

@@ -69,3 +69,4 @@ pub use event::{Event, Urgency, Warning};
 pub use facts::{Conclusion, Decision, Fact};
 pub use outcome::{Answer, Instance, Outcome};
 pub use state::{NodePoolState, PAUSE};
+pub use trust::trial_claim;

@@ -8,8 +8,12 @@ impl Cluster {
     /// Whether the pool is Tenon's to consolidate. `consolidateAfter: Never` stops Karpenter, but may be meant for any
     /// autoscaler, so a policy must name the pool too.
     pub fn is_entrusted(&self, pool: &NodePool) -> bool {
-        let is_named = self.policies.values().any(|policy| policy.pools.contains(&pool.name));
-        is_named && pool.consolidate_after.is_none() && !pool.is_static()
+        self.has_policy_naming(pool) && pool.consolidate_after.is_none() && !pool.is_static()
+    }
+
+    /// Whether a policy lists the pool, rather than applying to all.
+    pub fn has_policy_naming(&self, pool: &NodePool) -> bool {
+        self.policies.values().any(|policy| policy.pools.contains(&pool.name))
     }
 
     /// Lifts the `Never` that is meant for Karpenter alone.

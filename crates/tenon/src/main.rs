@@ -62,7 +62,7 @@ enum Command {
     Convert(Box<convert::Args>),
     /// Save a region's instance types and prices from AWS, for `plan` and `simulate`
     Catalog(Box<catalog::Args>),
-    /// Say whether taking over from Karpenter is safe
+    /// Say whether taking over from Karpenter, or running beside it, is safe
     Preflight(Box<preflight::Args>),
     /// Stop voluntary disruption; provisioning and interruptions go on
     Pause(Box<pause::Args>),

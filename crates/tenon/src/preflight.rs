@@ -1,4 +1,4 @@
-//! `tenon preflight`: whether taking over from Karpenter is safe.
+//! `tenon preflight`: whether taking over from Karpenter, or running beside it, is safe.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -39,12 +39,13 @@ struct Document {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (connection, now) = (args.cluster.clone().connection(), Timestamp::now());
-    let mut report = block_on(async { preflight::run(&Client::connect(&connection).await?, now).await })?;
+    let is_beside = args.prices.beside_karpenter;
+    let mut report = block_on(async { preflight::run(&Client::connect(&connection).await?, is_beside, now).await })?;
     let study = args.study(now);
-    report.findings.push(planned(&study));
+    report.extend([planned(&study)]);
     let document = Document { report, risks: study.ok().map(|study| study.risks()) };
     let written = match args.output {
-        Output::Text => write_text(&document, &mut anstream::stdout()),
+        Output::Text => write_text(&document, is_beside, &mut anstream::stdout()),
         Output::Json => tenon_report::write_document(&document, io::stdout()),
     };
     // A reader that stops early must not turn an unsafe cluster into a success.
@@ -74,10 +75,16 @@ fn planned(study: &anyhow::Result<Study>) -> Finding {
         }
         Err(error) => (Level::Warning, format!("no plan could be made, so its risks are not known: {error:#}"), None),
     };
-    Finding { check: "plan", level, message, advice }
+    Finding {
+        check: "plan",
+        level,
+        message,
+        advice,
+        unproven: study.is_err().then_some("that the first plan is harmless"),
+    }
 }
 
-fn write_text(Document { report, risks }: &Document, out: &mut impl Write) -> io::Result<()> {
+fn write_text(Document { report, risks }: &Document, is_beside: bool, out: &mut impl Write) -> io::Result<()> {
     for finding in &report.findings {
         let level = match finding.level {
             Level::Ok => "ok",
@@ -85,8 +92,14 @@ fn write_text(Document { report, risks }: &Document, out: &mut impl Write) -> io
             Level::Unsafe => "UNSAFE",
         };
         writeln!(out, "{level:8} {:12} {}", finding.check, Escaped(&finding.message))?;
-        finding.advice.iter().try_for_each(|advice| writeln!(out, "{:21} → {}", "", Escaped(advice)))?;
+        let mut advice = finding.advice.iter().flat_map(|advice| advice.lines());
+        advice.try_for_each(|line| writeln!(out, "{:21} → {}", "", Escaped(line)))?;
     }
     risks.iter().try_for_each(|risks| tenon_report::write_risks(risks, out))?;
-    writeln!(out, "\n{}", if report.safe { "Taking over is safe." } else { "Taking over is not safe yet." })
+    let step = if is_beside { "Running beside Karpenter" } else { "Taking over" };
+    match (report.safe, &report.unproven[..]) {
+        (false, _) => writeln!(out, "\n{step} is not safe yet."),
+        (true, []) => writeln!(out, "\n{step} is safe."),
+        (true, unproven) => writeln!(out, "\nNothing unsafe was found. Not proved: {}.", unproven.join("; ")),
+    }
 }

@@ -16,6 +16,7 @@ mod api;
 pub mod aws;
 pub mod helm;
 mod json;
+mod karpenter;
 mod kubelets;
 pub mod manifests;
 pub mod paths;
@@ -37,6 +38,7 @@ use tokio::runtime::Runtime;
 use crate::api::Api;
 pub use crate::api::{Refusal, path_of};
 pub use crate::json::*;
+pub use crate::karpenter::Karpenter;
 pub use crate::kubelets::{Delays, NEVER_READY};
 use crate::plane::ControlPlane;
 pub use crate::plane::SECOND_SCHEDULER;
@@ -92,6 +94,14 @@ impl Testbed {
         self.plane.restart_api_server();
         self.wait_for_api_server();
         self.restarts.push(before..self.writes().len());
+    }
+
+    /// Starts the Karpenter for KWOK that `TENON_TEST_KARPENTER` names, or else a stand-in. It takes no Lease.
+    pub fn run_karpenter(&self) -> Karpenter {
+        match std::env::var_os("TENON_TEST_KARPENTER") {
+            Some(binary) => Karpenter::real(binary.as_ref(), &self.plane.kubeconfig(plane::ADMIN), self.plane.folder()),
+            None => Karpenter::stand_in(&self.runtime, self.api.clone()),
+        }
     }
 
     /// A folder that lives as long as the testbed. It holds the logs, and is kept if the test fails.

@@ -13,6 +13,8 @@ pub const TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 /// The taint of a node that is being drained.
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+/// The same, when Tenon drains it beside Karpenter.
+pub const DRAINING: &str = "tenon.sh/draining";
 /// The finalizer of managed nodes and claims.
 pub const FINALIZER: &str = "karpenter.sh/termination";
 
@@ -21,8 +23,8 @@ pub const FINALIZER: &str = "karpenter.sh/termination";
 pub struct Size {
     /// The instance type's name.
     pub name: &'static str,
-    cores: u32,
-    price: f64,
+    pub(crate) cores: u32,
+    pub(crate) price: f64,
 }
 
 /// Two cores.
@@ -31,6 +33,8 @@ pub const SMALL: Size = Size { name: "small", cores: 2, price: 0.15 };
 pub const MEDIUM: Size = Size { name: "medium", cores: 8, price: 0.3 };
 /// Sixteen cores.
 pub const LARGE: Size = Size { name: "large", cores: 16, price: 0.9 };
+
+pub(crate) const SIZES: [Size; 3] = [SMALL, MEDIUM, LARGE];
 
 impl Size {
     fn resources(self) -> Value {
@@ -70,7 +74,7 @@ pub fn instance_types() -> Value {
             "offerings": [{"Price": size.price, "Available": true, "Requirements": sold}],
         })
     };
-    [SMALL, MEDIUM, LARGE].map(describe).into()
+    SIZES.map(describe).into()
 }
 
 /// A requirement of one value.
@@ -261,7 +265,7 @@ pub fn disruption_budget(app: &str, max_unavailable: usize) -> Value {
 
 /// An admission policy and its binding, which refuse the requests for which a CEL expression holds.
 pub fn prohibition(name: &str, operation: &str, resource: &str, expression: &str) -> [Value; 2] {
-    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
     let check = json!({"expression": format!("!({expression})"), "message": "this pod stays", "reason": "Forbidden"});
     [
         ("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})),
@@ -279,7 +283,7 @@ fn managed_metadata(name: &str, labels: &Value, owner: &Value) -> Value {
     json!({"name": name, "labels": labels, "finalizers": [FINALIZER], "ownerReferences": [reference_to(owner)]})
 }
 
-fn long_true(condition: &str) -> Value {
+pub(crate) fn long_true(condition: &str) -> Value {
     let since = "2020-01-01T00:00:00Z";
     json!({"type": condition, "status": "True", "reason": condition, "message": "", "lastTransitionTime": since})
 }

@@ -59,6 +59,11 @@ impl World {
         world
     }
 
+    /// Like [`Self::start`], for a Tenon beside [`Testbed::run_karpenter`], with the chart's smaller rights.
+    pub fn beside_karpenter(delays: Delays) -> Self {
+        Self { flags: &["--provider=karpenter"], ..Self::with_values(delays, "provider=karpenter") }
+    }
+
     /// An empty control plane, on which Tenon has every right and the kwok provider.
     pub fn without_definitions(options: Options) -> Self {
         Self::new(options, &["--provider=kwok"], &[("INSTANCE_TYPES_FILE_PATH", "instance-types.json")])
@@ -296,6 +301,25 @@ impl World {
     /// The nodes or claims of a pool.
     pub fn of_pool(&self, collection: &str, pool: &str) -> Vec<Value> {
         self.list(&format!("{collection}?labelSelector={POOL_LABEL}={pool}"))
+    }
+
+    /// Every key in Tenon's domain that is a label, annotation, finalizer, taint or gate in these collections.
+    pub fn marks(&self, collections: &[&str]) -> Vec<String> {
+        let objects: Vec<_> = collections.iter().flat_map(|path| self.list(path)).collect();
+        let places = [
+            "/metadata/labels",
+            "/metadata/annotations",
+            "/metadata/finalizers",
+            "/spec/taints",
+            "/spec/schedulingGates",
+        ];
+        let text: String = objects
+            .iter()
+            .flat_map(|it| places.map(|place| it.pointer(place)))
+            .flatten()
+            .map(Value::to_string)
+            .collect();
+        text.split('"').filter(|word| word.starts_with("tenon.sh/")).map(str::to_owned).collect()
     }
 
     /// How many pods of an app Tenon has evicted.

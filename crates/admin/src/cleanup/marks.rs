@@ -9,7 +9,7 @@ use tenon_model::keys;
 use crate::json::{items, text};
 
 const DOMAIN: &str = "tenon.sh/";
-const TAINTS: [&str; 4] = [keys::LEAVING_SOON, keys::PINNED, keys::SURPLUS, keys::AWAITING_PODS];
+const TAINTS: [&str; 5] = [keys::DRAINING, keys::LEAVING_SOON, keys::PINNED, keys::SURPLUS, keys::AWAITING_PODS];
 /// The annotations in that domain that users write.
 const SETTINGS: [&str; 2] = ["tenon.sh/ami-wait", keys::EVICTION_COST];
 /// Tenon's labels are listed by name, since a pool may require any other label of its nodes.
@@ -57,6 +57,9 @@ pub(super) fn on_node(node: &Value, drains: &Drains) -> Erasure {
     let mut erasure = in_metadata(node);
     let goes = |key: &str| TAINTS.contains(&key) || (key == keys::DISRUPTED && drains.is_left_over(node));
     erasure.filter(node, ["spec", "taints"], "key", "taint", goes);
+    if node["metadata"]["annotations"][keys::HOLDS_OFF_KARPENTER].is_string() {
+        erasure.unset(node, "annotations", "annotation", |key| key == keys::DO_NOT_DISRUPT);
+    }
     // Karpenter sets this only on a node that it deletes, so it would never take it off.
     if node["metadata"]["labels"][NO_LOAD_BALANCERS] == "karpenter" && !drains.is_going(node) {
         erasure.unset(node, "labels", "label", |key| key == NO_LOAD_BALANCERS);

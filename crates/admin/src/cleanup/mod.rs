@@ -1,6 +1,7 @@
 //! Removing what Tenon leaves on a cluster, however it stopped.
 
 mod marks;
+mod spares;
 mod stamps;
 
 use std::time::Duration;
@@ -9,7 +10,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use tenon_control::{Outcome, Target};
 use tenon_live::{
-    ApiError, Client, LEADER_LABEL, PLACEHOLDER_CLASS, Patch, Program, Ungated, WEBHOOK_REGISTRATION,
+    ApiError, Client, LEADER_LABEL, LeaseHolder, PLACEHOLDER_CLASS, Patch, Program, Ungated, WEBHOOK_REGISTRATION,
     autoscaler_leases, paths, probe_webhook, readopt, ungate,
 };
 use tenon_model::{Key, Kind, keys};
@@ -28,8 +29,19 @@ const CONFLICT_ATTEMPTS: u32 = 10;
 pub struct Options {
     /// Only say what would be removed.
     pub dry_run: bool,
-    /// How long to wait for a Tenon that still leads to stop, or for its Lease to run out.
-    pub wait: Duration,
+    /// When to begin.
+    pub start: Start,
+    /// A Karpenter runs, though its Lease may not show.
+    pub beside_karpenter: bool,
+}
+
+/// When a cleanup begins.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// Once no Tenon leads. It fails if one still does after so long.
+    OnceStopped(Duration),
+    /// If no Tenon leads for so long. Otherwise there is nothing to do.
+    IfAbandoned(Duration),
 }
 
 /// What happens in a cleanup.
@@ -48,9 +60,11 @@ pub enum Progress {
     Note(String),
 }
 
-/// Removes Tenon's marks, once no Tenon leads. No pod that has run is evicted or deleted, and no node.
-pub async fn run(client: &Client, options: Options, mut report: impl FnMut(Progress)) -> anyhow::Result<()> {
-    let karpenter_leads = wait_for_stop(client, options, &mut report).await?;
+/// Removes Tenon's marks, once no Tenon leads, and returns whether it came to that. No pod that has run is evicted or
+/// deleted, and no node but an empty one that Tenon had Karpenter launch.
+pub async fn run(client: &Client, options: Options, mut report: impl FnMut(Progress)) -> anyhow::Result<bool> {
+    let Some(leaders) = wait_for_stop(client, options, &mut report).await? else { return Ok(false) };
+    let karpenter_leads = options.beside_karpenter || leaders.iter().any(|lease| lease.program == Program::Karpenter);
     if karpenter_leads {
         let note = format!("Karpenter leads, so {} and DisruptionReason are left to it", keys::DISRUPTED);
         report(Progress::Note(note));
@@ -61,38 +75,49 @@ pub async fn run(client: &Client, options: Options, mut report: impl FnMut(Progr
         sweep.webhook().await,
         sweep.gates().await,
         sweep.states().await,
+        sweep.spares().await,
         sweep.machines(karpenter_leads).await,
         sweep.released_pods().await,
-        sweep.pools_and_classes().await,
+        if options.beside_karpenter { sweep.stalled_pools().await } else { sweep.pools_and_classes().await },
         sweep.placeholders().await,
         sweep.deletion_costs().await,
         sweep.leader_labels().await,
     ];
     outcomes.into_iter().filter_map(Result::err).for_each(|error| report(Progress::Failed(format!("{error:#}"))));
-    Ok(())
+    Ok(true)
 }
 
-/// Returns once no Tenon is at work, and says whether Karpenter is.
-async fn wait_for_stop(client: &Client, options: Options, report: &mut impl FnMut(Progress)) -> anyhow::Result<bool> {
+/// The autoscalers that lead when the cleanup may begin, or nothing if it is not called for.
+async fn wait_for_stop(
+    client: &Client,
+    options: Options,
+    report: &mut impl FnMut(Progress),
+) -> anyhow::Result<Option<Vec<LeaseHolder>>> {
     let (started, mut has_said) = (Instant::now(), false);
     loop {
         let mut leaders = autoscaler_leases(client).await.context("cannot tell whether a Tenon still leads")?;
         leaders.retain(|lease| lease.is_active);
-        let karpenter_leads = leaders.iter().any(|lease| lease.program == Program::Karpenter);
         let sign = match leaders.iter().find(|lease| lease.program == Program::Tenon) {
-            Some(tenon) => format!("{} leads on the Lease {}", tenon.holder, tenon.lease),
-            None if !options.dry_run && webhook_answers(client).await => "Tenon's webhook still answers".to_owned(),
-            None => return Ok(karpenter_leads),
+            Some(tenon) => Some(format!("{} leads on the Lease {}", tenon.holder, tenon.lease)),
+            None if !options.dry_run && webhook_answers(client).await => Some("Tenon's webhook still answers".into()),
+            None => None,
         };
-        if options.dry_run {
-            report(Progress::Note(format!("{sign}, so these marks are in use")));
-            return Ok(karpenter_leads);
-        }
-        if started.elapsed() >= options.wait {
-            bail!("{sign}, and a cleanup would pull its steps from under it. Stop every replica of Tenon first");
-        }
-        if !std::mem::replace(&mut has_said, true) {
-            report(Progress::Note(format!("{sign}; waiting up to {} s for it to stop", options.wait.as_secs())));
+        match (sign, options.start) {
+            (None, Start::IfAbandoned(span)) if started.elapsed() < span => {}
+            (None, _) => return Ok(Some(leaders)),
+            (Some(_), Start::IfAbandoned(_)) => return Ok(None),
+            (Some(sign), _) if options.dry_run => {
+                report(Progress::Note(format!("{sign}, so these marks are in use")));
+                return Ok(Some(leaders));
+            }
+            (Some(sign), Start::OnceStopped(wait)) if started.elapsed() >= wait => {
+                bail!("{sign}, and a cleanup would pull its steps from under it. Stop every replica of Tenon first")
+            }
+            (Some(sign), Start::OnceStopped(wait)) => {
+                if !std::mem::replace(&mut has_said, true) {
+                    report(Progress::Note(format!("{sign}; waiting up to {} s for it to stop", wait.as_secs())));
+                }
+            }
         }
         sleep(POLL_INTERVAL).await;
     }
@@ -179,6 +204,34 @@ impl Sweep<'_> {
     async fn states(&mut self) -> anyhow::Result<()> {
         for state in gather(self.client, paths::STATES, Some).await? {
             self.erase("NodePoolState", &format!("{}/{}", paths::STATES, key(&state)), state, marks::in_state).await;
+        }
+        Ok(())
+    }
+
+    /// Karpenter does not remove an empty node of a pool that it has been told not to consolidate.
+    async fn spares(&mut self) -> anyhow::Result<()> {
+        let is_tenons = |claim: &Value| claim["metadata"]["annotations"][keys::BESIDE_KARPENTER].is_string();
+        let claims = gather(self.client, &paths::collection(Kind::Claim), |it| is_tenons(&it).then_some(it)).await?;
+        for claim in claims {
+            let (node, pods) = match text(&claim["status"]["nodeName"]) {
+                "" => Default::default(),
+                name => (
+                    find(self.client, &paths::object(Kind::Node, &Key::new("", name))).await?.unwrap_or_default(),
+                    self.pods(&format!("fieldSelector=spec.nodeName%3D{name}"), Some).await?,
+                ),
+            };
+            if spares::is_spare(&claim, &node, &pods) {
+                self.delete("NodeClaim", &paths::object(Kind::Claim, &key(&claim)), &target(&claim)).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn stalled_pools(&mut self) -> anyhow::Result<()> {
+        let is_stalled = |pool: &Value| pool["spec"]["disruption"]["consolidateAfter"] == "Never";
+        for pool in gather(self.client, &paths::collection(Kind::Pool), |it| is_stalled(&it).then(|| key(&it))).await? {
+            let note = format!("nothing consolidates the NodePool {pool} while its consolidateAfter is Never");
+            (self.report)(Progress::Note(note));
         }
         Ok(())
     }

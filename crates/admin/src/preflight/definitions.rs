@@ -25,14 +25,14 @@ pub(super) async fn read(client: &Client) -> anyhow::Result<Vec<Value>> {
     Ok(definitions)
 }
 
-pub(super) fn judge(definitions: &[Value]) -> Finding {
+pub(super) fn judge(definitions: &[Value], karpenter_stays: bool) -> Finding {
     let named = |name: &str| definitions.iter().find(|definition| definition["metadata"]["name"] == name);
     let serves_v1 = |definition: &Value| {
         items(&definition["spec"]["versions"])
             .iter()
             .any(|version| version["name"] == "v1" && version["served"] == true)
     };
-    if !definitions.iter().any(|definition| definition["spec"]["group"] == "karpenter.sh") {
+    if !karpenter_stays && !definitions.iter().any(|definition| definition["spec"]["group"] == "karpenter.sh") {
         return Finding::new(CHECK, Level::Warning, "the cluster has no NodePool definition, so nothing to take over")
             .advise("install the chart with --set crds.karpenter=true");
     }
@@ -42,7 +42,7 @@ pub(super) fn judge(definitions: &[Value]) -> Finding {
     }
     let converted = definitions.iter().filter(|it| text(&it["spec"]["conversion"]["strategy"]) == "Webhook");
     let converted: Vec<_> = converted.map(key).collect();
-    if !converted.is_empty() {
+    if !karpenter_stays && !converted.is_empty() {
         let message = format!("Karpenter's conversion webhook serves {}, and stops with it", some_of(&converted, ", "));
         return Finding::new(CHECK, Level::Unsafe, message)
             .advise("upgrade Karpenter and its definitions to 1.1 or later");
@@ -76,7 +76,7 @@ mod tests {
             (Vec::new(), Level::Warning, "nothing to take over"),
         ];
         for (definitions, level, words) in cases {
-            let finding = judge(&definitions);
+            let finding = judge(&definitions, false);
             assert!(finding.level == level && finding.message.contains(words), "{finding:?}");
         }
     }

@@ -43,6 +43,7 @@ pub(super) fn drift(cluster: &Cluster, now: Timestamp) -> Vec<Finding> {
     }
     if cluster.pools.values().any(|pool| &*pool.node_class.kind == "EC2NodeClass") {
         findings[0].advice = Some("this does not ask AWS for AMIs, subnets and security groups. A dry run does".into());
+        findings[0].unproven = Some("that no node drifts by its AMI, subnets or security groups");
     }
     findings
 }
@@ -85,6 +86,7 @@ pub(super) fn hosts(cluster: &Cluster) -> Finding {
     }
     Finding::new("hosts", Level::Warning, message)
         .advise("give Tenon the tolerations or Fargate profile that Karpenter has, or add such nodes")
+        .without_proof("that Tenon has nodes to run on")
 }
 
 #[cfg(test)]

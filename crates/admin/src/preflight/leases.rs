@@ -26,7 +26,8 @@ fn judge_leaders(leases: &[LeaseHolder]) -> Vec<Finding> {
     if active.is_empty() {
         let free: String = leases.iter().map(|last| format!("; the Lease {} is free", last.lease)).collect();
         let advice = "a Karpenter that runs with leader election off must stop before Tenon starts";
-        return vec![Finding::new(CHECK, Level::Warning, format!("no autoscaler leads{free}")).advise(advice)];
+        let finding = Finding::new(CHECK, Level::Warning, format!("no autoscaler leads{free}")).advise(advice);
+        return vec![finding.without_proof("that no other autoscaler is at work")];
     }
     let describe = |LeaseHolder { lease, holder, program, .. }: &LeaseHolder| {
         let holds = |name: &str| Finding::new(CHECK, Level::Ok, format!("{name} holds the Lease {lease}, as {holder}"));

@@ -1,5 +1,6 @@
-//! Whether taking over from Karpenter is safe. It changes nothing.
+//! Whether taking over from Karpenter, or running beside it, is safe. It changes nothing.
 
+mod beside;
 mod definitions;
 mod fleet;
 mod leases;
@@ -25,14 +26,26 @@ pub struct Report {
     pub version: u32,
     /// Whether no finding is [`Level::Unsafe`].
     pub safe: bool,
+    /// What safety also rests on, and could not be shown from here.
+    pub unproven: Vec<&'static str>,
     /// What was checked.
     pub findings: Vec<Finding>,
+}
+
+impl Extend<Finding> for Report {
+    fn extend<I: IntoIterator<Item = Finding>>(&mut self, findings: I) {
+        for finding in findings {
+            self.safe &= finding.level != Level::Unsafe;
+            self.unproven.extend(finding.unproven.filter(|claim| !self.unproven.contains(claim)));
+            self.findings.push(finding);
+        }
+    }
 }
 
 /// One thing that was checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
-    /// `definitions`, `ownership`, `lease`, `drift`, `pods`, `hosts`, `webhook`, `pause` or `plan`.
+    /// `definitions`, `ownership`, `lease`, `claims`, `pools`, `drift`, `pods`, `hosts`, `webhook`, `pause` or `plan`.
     pub check: &'static str,
     /// How much it matters.
     pub level: Level,
@@ -41,6 +54,9 @@ pub struct Finding {
     /// What to do about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
+    /// What the check was to prove, if it could not.
+    #[serde(skip)]
+    pub unproven: Option<&'static str>,
 }
 
 /// How much a finding matters.
@@ -57,39 +73,51 @@ pub enum Level {
 
 impl Finding {
     fn new(check: &'static str, level: Level, message: impl Into<String>) -> Self {
-        Self { check, level, message: message.into(), advice: None }
+        Self { check, level, message: message.into(), advice: None, unproven: None }
     }
 
     fn advise(self, advice: impl Into<String>) -> Self {
         Self { advice: Some(advice.into()), ..self }
     }
+
+    fn without_proof(self, claim: &'static str) -> Self {
+        Self { unproven: Some(claim), ..self }
+    }
 }
 
 /// Reads the cluster and judges it at `now`.
-pub async fn run(client: &Client, now: Timestamp) -> anyhow::Result<Report> {
+pub async fn run(client: &Client, beside_karpenter: bool, now: Timestamp) -> anyhow::Result<Report> {
     let definitions = definitions::read(client).await?;
-    let pools = gather(client, &paths::collection(Kind::Pool), Some).await?;
     let leases = autoscaler_leases(client).await.context("cannot list Leases")?;
     let (cluster, unreadable) = read_cluster(client).await?;
 
-    let mut findings = vec![definitions::judge(&definitions)];
+    let mut findings = vec![definitions::judge(&definitions, beside_karpenter)];
     findings.extend(fleet::unreadable(&unreadable));
-    findings.extend(ownership::judge(&definitions, &pools));
-    findings.extend(leases::judge(&leases));
-    findings.extend(fleet::drift(&cluster, now));
-    findings.extend(fleet::unmodelled(&cluster));
-    findings.push(fleet::hosts(&cluster));
+    if beside_karpenter {
+        findings.push(beside::lease(&leases));
+        findings.extend(beside::claims(client, &cluster, now).await);
+        findings.extend(cluster.pools.values().map(|pool| beside::edits(&cluster, pool)));
+    } else {
+        let pools = gather(client, &paths::collection(Kind::Pool), Some).await?;
+        findings.extend(ownership::judge(&definitions, &pools));
+        findings.extend(leases::judge(&leases));
+        findings.extend(fleet::drift(&cluster, now));
+        findings.extend(fleet::unmodelled(&cluster));
+        findings.push(fleet::hosts(&cluster));
+    }
     findings.push(webhook::judge(webhook::test(client, &cluster).await?));
     findings.extend(pause::current(client).await?.map(|pause| {
         Finding::new("pause", Level::Warning, format!("Tenon is paused {pause}")).advise("`tenon resume` ends that")
     }));
-    Ok(Report { version: 1, safe: findings.iter().all(|finding| finding.level != Level::Unsafe), findings })
+    let mut report = Report { version: 1, safe: true, unproven: Vec::new(), findings: Vec::new() };
+    report.extend(findings);
+    Ok(report)
 }
 
 /// The objects that the checks need, and why some pools and claims could not be read.
 async fn read_cluster(client: &Client) -> anyhow::Result<(Cluster, Vec<String>)> {
     let (mut decoder, mut cluster, mut unreadable) = (Decoder::default(), Cluster::default(), Vec::new());
-    let kinds = [Kind::Pool, Kind::Claim, Kind::Node, Kind::DaemonSet, Kind::Pod];
+    let kinds = [Kind::Pool, Kind::Policy, Kind::Claim, Kind::Node, Kind::DaemonSet, Kind::Pod];
     for resource in RESOURCES.iter().filter(|resource| kinds.contains(&resource.kind)) {
         let visit = |json: &str| match decoder.decode(resource, json) {
             Ok(decoded) => cluster.apply(decoded.object),

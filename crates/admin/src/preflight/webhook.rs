@@ -7,6 +7,7 @@ use super::{Finding, Level};
 use crate::json::{find, gather, items, key, probed_namespace};
 
 const CHECK: &str = "webhook";
+const REACHED: &str = "that the API server reaches Tenon's webhook";
 const RUNNING_TENONS: &str = "labelSelector=app.kubernetes.io/name%3Dtenon&fieldSelector=status.phase%3DRunning";
 const REMEDY: &str = "set hostNetwork=true in the chart, and let the control plane reach webhook.port. Until then \
                       Tenon works without steering, and saves less";
@@ -45,13 +46,14 @@ pub(super) async fn test(client: &Client, cluster: &Cluster) -> anyhow::Result<E
 }
 
 pub(super) fn judge(evidence: Evidence) -> Finding {
-    let warning = |message: String| Finding::new(CHECK, Level::Warning, message);
+    let warning = |message: String| Finding::new(CHECK, Level::Warning, message).without_proof(REACHED);
     match evidence {
         Evidence::Probed(Ok(())) => Finding::new(CHECK, Level::Ok, "the API server reaches Tenon's webhook"),
         Evidence::Probed(Err(cause)) => warning(format!("the test of Tenon's webhook failed: {cause}")).advise(REMEDY),
         Evidence::Called(pod, Ok(())) => {
             Finding::new(CHECK, Level::Ok, format!("the API server reaches the health port of Tenon's pod {pod}"))
                 .advise("a firewall between them must allow webhook.port too")
+                .without_proof(REACHED)
         }
         Evidence::Called(pod, Err(cause)) => {
             warning(format!("the API server does not reach Tenon's pod {pod}: {cause}")).advise(REMEDY)

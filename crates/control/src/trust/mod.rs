@@ -6,10 +6,10 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Labels, NodePool, SignedDuration, Timestamp};
+use tenon_model::{Claim, Labels, NodePool, SignedDuration, Timestamp};
 
 use crate::fleet::{Fleet, claims};
-use crate::ids::PoolName;
+use crate::ids::{MachineId, PoolName};
 use crate::market::Market;
 use crate::outbox::{Outbox, Purpose};
 use crate::view::View;
@@ -50,7 +50,8 @@ impl Trust {
         for (pool, due) in &mut self.trials {
             if let Some(spec) = view.pool(pool).filter(|_| out.poll(now, *due)) {
                 *due = Timestamp::MAX;
-                out.send(Purpose::TryClaim(pool.clone()), trial(view, fleet, spec));
+                let claim = trial_claim(spec, now);
+                out.send(Purpose::TryClaim(pool.clone()), Action::TryClaim(Arc::new(claim), spec.clone()));
             }
         }
         // Karpenter takes a node with a `PreferNoSchedule` taint for full, and would launch others for the pods it moves.
@@ -90,8 +91,8 @@ impl Trust {
     }
 }
 
-fn trial(view: &View, fleet: &mut Fleet, pool: &Arc<NodePool>) -> Action {
-    let mut claim = claims::from_template(pool, fleet.name_claim(view, &pool.name), &Labels::default(), view.now());
-    claim.requirements = pool.requirements.clone();
-    Action::TryClaim(Arc::new(claims::for_karpenter(pool, claim)), pool.clone())
+/// A claim that asks for no more than the pool does, with which to try whether claims may be made.
+pub fn trial_claim(pool: &NodePool, now: Timestamp) -> Claim {
+    let claim = claims::from_template(pool, MachineId(format!("{}-trial", pool.name).into()), &Labels::default(), now);
+    claims::for_karpenter(pool, Claim { requirements: pool.requirements.clone(), ..claim })
 }

@@ -264,6 +264,17 @@ mod tests {
     }
 
     #[test]
+    fn only_a_do_not_disrupt_of_tenons_own_is_taken_off() {
+        let hold = |is_on| NodeEdit { holds_off_karpenter: Some(is_on), ..NodeEdit::default() };
+        let users = json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}});
+        assert_eq!([node(&users, &hold(true)), node(&users, &hold(false))], [None, None]);
+
+        let held = node(&json!({}), &hold(true)).unwrap();
+        let both = |value: Value| json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: value, keys::HOLDS_OFF_KARPENTER: value}}});
+        assert_eq!((node(&held, &hold(false)), held), (Some(both(Value::Null)), both("true".into())));
+    }
+
+    #[test]
     fn a_release_keeps_the_owners_is_undone_by_readopting_and_neither_writes_twice() {
         let pod = |labels: Value, controller: bool| {
             let set = json!({"kind": "ReplicaSet", "name": "web-5d9", "uid": "1", "controller": controller});

@@ -159,3 +159,32 @@ fn mistaken_values_are_refused_by_name() {
         assert!(refusal.contains(words), "{values}: {refusal}");
     }
 }
+
+#[test]
+fn beside_karpenter_it_has_a_lease_of_its_own_and_no_right_to_what_is_karpenters() {
+    let objects = render("provider=karpenter");
+    for rule in objects.iter().flat_map(|object| items_at(object, "/rules")) {
+        let writes = items_at(rule, "/verbs").iter().filter_map(Value::as_str);
+        for verb in writes.filter(|verb| !["get", "list", "watch"].contains(verb)) {
+            for resource in items_at(rule, "/resources").iter().filter_map(Value::as_str) {
+                let is_karpenters = rule["apiGroups"].to_string().contains("karpenter") || resource == "nodes";
+                let needed = [
+                    "patch nodes",
+                    "create nodeclaims",
+                    "patch nodeclaims",
+                    "delete nodeclaims",
+                    "update nodepools/finalizers",
+                ];
+                assert!(!is_karpenters || needed.contains(&&*format!("{verb} {resource}")), "{verb} {resource}");
+            }
+        }
+        assert!(!rule["resourceNames"].to_string().contains("karpenter-leader-election"));
+    }
+    assert_eq!(variables(&objects)["LEADER_ELECTION_NAME"], "tenon-leader-election");
+    let affinity = &pod_spec(&objects)["affinity"]["nodeAffinity"];
+    assert!(
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"].is_null(),
+        "a managed cluster has no other nodes"
+    );
+    assert!(affinity.to_string().contains("DoesNotExist"));
+}

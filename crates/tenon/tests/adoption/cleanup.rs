@@ -87,7 +87,7 @@ fn an_uninstall_after_a_kill_leaves_nothing_of_tenons_and_all_of_karpenters() {
 }
 
 /// Runs `helm uninstall`, and plays the kubelet of its Job with the Job's own rights.
-fn uninstall(world: &World) {
+pub fn uninstall(world: &World) {
     let mut helm = world.helm(&["uninstall", "tenon"]);
     let helm = helm.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let job = world
@@ -186,14 +186,8 @@ fn drain_marks(world: &World, name: &str) -> (Value, bool) {
     (items_at(&node, "/spec/taints").iter().map(|taint| taint["key"].clone()).collect(), has("DisruptionReason"))
 }
 
-/// Every key in Tenon's domain that is a label, annotation, finalizer, taint or gate of a node, claim or pod.
-fn marks(world: &World) -> Vec<String> {
-    let objects: Vec<_> = [NODES, CLAIMS, PODS].iter().flat_map(|path| world.list(path)).collect();
-    let places =
-        ["/metadata/labels", "/metadata/annotations", "/metadata/finalizers", "/spec/taints", "/spec/schedulingGates"];
-    let text: String =
-        objects.iter().flat_map(|it| places.map(|place| it.pointer(place))).flatten().map(Value::to_string).collect();
-    text.split('"').filter(|word| word.starts_with("tenon.sh/")).map(str::to_owned).collect()
+pub fn marks(world: &World) -> Vec<String> {
+    world.marks(&[NODES, CLAIMS, PODS])
 }
 
 fn steps(world: &World) -> usize {

@@ -1,5 +1,6 @@
 //! The `tenon` binary on files: its flags, streams and exit statuses.
 
+mod clouds;
 mod explain;
 mod habits;
 mod manual;

@@ -1,0 +1,180 @@
+//! Tenon consolidates while a Karpenter launches, terminates and drifts.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tenon_testbed::manifests::{self, DISRUPTED, DRAINING, LARGE, MEDIUM, Size, TYPE_LABEL};
+use tenon_testbed::paths::{CLAIMS, NODES, POOLS};
+use tenon_testbed::{Delays, Karpenter, USER, World, has_taint, is_terminating, label, name_of, names, path_of};
+
+const OURS: &str = "ours";
+const THEIRS: &str = "theirs";
+const NODE_BUDGET: usize = 2;
+const HASH: &str = "karpenter.sh/nodepool-hash";
+
+/// A pool that Karpenter does not consolidate, with a Deployment of its name spread over its nodes.
+fn add_pool(world: &World, name: &str, size: Size, nodes: usize, replicas: usize) {
+    let pool = world.create(&manifests::calm_pool(name, json!({})));
+    (1..=nodes).for_each(|number| world.add_node(&format!("{name}-{number}"), size, &pool));
+    world.deploy(&manifests::tenant(name, replicas));
+}
+
+/// Karpenter has taken in the fleet once it has stamped it.
+fn run_karpenter(world: &World) -> Karpenter {
+    let karpenter = world.run_karpenter();
+    let is_stamped = |object: &Value| object["metadata"]["annotations"][HASH].is_string();
+    world.wait_until("Karpenter is at work", || [POOLS, CLAIMS].iter().all(|it| world.list(it).iter().all(is_stamped)));
+    karpenter
+}
+
+fn entrust(world: &World) -> Value {
+    world.create(&manifests::policy(json!({"nodePools": [OURS]})))
+}
+
+fn sizes(world: &World, pool: &str) -> Vec<String> {
+    world.of_pool(NODES, pool).iter().map(|node| label(node, TYPE_LABEL).to_owned()).collect()
+}
+
+/// Waits for `done`, and fails if the two together pass a budget or work on one node. Gives the claims that it saw.
+fn watch_until(world: &World, what: &str, done: impl Fn() -> bool) -> BTreeSet<String> {
+    let mut seen = BTreeSet::new();
+    world.wait_until(what, || {
+        for pool in [OURS, THEIRS] {
+            let (nodes, claims) = (world.of_pool(NODES, pool), world.of_pool(CLAIMS, pool));
+            let is_leaving = |node: &&Value| [DRAINING, DISRUPTED].iter().any(|key| has_taint(node, key));
+            let leaving: Vec<_> = nodes.iter().filter(is_leaving).collect();
+            assert!(leaving.len() <= NODE_BUDGET, "{} nodes of {pool} are disrupted at once", leaving.len());
+            for node in leaving.iter().filter(|node| has_taint(node, DRAINING) && has_taint(node, DISRUPTED)) {
+                let claim = claims.iter().find(|claim| claim["status"]["providerID"] == node["spec"]["providerID"]);
+                assert!(claim.is_none_or(is_terminating), "both work on {}", name_of(node));
+            }
+            seen.extend(claims.iter().map(name_of));
+        }
+        done()
+    });
+    seen
+}
+
+#[test]
+fn karpenter_launches_what_tenon_plans_and_another_pool_is_only_observed() {
+    let world = World::beside_karpenter(Delays::default());
+    [OURS, THEIRS].into_iter().for_each(|pool| add_pool(&world, pool, LARGE, 4, 12));
+    let _karpenter = run_karpenter(&world);
+    entrust(&world);
+    let tenon = world.run_tenon(&[]);
+
+    let is_done = || sizes(&world, OURS) == [MEDIUM.name] && world.serving(OURS).len() == 12;
+    let claims = watch_until(&world, "one medium node has replaced the large ones", is_done);
+
+    assert_eq!((claims.len(), world.count_changes("create nodeclaims")), (9, 1), "{claims:?}");
+    assert_eq!((world.evictions_of(OURS), sizes(&world, THEIRS).len()), (12, 4));
+    let saving = || tenon.metric(&["tenon_observed_saving_dollars_per_hour", THEIRS]);
+    world.wait_until("the other pool's saving shows", || saving().is_some_and(|it| (it - 3.3).abs() < 1e-6));
+    assert_untouched(&world, THEIRS);
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn while_karpenter_rolls_both_pools_no_budget_is_passed_and_no_node_is_launched_twice() {
+    let world = World::beside_karpenter(Delays { pod_start: Duration::from_secs(1), ..Delays::default() });
+    for pool in [OURS, THEIRS] {
+        add_pool(&world, pool, MEDIUM, 5, 30);
+        world.create(&manifests::disruption_budget(pool, 3));
+    }
+    let _karpenter = run_karpenter(&world);
+    entrust(&world);
+    let tenon = world.run_tenon(&[]);
+    watch_until(&world, "Tenon drains", || world.list(NODES).iter().any(|node| has_taint(node, DRAINING)));
+
+    let old = world.list(CLAIMS);
+    for pool in [OURS, THEIRS] {
+        let edit = json!({"spec": {"template": {"metadata": {"labels": {"example.com/image": "new"}}}}});
+        world.patch(&format!("{POOLS}/{pool}"), &edit);
+    }
+    let is_rolled = || {
+        world.list(CLAIMS).iter().all(|claim| !names(&old).contains(&&*name_of(claim)))
+            && [OURS, THEIRS].iter().all(|pool| world.serving(pool).len() == 30)
+    };
+    let seen = watch_until(&world, "every node is new", is_rolled);
+
+    let launched =
+        |pool| seen.iter().filter(|name| name.starts_with(pool) && !names(&old).contains(&name.as_str())).count();
+    println!("launched: {} and {}", launched(OURS), launched(THEIRS));
+    assert!(launched(OURS) <= 5, "more launches than drifted nodes: {seen:?}");
+    assert_untouched(&world, THEIRS);
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn undoing_either_edit_hands_the_pool_back_in_the_middle_of_a_step() {
+    let world = World::beside_karpenter(Delays { node_boot: Duration::from_secs(8), ..Delays::default() });
+    add_pool(&world, OURS, LARGE, 1, 12);
+    let _karpenter = run_karpenter(&world);
+    let policy = entrust(&world);
+    let tenon = world.run_tenon(&[]);
+    let is_left_alone = || world.marks(&[NODES]).iter().all(|mark| mark == "tenon.sh/beside-karpenter");
+
+    world.wait_until("a replacement boots", || world.list(NODES).len() == 2);
+    world.delete(&path_of(&policy));
+    world.wait_until("the replacement is gone", || names(&world.list(CLAIMS)) == ["ours-1"] && is_left_alone());
+    assert_eq!(world.evictions_of(OURS), 0);
+
+    let budget = world.create(&manifests::disruption_budget(OURS, 1));
+    entrust(&world);
+    world.wait_until("some pods have moved", || world.evictions_of(OURS) >= 2);
+    world.patch(&format!("{POOLS}/{OURS}"), &json!({"spec": {"disruption": {"consolidateAfter": "1h"}}}));
+    world.wait_until("nothing of Tenon's is left", is_left_alone);
+    world.delete(&path_of(&budget));
+    world.wait_until("every replica serves", || world.serving(OURS).len() == 12);
+
+    let nodes = world.list(NODES);
+    assert!(world.evictions_of(OURS) < 12 && nodes.len() == 2, "{nodes:?}");
+    assert!(nodes.iter().all(|node| node["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"].is_null()));
+    world.stop_and_check_tidy(tenon);
+}
+
+#[test]
+fn a_claim_that_fails_to_launch_does_not_freeze_karpenter() {
+    let world = World::beside_karpenter(Delays::default());
+    add_pool(&world, OURS, LARGE, 1, 12);
+    world.create(&manifests::calm_pool(THEIRS, json!({})));
+    let _karpenter = run_karpenter(&world);
+    let mut types = manifests::instance_types();
+    (types[1]["name"], types[1]["offerings"][0]["Price"]) = ("unknown-to-karpenter".into(), 0.01.into());
+    fs::write(world.folder().join("wrong-types.json"), types.to_string()).unwrap();
+    entrust(&world);
+    let tenon = world.run_tenon(&["--instance-types=wrong-types.json"]);
+
+    world.wait_for_log("Karpenter could not launch it", 0);
+    world.deploy(&manifests::tenant(THEIRS, 2));
+
+    assert_eq!(world.serving(OURS).len(), 12);
+    world.stop(tenon);
+}
+
+#[test]
+fn where_tenon_may_make_no_claims_it_says_so_and_only_removes_nodes() {
+    let world = World::beside_karpenter(Delays::default());
+    add_pool(&world, OURS, LARGE, 3, 12);
+    let is_tenon = format!("request.userInfo.username == '{USER}'");
+    manifests::prohibition("managed", "CREATE", "nodeclaims", &is_tenon).iter().for_each(|it| drop(world.create(it)));
+    let trial = manifests::settled_claim("trial", MEDIUM, &world.list(POOLS)[0]);
+    let refusal = || world.call_as(USER, "POST", &format!("{CLAIMS}?dryRun=All"), &trial).err();
+    world.wait_until("claims are refused", || refusal().is_some_and(|it| it.message.contains("managed")));
+    let _karpenter = run_karpenter(&world);
+    entrust(&world);
+    let tenon = world.run_tenon(&[]);
+
+    watch_until(&world, "one node is left", || world.fleet() == [LARGE.name] && world.serving(OURS).len() == 12);
+
+    assert!(world.has_logged(&["Tenon may not make its NodeClaims"]));
+    world.stop_and_check_tidy(tenon);
+}
+
+fn assert_untouched(world: &World, pool: &str) {
+    let changes = world.changes();
+    let touches: Vec<_> = changes.iter().filter(|it| it.contains(pool) && !it.starts_with("create events")).collect();
+    assert!(touches.is_empty(), "{touches:?}");
+}
