@@ -47,6 +47,8 @@ metadata:
   labels:
     app.kubernetes.io/name: {{ printf "%s-cleanup" (include "tenon.name" .root) | quote }}
     app.kubernetes.io/instance: {{ quote .root.Release.Name }}
+    # This tells the cleanup that its own pod keeps no node.
+    app.kubernetes.io/component: tenon-cleanup
 spec:
   restartPolicy: Never
   serviceAccountName: {{ quote .name }}

@@ -75,13 +75,14 @@ pub async fn run(client: &Client, options: Options, mut report: impl FnMut(Progr
         sweep.webhook().await,
         sweep.gates().await,
         sweep.states().await,
-        sweep.spares().await,
         sweep.machines(karpenter_leads).await,
         sweep.released_pods().await,
         if options.beside_karpenter { sweep.stalled_pools().await } else { sweep.pools_and_classes().await },
         sweep.placeholders().await,
         sweep.deletion_costs().await,
         sweep.leader_labels().await,
+        // The cleanup's own pod may be on one.
+        sweep.spares().await,
     ];
     outcomes.into_iter().filter_map(Result::err).for_each(|error| report(Progress::Failed(format!("{error:#}"))));
     Ok(true)
@@ -210,7 +211,7 @@ impl Sweep<'_> {
 
     /// Karpenter does not remove an empty node of a pool that it has been told not to consolidate.
     async fn spares(&mut self) -> anyhow::Result<()> {
-        let is_tenons = |claim: &Value| claim["metadata"]["annotations"][keys::BESIDE_KARPENTER].is_string();
+        let is_tenons = spares::is_tenons;
         let claims = gather(self.client, &paths::collection(Kind::Claim), |it| is_tenons(&it).then_some(it)).await?;
         for claim in claims {
             let (node, pods) = match text(&claim["status"]["nodeName"]) {
@@ -220,8 +221,11 @@ impl Sweep<'_> {
                     self.pods(&format!("fieldSelector=spec.nodeName%3D{name}"), Some).await?,
                 ),
             };
+            let path = paths::object(Kind::Claim, &key(&claim));
             if spares::is_spare(&claim, &node, &pods) {
-                self.delete("NodeClaim", &paths::object(Kind::Claim, &key(&claim)), &target(&claim)).await;
+                self.delete("NodeClaim", &path, &target(&claim)).await;
+            } else {
+                self.erase("NodeClaim", &path, claim, marks::in_metadata).await;
             }
         }
         Ok(())
@@ -254,7 +258,9 @@ impl Sweep<'_> {
             let path = paths::object(Kind::Claim, &key(&claim));
             let in_status = |claim: &Value| marks::in_claim_status(claim, &drains);
             self.erase("NodeClaim", &format!("{path}/status"), claim.clone(), in_status).await;
-            self.erase("NodeClaim", &path, claim, marks::in_metadata).await;
+            if !spares::is_tenons(&claim) {
+                self.erase("NodeClaim", &path, claim, marks::in_metadata).await;
+            }
         }
         Ok(())
     }

@@ -6,6 +6,10 @@ use tenon_model::keys;
 use super::marks::is_deleting;
 use crate::json::{items, text};
 
+pub(super) fn is_tenons(claim: &Value) -> bool {
+    claim["metadata"]["annotations"][keys::BESIDE_KARPENTER].is_string()
+}
+
 /// `node` is null while the claim has none.
 pub(super) fn is_spare(claim: &Value, node: &Value, pods: &[Value]) -> bool {
     let annotations = &node["metadata"]["annotations"];
@@ -18,6 +22,7 @@ fn needs_its_node(pod: &Value) -> bool {
     let owners = items(&pod["metadata"]["ownerReferences"]);
     !owners.iter().any(|owner| matches!(text(&owner["kind"]), "DaemonSet" | "Node"))
         && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
+        && pod["metadata"]["labels"]["app.kubernetes.io/component"] != "tenon-cleanup"
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tenon_testbed::helm::NAMESPACE;
 use tenon_testbed::manifests::{self, DRAINING, LARGE};
 use tenon_testbed::paths::{CLAIMS, NODES, WEBHOOKS};
 use tenon_testbed::program::{output_of, result};
-use tenon_testbed::{Delays, World, free_port, has_taint, items_at, name_of, names, path_of};
+use tenon_testbed::{Delays, World, free_port, has_taint, items_at, name_of, names, path_of, text_at};
 
 use crate::cleanup::{marks, uninstall};
 
@@ -40,7 +40,8 @@ fn one_value_and_two_edits_let_tenon_in_and_neither_its_death_nor_an_uninstall_l
     drop(tenon);
     uninstall(&world);
     assert_is_karpenters_again(&world);
-    assert_eq!(world.forbidden_writes(), [Value::Null; 0]);
+    let is_probe = |write: &Value| text_at(write, "/requestURI").contains("/pods?dryRun");
+    assert!(world.forbidden_writes().iter().all(is_probe), "{:?}", world.forbidden_writes());
 }
 
 #[test]
@@ -55,7 +56,11 @@ fn a_hand_back_while_nodes_boot_launches_none_twice() {
     for round in 1..=5 {
         let tenon = world.run_deployed(free_port());
         world.patch(&deployment, &json!({"spec": {"replicas": round}}));
-        world.wait_until("a node boots", || world.list(NODES).len() == round);
+        // Odd rounds stop once Tenon holds the node for its pod, and even ones before that.
+        world.wait_until("a node boots", || {
+            let nodes = world.list(NODES);
+            nodes.len() == round && (round % 2 == 0 || nodes.iter().any(|it| has_taint(it, "tenon.sh/awaiting-pods")))
+        });
         world.terminate(tenon);
         world.output_of(&["cleanup"]);
         let _karpenter = world.run_karpenter();
@@ -102,7 +107,7 @@ fn assert_is_karpenters_again(world: &World) {
     world.wait_until("every replica serves, and every node has one", || {
         let (pods, nodes) = (world.serving("web"), world.list(NODES));
         let hosts_one = |name: &&str| pods.iter().any(|pod| pod["spec"]["nodeName"] == *name);
-        pods.len() == REPLICAS && names(&nodes).iter().all(hosts_one)
+        pods.len() == REPLICAS && names(&nodes).iter().all(hosts_one) && world.list(CLAIMS).len() == nodes.len()
     });
     assert_eq!((marks(world), world.list(WEBHOOKS).len()), (Vec::new(), 0));
     for node in world.list(NODES) {

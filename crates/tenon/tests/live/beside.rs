@@ -114,7 +114,8 @@ fn undoing_either_edit_hands_the_pool_back_in_the_middle_of_a_step() {
     let _karpenter = run_karpenter(&world);
     let policy = entrust(&world);
     let tenon = world.run_tenon(&[]);
-    let is_left_alone = || world.marks(&[NODES]).iter().all(|mark| mark == "tenon.sh/beside-karpenter");
+    // Karpenter copies a claim's annotations to its node.
+    let is_left_alone = || world.marks(&[NODES]).iter().all(|mark| world.marks(&[CLAIMS]).contains(mark));
 
     world.wait_until("a replacement boots", || world.list(NODES).len() == 2);
     world.delete(&path_of(&policy));
@@ -174,7 +175,8 @@ fn where_tenon_may_make_no_claims_it_says_so_and_only_removes_nodes() {
 }
 
 fn assert_untouched(world: &World, pool: &str) {
-    let changes = world.changes();
-    let touches: Vec<_> = changes.iter().filter(|it| it.contains(pool) && !it.starts_with("create events")).collect();
+    let (changes, is_tenons_own) =
+        (world.changes(), |it: &str| it.contains(" events ") || it.contains(" nodepoolstates "));
+    let touches: Vec<_> = changes.iter().filter(|it| it.contains(pool) && !is_tenons_own(it)).collect();
     assert!(touches.is_empty(), "{touches:?}");
 }

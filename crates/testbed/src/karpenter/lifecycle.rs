@@ -32,14 +32,14 @@ pub(super) fn stamp(pool: &Value) -> Value {
     json!({HASH: hasher.finish().to_string(), VERSION: "v3"})
 }
 
-/// Puts Karpenter's taint on a node, or takes it off.
-pub(super) fn set_disrupted(node: &Value, is_on: bool) -> Option<Request> {
+/// Puts a taint on a node, or takes it off.
+pub(super) fn set_taint(node: &Value, key: &str, is_on: bool) -> Option<Request> {
     let mut taints = items_at(node, "/spec/taints").to_vec();
-    taints.retain(|taint| taint["key"] != DISRUPTED);
-    taints.extend(is_on.then(|| json!({"key": DISRUPTED, "effect": "NoSchedule"})));
+    taints.retain(|taint| taint["key"] != key);
+    taints.extend(is_on.then(|| json!({"key": key, "effect": "NoSchedule"})));
     let body =
         json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
-    (has_taint(node, DISRUPTED) != is_on).then(|| patch(NODES, node, "", body))
+    (has_taint(node, key) != is_on).then(|| patch(NODES, node, "", body))
 }
 
 fn restamp(seen: &Snapshot, pool: &Value) -> Vec<Request> {
@@ -78,6 +78,9 @@ fn launch(claim: &Value, pool: &Value) -> Vec<Request> {
 }
 
 fn tend(claim: &Value, pool: &Value, node: &Value) -> Vec<Request> {
+    if let Some(registration) = set_taint(node, "karpenter.sh/unregistered", false) {
+        return vec![registration];
+    }
     let (own, pools) = (&claim["metadata"]["annotations"], &pool["metadata"]["annotations"]);
     let has_drifted = own[VERSION] == pools[VERSION] && own[HASH] != pools[HASH];
     let is_up = is_condition_true(node, "Ready") && !has_taint(node, "node.kubernetes.io/not-ready");
@@ -103,7 +106,7 @@ fn terminate(claim: &Value, node: Option<&Value>, pods: &[&Value]) -> Vec<Reques
         Some(node) if pods.is_empty() => {
             vec![("DELETE", format!("{NODES}/{}", name_of(node)), Value::Null), release(NODES, node)]
         }
-        Some(node) => set_disrupted(node, true).into_iter().chain(pods.iter().map(evict)).collect(),
+        Some(node) => set_taint(node, DISRUPTED, true).into_iter().chain(pods.iter().map(evict)).collect(),
     }
 }
 

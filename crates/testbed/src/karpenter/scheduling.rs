@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::lifecycle::{set_disrupted, stamp};
+use super::lifecycle::{set_taint, stamp};
 use super::{Request, Snapshot};
-use crate::manifests::{self, POOL_LABEL, SIZES, TYPE_LABEL, one_of};
+use crate::manifests::{self, DISRUPTED, POOL_LABEL, SIZES, TYPE_LABEL, one_of};
 use crate::paths::CLAIMS;
 use crate::{condition, is_condition_true, is_terminating, items_at, label, name_of, text_at};
 
 /// Karpenter's batch window. Its disruption loop is ten times slower.
 const PERIOD: Duration = Duration::from_secs(1);
+const STARTING: [&str; 2] = ["node.kubernetes.io/not-ready", "karpenter.sh/unregistered"];
 
 #[derive(Default)]
 pub(super) struct Scheduler {
@@ -37,7 +38,7 @@ impl Scheduler {
             seen.claims.iter().filter(|it| pool["metadata"]["name"] == label(it, POOL_LABEL)).collect();
         self.disrupt(seen, pool, &claims);
         let (leaving, staying): (Vec<&Value>, Vec<&Value>) = claims.iter().partition(|claim| self.is_leaving(claim));
-        let taint = |claim: &&Value| set_disrupted(seen.node_of(claim)?, self.is_leaving(claim));
+        let taint = |claim: &&Value| set_taint(seen.node_of(claim)?, DISRUPTED, self.is_leaving(claim));
         let mut requests: Vec<_> = claims.iter().filter_map(taint).collect();
 
         let pending = seen.pods.iter().filter(|pod| awaits_node(pod, pool));
@@ -87,7 +88,7 @@ fn awaits_node(pod: &Value, pool: &Value) -> bool {
 /// Any taint but that of a start makes a node full, `PreferNoSchedule` too.
 fn room_on(seen: &Snapshot, claim: &Value) -> u32 {
     let taints = items_at(seen.node_of(claim).unwrap_or(claim), "/spec/taints");
-    if taints.iter().any(|taint| taint["key"] != "node.kubernetes.io/not-ready") {
+    if taints.iter().any(|taint| !STARTING.iter().any(|key| taint["key"] == *key)) {
         return 0;
     }
     millicores(&claim["status"]["allocatable"]).saturating_sub(seen.pods_of(claim).into_iter().map(requested).sum())
