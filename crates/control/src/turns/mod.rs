@@ -52,7 +52,8 @@ impl Turns {
 
     /// The other pods of the pod's workload that are ready, and not on their way out.
     pub fn serving<'a>(&'a self, view: &'a View, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pod>> {
-        view.replicas().siblings(pod).filter(|other| other.ready && !self.is_evicted(other, view.now()))
+        let is_leaving = |other: &Pod| self.is_evicted(other, view.now()) || is_lost(view, other);
+        view.replicas().siblings(pod).filter(move |other| other.ready && !is_leaving(other))
     }
 
     /// Has the pod wait if it is the last ready one while a sibling is on its way. Returns since when it has waited.
@@ -65,8 +66,11 @@ impl Turns {
         let is_starting = |pod: &Pod| may_be_starting(pod, now) && !pending.is_hopeless(pod, now);
         // A StatefulSet makes the replacement only when the pod is gone.
         let is_stopping = |pod: &Pod| !pod.is_active() && pod.needs_home();
-        let is_coming =
-            |pod: &Arc<Pod>| (self.is_evicted(pod, now) && pod.is_active()) || is_starting(pod) || is_stopping(pod);
+        let is_coming = |pod: &Arc<Pod>| {
+            ((self.is_evicted(pod, now) || is_lost(view, pod)) && pod.is_active())
+                || is_starting(pod)
+                || is_stopping(pod)
+        };
         let has_just_lost = view.replicas().last_loss(pod).is_some_and(|at| at.duration_until(now) < RETURN_LAG);
         let is_awaited = has_just_lost || view.replicas().beside(pod).any(is_coming);
         is_awaited.then(|| *self.waiting.entry(pod.uid.clone()).or_insert(now))
@@ -75,6 +79,11 @@ impl Turns {
     fn is_evicted(&self, pod: &Pod, now: Timestamp) -> bool {
         self.evicted.get(&pod.uid).is_some_and(|until| now < *until)
     }
+}
+
+/// A pod still shows as ready for a while after its node has failed.
+fn is_lost(view: &View, pod: &Pod) -> bool {
+    pod.ready && pod.node.as_ref().is_some_and(|name| view.cluster().nodes().get(name).is_none_or(|node| !node.ready))
 }
 
 /// Whether a pod that is not ready is young enough to become so yet.

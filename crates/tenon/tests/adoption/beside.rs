@@ -50,29 +50,32 @@ fn a_hand_back_while_nodes_boot_launches_none_twice() {
     world.install_chart("crds.karpenter=true,replicas=0").unwrap();
     world.create(&manifests::node_class());
     world.create(&manifests::calm_pool("default", json!({})));
-    let deployment = path_of(&world.create(&manifests::large_deployment("web", 0)));
+    let mut hungry = manifests::deployment("web", 0);
+    hungry["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "10".into();
+    let deployment = path_of(&world.create(&hungry));
     let mut claims = BTreeSet::new();
 
     for round in 1..=5 {
+        let wanted = 2 * round;
         let tenon = world.run_deployed(free_port());
-        world.patch(&deployment, &json!({"spec": {"replicas": round}}));
-        // Odd rounds stop once Tenon holds the node for its pod, and even ones before that.
-        world.wait_until("a node boots", || {
+        world.patch(&deployment, &json!({"spec": {"replicas": wanted}}));
+        // Odd rounds stop once Tenon holds the nodes for their pods, and even ones before that.
+        world.wait_until("two nodes boot", || {
             let nodes = world.list(NODES);
-            nodes.len() == round && (round % 2 == 0 || nodes.iter().any(|it| has_taint(it, "tenon.sh/awaiting-pods")))
+            nodes.len() == wanted && (round % 2 == 0 || nodes.iter().any(|it| has_taint(it, "tenon.sh/awaiting-pods")))
         });
         world.terminate(tenon);
         world.output_of(&["cleanup"]);
         let _karpenter = world.run_karpenter();
-        world.wait_until("Karpenter has seen the node through its start", || {
+        world.wait_until("Karpenter has seen the nodes through their start", || {
             claims.extend(world.list(CLAIMS).iter().map(name_of));
             let is_initialized = |node: &Value| node["metadata"]["labels"]["karpenter.sh/initialized"] == "true";
-            world.serving("web").len() == round && world.list(NODES).iter().all(is_initialized)
+            world.serving("web").len() == wanted && world.list(NODES).iter().all(is_initialized)
         });
-        assert_eq!((claims.len(), marks(&world), world.list(WEBHOOKS).len()), (round, Vec::new(), 0), "{claims:?}");
+        assert_eq!((claims.len(), marks(&world), world.list(WEBHOOKS).len()), (wanted, Vec::new(), 0), "{claims:?}");
     }
     uninstall(&world);
-    assert_eq!(world.list(NODES).len(), 5);
+    assert_eq!(world.list(NODES).len(), 10);
 }
 
 fn make_the_edits_that_preflight_prints(world: &World) {

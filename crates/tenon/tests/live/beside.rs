@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tenon_testbed::manifests::{self, DISRUPTED, DRAINING, LARGE, MEDIUM, Size, TYPE_LABEL};
 use tenon_testbed::paths::{CLAIMS, NODES, POOLS};
-use tenon_testbed::{Delays, Karpenter, USER, World, has_taint, is_terminating, label, name_of, names, path_of};
+use tenon_testbed::{
+    Delays, Karpenter, USER, World, has_taint, is_condition_true, is_terminating, label, name_of, names, path_of,
+};
 
 const OURS: &str = "ours";
 const THEIRS: &str = "theirs";
@@ -117,7 +119,9 @@ fn undoing_either_edit_hands_the_pool_back_in_the_middle_of_a_step() {
     // Karpenter copies a claim's annotations to its node.
     let is_left_alone = || world.marks(&[NODES]).iter().all(|mark| world.marks(&[CLAIMS]).contains(mark));
 
-    world.wait_until("a replacement boots", || world.list(NODES).len() == 2);
+    // KWOK would leave the Node of a claim that goes before it has registered.
+    let registered = || world.list(CLAIMS).iter().filter(|claim| is_condition_true(claim, "Registered")).count();
+    world.wait_until("a replacement boots", || registered() == 2);
     world.delete(&path_of(&policy));
     world.wait_until("the replacement is gone", || names(&world.list(CLAIMS)) == ["ours-1"] && is_left_alone());
     assert_eq!(world.evictions_of(OURS), 0);
