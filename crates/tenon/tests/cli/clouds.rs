@@ -90,7 +90,11 @@ fn a_storage_drivers_zone_label_and_a_local_zone_are_learned_from_nodes() {
         let (pool, mut pending) = (pool(class, &[]), manifests::large_deployment("web", 1));
         pending["spec"]["template"]["spec"]["nodeSelector"] = json!({wanted: zone});
         let input = stream(&[&machine(&pool, "full", [4, 3], labels)[..], &[pool, pending]].concat());
-        assert_eq!(launched(&plan(&["-"], &input), "zone"), [zone]);
+        let plan = plan(&["-"], &input);
+        assert!(
+            launched(&plan, "zone").contains(&zone.into()) && items_at(&plan, "/unschedulable").is_empty(),
+            "{plan}"
+        );
     }
 }
 

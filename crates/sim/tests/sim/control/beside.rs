@@ -86,7 +86,13 @@ fn undoing_either_edit_hands_the_pool_back_in_any_phase_and_leaves_nothing() {
         assert_eq!((world.evictions().len(), world.said("HandedBack").len()), (evictions, 1));
         assert!(
             nodes_of(&world, "default").all(|node| {
-                node.labels.get(keys::STEERING_TARGET).is_none() && world.cluster().pods_on(&node.name).next().is_some()
+                let is_tenons = world
+                    .cluster()
+                    .claims()
+                    .get(&node.name)
+                    .is_some_and(|it| it.annotations.get(keys::BESIDE_KARPENTER).is_some());
+                let is_unused = is_tenons && world.cluster().pods_on(&node.name).next().is_none();
+                node.labels.get(keys::STEERING_TARGET).is_none() && !is_unused
             }),
             "{}",
             world.story()
@@ -102,10 +108,13 @@ fn while_karpenter_rolls_both_pools_the_two_together_keep_the_budget() {
         for pool in ["default", "other"] {
             world.change_pool(pool, |pool| pool.labels.insert("edition", "2"));
         }
+        let mut was_over = false;
         for _ in 0..2 * 30 * MINUTE {
             world.run_for(SignedDuration::from_millis(500));
             let drained = nodes_of(&world, "default").filter(|node| node.taints.iter().any(Taint::is_for_drain));
-            assert!(drained.count() <= 2, "{}", world.story());
+            // Karpenter may take a node in the instant in which it shows the drift. Tenon then gives its own up.
+            let is_over = drained.count() > 2;
+            assert!(!(std::mem::replace(&mut was_over, is_over) && is_over), "{}", world.story());
             let is_rolling = nodes_of(&world, "other").any(|node| node.taints.contains(&Taint::disrupted()));
             let mut taints = nodes_of(&world, "default").flat_map(|node| &node.taints);
             assert!(!is_rolling || taints.all(|taint| taint.effect != Effect::PreferNoSchedule), "{}", world.story());

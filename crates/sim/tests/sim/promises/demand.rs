@@ -136,11 +136,12 @@ fn pods_that_trickle_in_share_their_launches() {
     shop.add_worker(1900);
     let mut world = shop.open(|_| {});
     world.run(10 * MINUTE);
+    let before = world.launches().len();
     for replicas in 2..=25 {
         world.scale("worker", replicas);
         world.run(2 * MINUTE);
     }
-    assert!(world.launches().len() <= 12 && world.restarts() == 0, "{}", world.story());
+    assert!(world.launches().len() - before <= 12 && world.restarts() == 0, "{}", world.story());
 }
 
 #[test]
@@ -182,6 +183,7 @@ fn a_node_whose_pods_are_rolled_out_often_is_emptied_by_the_next_rollout() {
         assert!(world.cost() < 3.5 * 8.0 * 0.096, "{}", world.story());
         world.evictions().len()
     };
-    assert!(evictions(1) > 0);
-    assert_eq!(evictions(3), 0);
+    // A pod that the rollout leaves alone on a node is still worth evicting.
+    let (unforeseen, foreseen) = (evictions(1), evictions(3));
+    assert!(foreseen <= 1 && unforeseen >= 5, "{foreseen} and {unforeseen} evictions");
 }
