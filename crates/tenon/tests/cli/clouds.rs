@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tenon_testbed::manifests::{self, LARGE, TYPE_LABEL, one_of};
-use tenon_testbed::program::tenon;
+use tenon_testbed::program::{json_of, tenon};
 use tenon_testbed::{items_at, text_at};
 
 use super::{cost, plan};
@@ -33,7 +33,8 @@ fn machine(pool: &Value, name: &str, [cores, used]: [u32; 2], labels: Value) -> 
     pod["metadata"]["ownerReferences"] =
         json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true}]);
     pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = used.into();
-    (pod["spec"]["nodeName"], pod["status"]) = (name.into(), json!({"phase": "Running"}));
+    (pod["spec"]["nodeName"], pod["status"]) =
+        (name.into(), json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}));
     [manifests::settled_node(&claim), claim, pod]
 }
 
@@ -95,6 +96,21 @@ fn a_storage_drivers_zone_label_and_a_local_zone_are_learned_from_nodes() {
             launched(&plan, "zone").contains(&zone.into()) && items_at(&plan, "/unschedulable").is_empty(),
             "{plan}"
         );
+    }
+}
+
+#[test]
+fn each_clouds_fleet_is_simulated_beside_its_karpenter() {
+    let gcp = ["karpenter.k8s.gcp", "GCENodeClass"];
+    for (class, kind) in [(AUTO_MODE, "m5.2xlarge"), (AKS, "Standard_D8s_v5"), (gcp, "n2-standard-8")] {
+        let mut pool = pool(class, &[]);
+        pool["spec"]["disruption"]["consolidateAfter"] = "Never".into();
+        let machines =
+            ["a", "b"].map(|name| machine(&pool, name, [8, 3], json!({TYPE_LABEL: kind, ZONE: "us-east-1a"})));
+        let input =
+            stream(&[machines.as_flattened(), &[pool, manifests::policy(json!({"nodePools": ["default"]}))]].concat());
+        let run = json_of(&["simulate", "-", "--beside-karpenter", "--for", "2h"], &input);
+        assert_eq!([&run["nodesAfter"], &run["nodesLaunched"], &run["missingAtEnd"]], [1, 0, 0], "{kind}");
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_testbed::manifests::{self, DISRUPTED, DRAINING, LARGE, MEDIUM, Size, TYPE_LABEL};
+use tenon_testbed::manifests::{self, DISRUPTED, DRAINING, LARGE, MEDIUM, SMALL, Size, TYPE_LABEL};
 use tenon_testbed::paths::{CLAIMS, NODES, POOLS};
 use tenon_testbed::{
     Delays, Karpenter, USER, World, has_taint, is_condition_true, is_terminating, label, name_of, names, path_of,
@@ -157,6 +159,44 @@ fn a_claim_that_fails_to_launch_does_not_freeze_karpenter() {
 
     assert_eq!(world.serving(OURS).len(), 12);
     world.stop(tenon);
+}
+
+#[test]
+fn prices_and_stock_come_from_the_metrics_of_karpenters_pod() {
+    let world = World::beside_karpenter(Delays::default());
+    add_pool(&world, OURS, LARGE, 1, 2);
+    let quote = |(size, available, price): (Size, u8, f64)| {
+        let labels = format!(r#"{{capacity_type="on-demand",instance_type="{}",zone="zone-a"}}"#, size.name);
+        let series = "karpenter_cloudprovider_instance_type_offering";
+        format!("{series}_available{labels} {available}\n{series}_price_estimate{labels} {price}\n")
+    };
+    let port = serve([(SMALL, 0, 0.01), (MEDIUM, 1, 0.125), (LARGE, 1, 0.9)].map(quote).concat());
+    let mut pod = manifests::replica_pod("kube-system", "karpenter-0");
+    pod["metadata"]["labels"] = json!({"app.kubernetes.io/name": "karpenter"});
+    pod["spec"]["containers"][0]["ports"] = json!([{"name": "http-metrics", "containerPort": port}]);
+    pod["status"] = json!({"phase": "Running", "podIP": "127.0.0.1"});
+    world.create_with_status(&pod);
+    let _karpenter = run_karpenter(&world);
+    entrust(&world);
+    let tenon = world.run_tenon(&[]);
+
+    world.wait_until("the cheapest type in stock has replaced the node", || world.fleet() == [MEDIUM.name]);
+
+    world.wait_until("it counts at its quote", || tenon.metric(&["tenon_cost_dollars_per_hour"]) == Some(0.125));
+    world.stop(tenon);
+}
+
+/// Answers every request to the port that it returns with this page.
+fn serve(page: String) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{page}", page.len());
+        }
+    });
+    port
 }
 
 #[test]
