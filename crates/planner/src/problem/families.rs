@@ -2,7 +2,7 @@
 
 use tenon_model::{Name, Resources, capacity_type_of, family_of, keys};
 
-use super::{Host, Origin};
+use super::{Host, HostId, Origin, Problem};
 
 /// An instance type without its size, and a capacity type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,5 +19,15 @@ impl Host<'_> {
             Origin::Machine(machine) => &machine.capacity,
             Origin::Offer(template, _) => &template.instance_type.capacity,
         }
+    }
+}
+
+impl Problem<'_> {
+    /// Whether only a guess says how the two hosts' prices compare.
+    pub fn differ_by_a_guess(&self, one: HostId, other: HostId) -> bool {
+        let (one, other) = (&self.hosts[one], &self.hosts[other]);
+        self.has_guesses
+            && (one.price.estimated || other.price.estimated)
+            && (one.family(), one.capacity().cpu) != (other.family(), other.capacity().cpu)
     }
 }

@@ -205,12 +205,12 @@ impl State<'_> {
     fn launch_patterns(&mut self, patterns: &[Pattern]) {
         let problem = self.problem;
         for pattern in patterns {
-            let is_heaviest = |&(profile, _): &(usize, f64)| {
-                self.task.offers[profile].first().map(|&offer| problem.weight_of(offer))
-                    == Some(problem.weight_of(pattern.offer))
+            // The patterns are the whole problem's, and a task may have fewer offers.
+            let is_on_offer = |&(profile, _): &(usize, f64)| {
+                let offers = &self.task.offers[profile];
+                offers.contains(&pattern.offer) && problem.weight_of(offers[0]) == problem.weight_of(pattern.offer)
             };
-
-            let nodes = if pattern.pods.iter().all(is_heaviest) { (pattern.nodes + 1e-6) as usize } else { 0 };
+            let nodes = if pattern.pods.iter().all(is_on_offer) { (pattern.nodes + 1e-6) as usize } else { 0 };
             for _ in 0..nodes {
                 let mark = self.mark();
                 if !self.launch_pattern(pattern) {

@@ -40,6 +40,7 @@ pub fn even_out(state: &mut State) {
                     && holds(offer)
                     && problem.hosts[offer].is_spot() == problem.hosts[current].is_spot()
                     && problem.has_same_labels(offer, current)
+                    && !problem.differ_by_a_guess(offer, current)
                     && problem.is_within_limits(&state.usage, offer, Some(current))
             })
             .collect();

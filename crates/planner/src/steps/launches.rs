@@ -56,11 +56,10 @@ impl Draft<'_> {
     /// Launches that each took a larger type, or one in a new domain, could upset what the others rely on.
     pub(super) fn is_harmless_instead(&self, offer: HostId, choice: HostId) -> bool {
         let (problem, other, own) = (self.problem, &self.problem.hosts[offer], &self.problem.hosts[choice]);
-        let is_guessed = problem.has_guesses && (other.price.estimated || own.price.estimated);
         other.cost >= own.cost
             && fits(&other.usage, &own.usage)
             && other.draws_within(own)
-            && (!is_guessed || (other.family(), other.capacity().cpu) == (own.family(), own.capacity().cpu))
+            && !problem.differ_by_a_guess(offer, choice)
             && problem.footprints[offer] == problem.footprints[choice]
     }
 

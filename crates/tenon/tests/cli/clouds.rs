@@ -110,7 +110,8 @@ fn each_clouds_fleet_is_simulated_beside_its_karpenter() {
         let input =
             stream(&[machines.as_flattened(), &[pool, manifests::policy(json!({"nodePools": ["default"]}))]].concat());
         let run = json_of(&["simulate", "-", "--beside-karpenter", "--for", "2h"], &input);
-        assert_eq!([&run["nodesAfter"], &run["nodesLaunched"], &run["missingAtEnd"]], [1, 0, 0], "{kind}");
+        assert!(run["costAfter"].as_f64() <= run["costBefore"].as_f64().map(|before| before / 2.0), "{kind}");
+        assert_eq!([&run["missingAtEnd"], &run["podsLostWithNode"]], [0, 0], "{kind}");
     }
 }
 
