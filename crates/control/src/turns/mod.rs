@@ -6,7 +6,7 @@ mod tests;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{DisruptionReason, Key, Pod, SignedDuration, Timestamp, Uid};
+use tenon_model::{DisruptionReason, Key, Node, Pod, SignedDuration, Taint, Timestamp, Uid};
 
 use crate::Fact;
 use crate::ids::{PoolName, about_pod};
@@ -81,9 +81,11 @@ impl Turns {
     }
 }
 
-/// A pod still shows as ready for a while after its node has failed.
+/// A pod shows as ready for a while after its node has failed, and until a Karpenter that drains its node evicts it.
 fn is_lost(view: &View, pod: &Pod) -> bool {
-    pod.ready && pod.node.as_ref().is_some_and(|name| view.cluster().nodes().get(name).is_none_or(|node| !node.ready))
+    let is_karpenters = |node: &Node| view.config().beside_karpenter && node.taints.contains(&Taint::disrupted());
+    let node = pod.node.as_ref().map(|name| view.cluster().nodes().get(name));
+    pod.ready && node.is_some_and(|node| node.is_none_or(|node| !node.ready || is_karpenters(node)))
 }
 
 /// Whether a pod that is not ready is young enough to become so yet.
