@@ -123,7 +123,8 @@ fn at_guessed_prices_a_family_shrinks_but_is_not_swapped() {
         let labels = json!({TYPE_LABEL: name, "karpenter.azure.com/sku-family": family});
         machine(&pool, &format!("{}{cores}", family.to_lowercase()), [cores, used], labels)
     };
-    let planned = |small: [Value; 3]| plan(&["-"], &stream(&[&of("D", 32, 3)[..], &small, &[pool.clone()]].concat()));
+    let planned =
+        |small: [Value; 3]| plan(&["-"], &stream(&[&of("D", 32, 3)[..], &small, std::slice::from_ref(&pool)].concat()));
     // The protected node only shows a type.
     let protect = |mut machine: [Value; 3]| {
         machine[0]["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
