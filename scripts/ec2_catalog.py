@@ -46,11 +46,11 @@ def generate() -> dict[str, str]:
         name = file.name.split(".")[0]
         by_id = offered(moto / "instance_type_offerings/availability-zone-id" / file.name)
         ids = sorted(by_id)
-        priced = [kind for kind in sorted(set[str]().union(*by_id.values())) if (kind, name) in prices]
-        rows = [offer(kind, prices[kind, name], [kind in by_id[zone] for zone in ids]) for kind in priced]
+        known = sorted(set[str]().union(*by_id.values()) & types.keys())
+        rows = [offer(kind, prices.get((kind, name)), [kind in by_id[zone] for zone in ids]) for kind in known]
         zones = compact(zone_names(offered(file), by_id))
         regions.append(f'"{name}":{{"zones":{zones},"offers":{lines(rows)}}}')
-        sold.update(priced)
+        sold.update(known)
 
     date = datetime.fromtimestamp(pricing["updated"], UTC).date()
     return {
@@ -65,6 +65,7 @@ def shape(info: Json) -> list[object]:
     cards = network["NetworkCards"]
     gpus = info.get("GpuInfo", {}).get("Gpus", [])
     neurons = info.get("NeuronInfo", {}).get("NeuronDevices", [])
+    accelerators = info.get("InferenceAcceleratorInfo", {}).get("Accelerators", [])
     always_optimized = ebs["EbsOptimizedSupport"] == "default"
     return [
         info["InstanceType"],
@@ -90,8 +91,10 @@ def shape(info: Json) -> list[object]:
         info.get("NitroEnclavesSupport") == "supported",
         "nested-virtualization" in info["ProcessorInfo"].get("SupportedFeatures", []),
         info["PlacementGroupInfo"]["SupportedStrategies"],
-        ebs["MaximumEbsAttachments"],
-        ebs["AttachmentLimitType"] == "dedicated",
+        ebs.get("MaximumEbsAttachments"),
+        ebs.get("AttachmentLimitType") == "dedicated",
+        "on-demand" not in info["SupportedUsageClasses"],
+        next(([a["Name"], a["Manufacturer"], a["Count"]] for a in accelerators if not neurons), None),
     ]
 
 
@@ -101,9 +104,10 @@ def architecture(info: Json) -> str | None:
     return next((ARCHITECTURES[name] for name in supported if name in ARCHITECTURES), None)
 
 
-def offer(kind: str, price: Price, in_zone: list[bool]) -> list[object]:
+def offer(kind: str, price: Price | None, in_zone: list[bool]) -> list[object]:
     """The fields of `Offer` in crates/ec2/src/listing/data.rs."""
-    return [kind, price.dollars, sum(here << bit for bit, here in enumerate(in_zone)), int(price.repaired)]
+    zones = sum(here << bit for bit, here in enumerate(in_zone))
+    return [kind, price.dollars, zones, int(price.repaired)] if price else [kind, None, zones, 0]
 
 
 def zone_names(by_name: Offered, by_id: Offered) -> list[tuple[str, str]]:

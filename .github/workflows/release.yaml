@@ -24,8 +24,10 @@ jobs:
       - run: rustup default 1.95
       - name: Put micromamba on PATH
         run: dirname "$MAMBA_EXE" >> "$GITHUB_PATH"
-      # The runner has Chrome, and packages Chromium only as a snap.
-      - run: command -v chromium || sudo ln -s "$(command -v google-chrome)" /usr/local/bin/chromium
+      # The runner's own Chromium has no sandbox, and dies at once. This folder comes first on PATH.
+      - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
+      # Two builds of the AWS SDK need more disk than a runner promises.
+      - run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: .ci/run
 
   linux:
@@ -69,7 +71,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95
-      - run: cargo build --release --locked --package tenon --features aws
+      # The runner has 7 GB, and the SDK's largest crate takes 6.
+      - run: cargo build --release --locked --package tenon --features aws --jobs 1
       - run: tar -czf "tenon-${GITHUB_REF_NAME#v}-darwin-arm64.tar.gz" LICENSE NOTICE -C target/release tenon
       - uses: actions/upload-artifact@v4
         with:

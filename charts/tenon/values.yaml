@@ -68,6 +68,9 @@ settings:
   reservedENIs: "0"
   amiRefreshInterval: 1m
   subnetRefreshInterval: 1m
+  securityGroupRefreshInterval: ""
+  enableZonalShift: false
+  legacyNodeRepair: false
   # Skips EC2's dry-run validation of node classes. It has no bearing on `dryRun`.
   disableDryRun: false
   # Tenon's own: how long a new AMI is left unused, and whether a rebalance recommendation replaces its node.

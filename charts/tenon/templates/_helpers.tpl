@@ -10,7 +10,10 @@
 {{- end }}
 
 {{- define "tenon.serviceAccount" -}}
-{{ .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary (include "tenon.fullname" .) "default") }}
+{{- if not (or .Values.serviceAccount.name .Values.serviceAccount.create) }}
+{{- fail "serviceAccount.create=false needs serviceAccount.name, or Tenon's rights would go to the account default" }}
+{{- end }}
+{{- .Values.serviceAccount.name | default (include "tenon.fullname" .) }}
 {{- end }}
 
 {{- define "tenon.leaseNamespace" -}}
@@ -134,6 +137,7 @@ LEADER_ELECTION_NAMESPACE: {{ include "tenon.leaseNamespace" . | toJson }}
 IGNORE_LEASES: {{ join "," .Values.leaderElection.ignoredLeases | toJson }}
 KARPENTER_NAMESPACES: {{ join "," .Values.leaderElection.karpenterNamespaces | toJson }}
 FEATURE_GATES: {{ include "tenon.gates" $settings.featureGates | toJson }}
+LEGACY_NODE_REPAIR: {{ toJson $settings.legacyNodeRepair }}
 BATCH_MAX_DURATION: {{ toJson $settings.batchMaxDuration }}
 BATCH_IDLE_DURATION: {{ toJson $settings.batchIdleDuration }}
 PREFERENCE_POLICY: {{ toJson $settings.preferencePolicy }}
@@ -153,6 +157,7 @@ EKS_CONTROL_PLANE: {{ toJson $settings.eksControlPlane }}
 ISOLATED_VPC: {{ toJson $settings.isolatedVPC }}
 AMI_REFRESH_INTERVAL: {{ toJson $settings.amiRefreshInterval }}
 SUBNET_REFRESH_INTERVAL: {{ toJson $settings.subnetRefreshInterval }}
+SECURITY_GROUP_REFRESH_INTERVAL: {{ toJson $settings.securityGroupRefreshInterval }}
 DISABLE_DRY_RUN: {{ toJson $settings.disableDryRun }}
 AMI_WAIT: {{ toJson $settings.amiWait }}
 REPLACE_ON_REBALANCE: {{ toJson $settings.replaceOnRebalance }}

@@ -15,7 +15,10 @@ use crate::{InputError, RESOURCES, Resource, wire};
 const METADATA: &str = "name namespace uid generation creationTimestamp deletionTimestamp labels finalizers
     ownerReferences { apiVersion kind name uid controller }";
 
-const ANNOTATIONS: [&str; 12] = [
+const ANNOTATIONS: [&str; 15] = [
+    keys::DISRUPTION_COST,
+    keys::DO_NOT_REPAIR,
+    keys::REQUESTED_DRA_DRIVERS,
     keys::POOL_HASH,
     keys::POOL_HASH_VERSION,
     keys::DO_NOT_DISRUPT,
@@ -36,7 +39,7 @@ const CONTAINER: &str = "name restartPolicy resources { requests limits }
     ports { containerPort hostPort hostIP protocol }";
 
 const POD_SPEC: &str = "nodeName schedulingGates resources overhead hostNetwork nodeSelector affinity tolerations
-    topologySpreadConstraints priority priorityClassName schedulerName resourceClaims { name }
+    topologySpreadConstraints priority priorityClassName schedulerName resourceClaims
     schedulingGroup workloadRef terminationGracePeriodSeconds restartPolicy preemptionPolicy
     volumes {
         name persistentVolumeClaim { claimName } ephemeral { }
@@ -60,6 +63,8 @@ const POLICY_SPEC: &str = "nodePools mode evictionCost launchCost nodeCost payba
 
 const REQUIREMENTS: &str = "requirements { key operator values }";
 
+const DEVICES: &str = "devices { requests constraints }";
+
 const OBSERVED_CONDITIONS: &str = "conditions { type status reason lastTransitionTime observedGeneration }";
 
 /// Nothing that names the account, such as a role or a subnet, and never `userData`.
@@ -79,7 +84,13 @@ pub fn redact(resource: &Resource, json: &str) -> Result<String, InputError> {
 
 pub(crate) fn read_fields(kind: Kind, json: &str) -> Result<Value, Fault> {
     let mut object = Value::Object(wire::parse(json)?);
+    let pool_spec = object.get("spec").filter(|_| kind == Kind::Pool).cloned();
     Fields::of(kind).retain(&mut object, &mut Vec::new(), &mut |_| {});
+    // A field of a pool that Tenon does not know bears on plans too.
+    if let Some(mut spec) = pool_spec {
+        spec.pointer_mut("/template/metadata").and_then(Value::as_object_mut).map(|it| it.remove("annotations"));
+        object["spec"] = spec;
+    }
     Ok(object)
 }
 
@@ -153,6 +164,14 @@ fn list_for(kind: Kind) -> String {
         }
         Kind::PersistentVolume => format!("spec {{ {VOLUME_SPEC} }}"),
         Kind::StorageClass => "provisioner volumeBindingMode allowedTopologies".into(),
+        Kind::DeviceClass => "spec { selectors extendedResourceName }".into(),
+        Kind::ResourceSlice => "spec { driver pool nodeName devices }".into(),
+        Kind::ResourceClaimTemplate => format!("spec {{ spec {{ {DEVICES} }} }}"),
+        Kind::ResourceClaim => {
+            format!(
+                "spec {{ {DEVICES} }} status {{ allocation {{ devices {{ results }} }} reservedFor {{ resource name }} }}"
+            )
+        }
         Kind::CsiNode => "spec { drivers { name allocatable } }".into(),
         Kind::VolumeAttachment => "spec { nodeName source { persistentVolumeName } }".into(),
         Kind::NodeClass => format!(

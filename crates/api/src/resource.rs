@@ -32,8 +32,10 @@ pub struct Resource {
     pub needed_by: Option<Kind>,
 }
 
+const DRA: &str = "resource.k8s.io/v1";
+
 /// Every kind that Tenon reads. Pods come last, so that a listing in this order misses no pod of a node that it saw.
-pub const RESOURCES: [Resource; 25] = [
+pub const RESOURCES: [Resource; 29] = [
     Resource::new(Kind::Pool, "NodePool", "karpenter.sh/v1", "nodepools").custom(),
     Resource::new(Kind::Claim, "NodeClaim", "karpenter.sh/v1", "nodeclaims").custom(),
     Resource::new(Kind::NodeClass, "KWOKNodeClass", "karpenter.kwok.sh/v1alpha1", "kwoknodeclasses")
@@ -64,6 +66,12 @@ pub const RESOURCES: [Resource; 25] = [
     Resource::new(Kind::VolumeAttachment, "VolumeAttachment", "storage.k8s.io/v1", "volumeattachments"),
     Resource::new(Kind::PersistentVolume, "PersistentVolume", "v1", "persistentvolumes"),
     Resource::new(Kind::VolumeClaim, "PersistentVolumeClaim", "v1", "persistentvolumeclaims").in_namespaces(),
+    Resource::extra(Kind::DeviceClass, "DeviceClass", DRA, "deviceclasses").dispensable(),
+    Resource::extra(Kind::ResourceSlice, "ResourceSlice", DRA, "resourceslices").dispensable(),
+    Resource::extra(Kind::ResourceClaimTemplate, "ResourceClaimTemplate", DRA, "resourceclaimtemplates")
+        .in_namespaces()
+        .dispensable(),
+    Resource::extra(Kind::ResourceClaim, "ResourceClaim", DRA, "resourceclaims").in_namespaces().dispensable(),
     Resource::new(Kind::Pod, "Pod", "v1", "pods").in_namespaces(),
 ];
 

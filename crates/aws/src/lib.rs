@@ -45,7 +45,11 @@ pub struct Options {
     pub reserved_capacity: bool,
     /// How often a class's AMIs are looked up.
     pub ami_refresh: Duration,
-    /// How often its subnets, groups and reservations are looked up, and instances are compared with them.
+    /// How often its security groups are looked up.
+    pub group_refresh: Duration,
+    /// Whether launches and disruption keep out of a zone that traffic has been shifted away from.
+    pub zonal_shift: bool,
+    /// How often its subnets and reservations are looked up, and instances are compared with them.
     pub subnet_refresh: Duration,
     /// How often unused launch templates and instance profiles are looked for.
     pub sweep_interval: Duration,

@@ -76,11 +76,14 @@ impl Quotes {
         for zone in listing.zones.iter_mut().filter(|zone| zone.id.is_none()) {
             zone.id = known.iter().find(|known| known.name == zone.name).and_then(|known| known.id.clone());
         }
+        // These partitions quote in their own currency, which the embedded prices do not compare with.
+        let is_comparable = self.on_demand.is_some() || !(region.starts_with("cn-") || region.starts_with("eusc-"));
+        let spot = self.spot.as_ref().filter(|_| is_comparable);
         for listed in &mut listing.types {
             if let Some(price) = self.on_demand.as_ref().and_then(|prices| prices.get(&listed.shape.name)) {
                 (listed.on_demand, listed.estimated) = (Some(*price), false);
             }
-            if let Some(prices) = self.spot.as_ref().and_then(|prices| prices.get(&listed.shape.name)) {
+            if let Some(prices) = spot.and_then(|prices| prices.get(&listed.shape.name)) {
                 listed.spot = prices.clone();
             }
         }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use tenon_control::{Event, Instance, Outcome, RepairRule};
-use tenon_ec2::{LaunchSpec, pool_is_dedicated};
+use tenon_ec2::LaunchSpec;
 use tenon_live::{Context, Provider};
-use tenon_model::{Catalog, Claim, Cluster, Kind, Name, NodePool, Object, Timestamp, keys};
+use tenon_model::{Catalog, Claim, Cluster, Kind, Name, NodePool, Object, SignedDuration, Timestamp, keys};
 
 use crate::shared::{CLASS_KIND, Shared, View};
 use crate::{Machines, Options, Sdk, discovery, load_config, lock, tasks};
@@ -23,7 +23,7 @@ struct Aws {
 
 /// Finds the cluster in AWS, reads the catalog and checks every class once, and leaves tasks that keep them current.
 pub async fn start(options: Options, context: Context) -> anyhow::Result<Box<dyn Provider>> {
-    let config = load_config(None).await;
+    let config = load_config(None).await?;
     let sdk = Arc::new(Sdk::new(&config, context.leadership.clone(), Some(context.metrics.clone()))?);
     let cluster_info = Arc::new(discovery::cluster_info(&sdk, &context.client, &options, None).await?);
     tracing::info!(
@@ -47,8 +47,9 @@ impl Provider for Aws {
     fn repair_rules(&self) -> Vec<RepairRule> {
         let monitored = ["Ready", "StorageReady", "NetworkingReady", "KernelReady", "ContainerRuntimeReady"];
         let rules = monitored.map(|condition| RepairRule::new(condition, Some(false), 30));
-        let further =
-            [RepairRule::new("Ready", None, 30), RepairRule::new("AcceleratedHardwareReady", Some(false), 10)];
+        let drain_limit = SignedDuration::from_mins(5);
+        let accelerators = RepairRule { drain_limit, ..RepairRule::new("AcceleratedHardwareReady", Some(false), 10) };
+        let further = [RepairRule::new("Ready", None, 30), accelerators];
         rules.into_iter().chain(further).collect()
     }
 
@@ -72,16 +73,15 @@ impl Provider for Aws {
             }
             Event::Applied(Object::Node(node)) => drop(view.nodes.insert(node.name.clone(), node.clone())),
             Event::Removed(Kind::Node, key) => drop(view.nodes.remove(&key.name)),
-            Event::Applied(Object::Pool(pool)) if pool_is_dedicated(pool) => {
-                let earlier = view.dedicated_pools.insert(pool.name.clone(), pool.clone());
-                view.is_catalog_stale |= earlier.is_none_or(|earlier| earlier.node_class != pool.node_class);
-            }
             Event::Applied(Object::Pool(pool)) => {
-                view.is_catalog_stale |= view.dedicated_pools.remove(&pool.name).is_some()
+                let earlier = view.pools.get(&pool.name);
+                let terms = |it: &NodePool| (it.node_class.clone(), it.requirements.clone(), it.labels.clone());
+                if earlier.is_none_or(|earlier| terms(earlier) != terms(pool)) {
+                    view.pools.insert(pool.name.clone(), pool.clone());
+                    view.is_catalog_stale = true;
+                }
             }
-            Event::Removed(Kind::Pool, key) => {
-                view.is_catalog_stale |= view.dedicated_pools.remove(&key.name).is_some()
-            }
+            Event::Removed(Kind::Pool, key) => view.is_catalog_stale |= view.pools.remove(&key.name).is_some(),
             _ => {}
         }
     }

@@ -34,7 +34,10 @@ pub(crate) struct View {
     /// The claims of EC2NodeClasses.
     pub claims: BTreeMap<Name, Arc<Claim>>,
     pub nodes: BTreeMap<Name, Arc<Node>>,
-    pub dedicated_pools: BTreeMap<Name, Arc<NodePool>>,
+    /// The pools, as of the last change to what they may launch.
+    pub pools: BTreeMap<Name, Arc<NodePool>>,
+    /// The IDs of the zones that traffic is shifted away from.
+    pub shifted: BTreeSet<Name>,
     pub quotes: Arc<Quotes>,
     pub measurements: Measurements,
     /// By reservation: its free instances and the cluster's own in it.

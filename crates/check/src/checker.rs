@@ -86,7 +86,7 @@ impl<'a> Checker<'a> {
             None => {}
         }
         step.launches.iter().try_for_each(|launch| self.launch(launch))?;
-        let must_go = step.drain.as_ref().is_none_or(|drain| drain.reason == DisruptionReason::Drifted);
+        let must_go = step.drain.as_ref().is_none_or(|drain| !drain.reason.saves_money());
         for (at, planned) in step.moves.iter().enumerate() {
             self.make_move(planned, source, if must_go { &step.moves[at + 1..] } else { &[] })?;
         }
@@ -128,7 +128,7 @@ impl<'a> Checker<'a> {
         }
         // A drain that has begun is finished, although the first evictions may have given a daemon its room.
         let is_unfounded = || !machine.is_disrupted() && self.rules.retirement(machine).is_none();
-        if drain.reason == DisruptionReason::Drifted && is_unfounded() {
+        if !drain.reason.saves_money() && is_unfounded() {
             return Err(Fault::NotRetiring(node.clone()));
         }
         if let Some(usage) = machine.pool.and_then(|pool| self.usage.get_mut(&pool.name)) {

@@ -24,7 +24,7 @@ impl Checker<'_> {
             if wave > 1 {
                 remaining.retain(|name, _| !leaving.contains(name));
             }
-            let mut nodes = BudgetUse { total: launched, used: 0 };
+            let mut nodes = BudgetUse { total: launched, ..BudgetUse::default() };
             remaining.values().for_each(|machine| nodes.count(machine));
             let drains = steps.iter().flat_map(|step| &step.drain);
             let reasons = drains.filter_map(|drain| Some(self.reason(remaining.remove(&drain.node)?, drain)));

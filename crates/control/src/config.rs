@@ -1,6 +1,8 @@
 //! How the loop is set up.
 
-use tenon_model::{DefaultSpread, Name, SettingsPatch, SignedDuration};
+use std::sync::Arc;
+
+use tenon_model::{DefaultSpread, Name, Pod, SettingsPatch, SignedDuration};
 
 /// The loop's settings that are not in the cluster.
 #[derive(Clone, Debug)]
@@ -27,6 +29,8 @@ pub struct Config {
     pub gates: Gates,
     /// The provider's rules for unhealthy nodes.
     pub repair_rules: Vec<RepairRule>,
+    /// Karpenter's `LEGACY_NODE_REPAIR`: an unhealthy node goes at once, whatever budgets say.
+    pub legacy_node_repair: bool,
     /// Whether a node whose offering the catalog lacks has drifted.
     pub catalog_is_complete: bool,
     /// Karpenter's `PREFERENCE_POLICY=Ignore`.
@@ -54,6 +58,7 @@ impl Default for Config {
             spot_to_spot: true,
             gates: Gates::default(),
             repair_rules: [Some(false), None].map(|status| RepairRule::new("Ready", status, 10)).into(),
+            legacy_node_repair: false,
             catalog_is_complete: false,
             ignores_preferences: false,
             relaxes_min_values: false,
@@ -78,6 +83,12 @@ pub struct Gates {
     pub static_capacity: bool,
     /// `CapacityBuffer`.
     pub capacity_buffer: bool,
+    /// `TerminateFirstDrift`.
+    pub terminate_first_drift: bool,
+    /// `TerminateFirstRepair`.
+    pub terminate_first_repair: bool,
+    /// `PodDeletionCostManagement`.
+    pub pod_deletion_cost_management: bool,
 }
 
 impl Default for Gates {
@@ -88,6 +99,18 @@ impl Default for Gates {
             node_overlay: true,
             static_capacity: true,
             capacity_buffer: true,
+            terminate_first_drift: false,
+            terminate_first_repair: false,
+            pod_deletion_cost_management: false,
+        }
+    }
+}
+
+impl Gates {
+    /// Where Karpenter has written deletion costs, they say nothing of what an eviction costs.
+    pub fn weigh(self, pod: &mut Arc<Pod>) {
+        if self.pod_deletion_cost_management && pod.deletion_cost.is_some() {
+            Arc::make_mut(pod).disruption_cost.get_or_insert(0);
         }
     }
 }
@@ -101,12 +124,19 @@ pub struct RepairRule {
     pub status: Option<bool>,
     /// How long it is put up with.
     pub toleration: SignedDuration,
+    /// How long the drain of such a node may take.
+    pub drain_limit: SignedDuration,
 }
 
 impl RepairRule {
     /// A rule that waits so many minutes.
     pub fn new(condition: &str, status: Option<bool>, minutes: i64) -> Self {
-        Self { condition: condition.into(), status, toleration: SignedDuration::from_mins(minutes) }
+        Self {
+            condition: condition.into(),
+            status,
+            toleration: SignedDuration::from_mins(minutes),
+            drain_limit: SignedDuration::from_mins(10),
+        }
     }
 }
 

@@ -80,6 +80,7 @@ impl Controller {
         }
         // What time alone has changed comes first, since every later stage reads it.
         self.market.tend(&self.view, &mut self.out, &mut self.replanner, &mut self.pending);
+        self.recount_devices();
         self.demand.tend(&self.view, &mut self.out, &self.market, &mut self.replanner);
         if self.view.config().dry_run {
             return self.consolidator.rehearse(peers!(self, consolidator));
@@ -117,7 +118,10 @@ impl Controller {
         self.view.set_time(now);
         match event {
             Event::Applied(object) => self.apply(object),
-            Event::Removed(kind, key) => self.change(|view| view.remove(kind, &key)),
+            Event::Removed(kind, key) => {
+                self.market.devices_mut().observe(&self.view, kind);
+                self.change(|view| view.remove(kind, &key));
+            }
             Event::Catalog(catalog) => {
                 if self.market.observe_catalog(&self.view, catalog) {
                     self.follow_terms();
@@ -158,6 +162,8 @@ impl Controller {
     /// Answers the webhook for a pod that is being created, other than as a dry run. It needs no name or UID yet.
     pub fn admit(&mut self, now: Timestamp, pod: &Pod) -> Option<Aim> {
         self.view.set_time(now);
+        let counted = self.market.devices().tally().shape_of(pod).map(|shape| Pod { shape, ..pod.clone() });
+        let pod = counted.as_ref().unwrap_or(pod);
         if self.view.is_shutting_down() { None } else { self.drains.admit(peers!(self, drains), pod) }
     }
 
@@ -298,7 +304,22 @@ impl Controller {
         {
             self.change(|view| view.remove(Kind::Pod, &pod.key));
         }
+        let object = self.market.devices_mut().admit(&self.view, object);
         self.change(|view| view.apply(object));
+    }
+
+    /// Brings pods' requests, machines' room and the catalog in line with the devices.
+    fn recount_devices(&mut self) {
+        let Some(has_new_offers) = self.market.recount_devices(&self.view) else { return };
+        let recounted = self.market.devices().tally().recounted(self.view.cluster());
+        if has_new_offers || !recounted.is_empty() {
+            self.pending.reconsider(&self.view);
+            self.replanner.invalidate();
+        }
+        recounted.into_iter().for_each(|object| self.change(|view| view.apply(object)));
+        let room = self.market.devices().tally().room(self.view.cluster());
+        self.view.set_device_room(room).iter().for_each(|id| self.follow_machine(id, true));
+        self.pools.review_soon();
     }
 
     /// Changes the view, and tells the owners what that means for them.
@@ -503,6 +524,7 @@ impl Controller {
     fn take_charge(&mut self) {
         self.view.set_synced();
         self.follow_terms();
+        self.recount_devices();
         if !self.view.config().dry_run {
             self.drains.resume(peers!(self, drains));
         }

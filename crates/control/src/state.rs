@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use tenon_devices::PoolDevices;
 use tenon_model::{Money, Name, Resources};
 
 use crate::Decision;
@@ -62,6 +63,9 @@ pub struct NodePoolState {
     pub(crate) launch_back_off: Retry,
     /// By instance type, what its nodes had where that was less than the catalog said.
     pub(crate) allocatable: BTreeMap<Name, Lesson>,
+    /// The devices that its nodes have published, and the drivers that stayed silent.
+    #[serde(skip_serializing_if = "PoolDevices::is_empty")]
+    pub(crate) devices: PoolDevices,
     /// The latest steps, oldest first.
     pub(crate) decisions: Vec<Arc<Decision>>,
 }
@@ -157,6 +161,7 @@ impl Default for NodePoolState {
             history: Arc::default(),
             launch_back_off: Retry::default(),
             allocatable: BTreeMap::new(),
+            devices: PoolDevices::default(),
             decisions: Vec::new(),
         }
     }

@@ -58,7 +58,11 @@ impl Class {
         let mut left_out = Vec::new();
         let metadata: Metadata = fields::read("metadata", object["metadata"].clone(), &mut Vec::new());
         let spec: Spec = fields::read("spec", object["spec"].clone(), &mut left_out);
-        let fault = left_out.first().cloned().or_else(|| validation::faults(&spec).into_iter().next());
+        let fault = left_out
+            .iter()
+            .find(|problem| !is_novelty(problem))
+            .cloned()
+            .or_else(|| validation::faults(&spec).into_iter().next());
         let mut class = Self {
             name: metadata.name.into(),
             uid: metadata.uid,
@@ -146,6 +150,19 @@ impl Resolved {
     /// What the control loop knows of it.
     pub fn summary(&self) -> NodeClass {
         let Class { name, generation, .. } = &self.class;
-        NodeClass { name: name.clone(), generation: *generation, ready: self.is_ready(), ..NodeClass::default() }
+        let unknown_fields =
+            self.class.left_out.iter().filter(|it| is_novelty(it)).map(|it| it.field.as_str().into()).collect();
+        NodeClass {
+            name: name.clone(),
+            generation: *generation,
+            ready: self.is_ready(),
+            unknown_fields,
+            ..NodeClass::default()
+        }
     }
+}
+
+/// Whether it is a field of a later Karpenter that nodes can be launched without. A term without one would select more.
+fn is_novelty(problem: &Problem) -> bool {
+    problem.cause == fields::UNKNOWN && !problem.field.contains("Selector")
 }

@@ -4,8 +4,16 @@ const DENIED: [&str; 4] = ["UnauthorizedOperation", "AccessDenied", "AccessDenie
 const THROTTLED: [&str; 5] =
     ["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "TooManyRequestsException"];
 /// Credentials are renewed, and clocks are set.
-const UNAUTHENTICATED: [&str; 5] =
-    ["AuthFailure", "ExpiredToken", "ExpiredTokenException", "RequestExpired", "InvalidClientTokenId"];
+const UNAUTHENTICATED: [&str; 8] = [
+    "UnrecognizedClientException",
+    "InvalidSignatureException",
+    "SignatureDoesNotMatch",
+    "AuthFailure",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "RequestExpired",
+    "InvalidClientTokenId",
+];
 
 /// A call to AWS that did not succeed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

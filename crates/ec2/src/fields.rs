@@ -1,6 +1,6 @@
 //! Reads the fields of an EC2NodeClass, and names each that cannot be used.
 //!
-//! The controller refuses a class that has one. A plan goes on without the field, and warns.
+//! The controller refuses a class that has a faulty one. A plan goes on without the field, and warns.
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
@@ -9,6 +9,7 @@ use serde_path_to_error::Segment;
 
 use crate::Problem;
 
+pub(crate) const UNKNOWN: &str = "Tenon does not know this field";
 /// Each field that is left out costs another pass. With more such fields, the whole value is left out.
 const MOST_LEFT_OUT: usize = 100;
 
@@ -22,7 +23,7 @@ pub(crate) fn read<T: DeserializeOwned + Default>(field: &str, mut value: Value,
         let path: Vec<&Segment> = error.path().iter().collect();
         if take(&mut value, &path).is_none_or(|taken| !taken.is_null()) {
             let cause = error.inner().to_string();
-            let cause = if cause.starts_with("unknown field") { "Tenon does not know this field" } else { &cause };
+            let cause = if cause.starts_with("unknown field") { UNKNOWN } else { &cause };
             problems.push(Problem::at(format!("{field}.{}", error.path()).trim_end_matches('.'), cause));
         }
         if path.is_empty() {

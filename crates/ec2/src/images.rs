@@ -9,7 +9,7 @@ use tenon_model::keys::{ARCH, OS};
 
 use crate::spec::{Family, Spec};
 use crate::status::ImageRequirement;
-use crate::{Ami, Problem, keys};
+use crate::{Ami, Problem, Status, keys};
 
 /// An image that can be launched, as EC2 describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +55,20 @@ pub struct Parameter {
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "spec.{} (SSM parameter {})", self.field, self.name)
+    }
+}
+
+impl Status {
+    /// Whether it has an image of the kind that the parameter names.
+    pub fn has_image_of(&self, parameter: &Parameter) -> bool {
+        let architecture = if parameter.name.contains("arm64") { "arm64" } else { "x86_64" }.to_owned();
+        let image = Image { architecture, ..Image::default() };
+        let is_of = |ami: &Ami, variant: Variant| {
+            variant == Variant::Any
+                || needs(&image, variant)
+                    .is_some_and(|requirements| ami.stands_for(&Ami { requirements, ..Ami::default() }))
+        };
+        self.amis.iter().any(|ami| parameter.variants.iter().any(|variant| is_of(ami, *variant)))
     }
 }
 

@@ -6,10 +6,11 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde_json::Value;
 use tenon_api::{parse_millis, parse_units};
-use tenon_model::SignedDuration;
+use tenon_model::{Labels, SignedDuration};
 
 use crate::Problem;
 use crate::fields::{self, Quantity};
+use crate::formula::{Formula, Variables};
 use crate::spec::{Family, Spec};
 
 const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
@@ -36,7 +37,6 @@ const PORTABLE: [&str; 12] = [
     "imageGCLowThresholdPercent",
     "cpuCFSQuota",
 ];
-const NO_CEL: &str = "Tenon does not evaluate CEL expressions";
 
 pub(crate) type Amounts = BTreeMap<String, String>;
 
@@ -66,6 +66,11 @@ pub(crate) struct Kubelet {
     pub image_gc_low: Option<u8>,
     #[serde(rename = "cpuCFSQuota")]
     pub cpu_cfs_quota: Option<bool>,
+    #[serde(skip)]
+    pub max_pods_formula: Option<Formula>,
+    /// Each with its field and resource.
+    #[serde(skip)]
+    formulas: Vec<(&'static str, String, Formula)>,
 }
 
 fn amounts<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Amounts, D::Error> {
@@ -75,7 +80,23 @@ fn amounts<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Amounts, D::Erro
 impl Kubelet {
     /// The settings that can be used. Each of the others adds a problem.
     pub fn usable(spec: &Spec, problems: &mut Vec<Problem>) -> Self {
-        let mut kubelet: Self = fields::read("spec.kubelet", Value::Object(spec.kubelet.clone()), problems);
+        let mut settings = spec.kubelet.clone();
+        let text = settings.get("maxPods").and_then(Value::as_str).filter(|text| text.trim().parse::<f64>().is_err());
+        let max_pods = text.map(Formula::new).inspect(|_| drop(settings.remove("maxPods")));
+        let mut kubelet: Self = fields::read("spec.kubelet", Value::Object(settings), problems);
+        let refuse =
+            |cause| problems.push(invalid("maxPods", &format!("expected a number or a CEL expression: {cause}")));
+        kubelet.max_pods_formula = max_pods.and_then(|formula| formula.map_err(refuse).ok());
+        for (field, amounts) in
+            [("systemReserved", &mut kubelet.system_reserved), ("kubeReserved", &mut kubelet.kube_reserved)]
+        {
+            amounts.retain(|key, text| {
+                let is_open =
+                    RESOURCES.contains(&key.as_str()) && parse_millis(text).is_err() && text.parse::<f64>().is_err();
+                let formula = is_open.then(|| Formula::new(text).ok()).flatten();
+                formula.map(|formula| kubelet.formulas.push((field, key.clone(), formula))).is_none()
+            });
+        }
         let mut keep =
             |field: &str, amounts: &mut Amounts, keys: &[&str], expected: &str, is_valid: fn(&str) -> bool| {
                 amounts.retain(|key, text| {
@@ -89,8 +110,8 @@ impl Kubelet {
             };
         let Self { system_reserved, kube_reserved, eviction_hard, eviction_soft, .. } = &mut kubelet;
         for (field, amounts) in [("systemReserved", system_reserved), ("kubeReserved", kube_reserved)] {
-            let expected = format!("a quantity such as 100m or 1Gi; {NO_CEL}");
-            keep(field, amounts, &RESOURCES, &expected, |text| parse_millis(text).is_ok());
+            let expected = "a quantity such as 100m or 1Gi, or a CEL expression such as vcpus * 30";
+            keep(field, amounts, &RESOURCES, expected, |text| parse_millis(text).is_ok());
         }
         for (field, amounts) in [("evictionHard", eviction_hard), ("evictionSoft", eviction_soft)] {
             keep(field, amounts, &SIGNALS, "a quantity, or a percentage up to 100%", |text| {
@@ -107,19 +128,34 @@ impl Kubelet {
     /// All the settings, if a node can be given them as they stand.
     pub fn read(spec: &Spec) -> Result<Self, Problem> {
         let foreign = spec.kubelet.keys().find(|key| !PORTABLE.contains(&key.as_str()));
-        if let Some(key) = foreign.filter(|_| spec.family() != Family::Al2023) {
+        if let Some(key) = foreign.filter(|_| ![Family::Al2023, Family::Custom].contains(&spec.family())) {
             let problem = invalid(key, "only AL2023 can be given this setting");
             return Err(Problem { reason: "UnsupportedKubeletConfiguration", ..problem });
         }
-        if let Some(key) =
-            ["maxPods", "podsPerCore"].iter().find(|key| spec.kubelet.get(**key).is_some_and(Value::is_string))
-        {
-            return Err(invalid(key, &format!("expected a number; {NO_CEL}")));
+        if spec.kubelet.get("podsPerCore").is_some_and(Value::is_string) {
+            return Err(invalid("podsPerCore", "expected a number"));
         }
         let mut problems = Vec::new();
         let kubelet = Self::usable(spec, &mut problems);
         problems.into_iter().next().map_or_else(|| kubelet.check(), Err)?;
         Ok(kubelet)
+    }
+
+    /// What its expressions reserve on one type, by `field/resource`.
+    pub fn results(&self, variables: Variables) -> Labels {
+        let results = self.formulas.iter().filter_map(|(field, resource, formula)| {
+            Some((format!("{field}/{resource}"), formula.quantity(resource, variables)?))
+        });
+        results.collect()
+    }
+
+    /// The settings with those results in place of the expressions.
+    pub fn with(mut self, results: &Labels) -> Self {
+        for ((field, resource), amount) in results.iter().filter_map(|(key, it)| Some((key.split_once('/')?, it))) {
+            let amounts = if field == "kubeReserved" { &mut self.kube_reserved } else { &mut self.system_reserved };
+            amounts.insert(resource.to_owned(), amount.to_string());
+        }
+        self
     }
 
     /// The maps of quantities, by their keys in `spec.kubelet`.

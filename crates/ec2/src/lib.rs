@@ -10,6 +10,7 @@ mod definition;
 mod drift;
 mod error;
 mod fields;
+mod formula;
 mod images;
 mod instance;
 pub mod keys;
@@ -24,6 +25,7 @@ mod stamp;
 mod status;
 mod stock;
 mod template;
+mod trial;
 mod user_data;
 mod validation;
 mod waiting;
@@ -36,15 +38,18 @@ pub use error::{CallError, CheckError, ErrorKind, Problem};
 pub use images::{Image, Parameter, Variant, choose_images};
 pub use instance::{Instance, State, instance_id, provider_id};
 pub use listing::{
-    DEFAULT_REGION, Gpus, Listed, Listing, NeuronDevices, Overhead, SPOT_SHARE, Shape, Zone, parse_memory_share,
+    Accelerators, DEFAULT_REGION, Gpus, Listed, Listing, NeuronDevices, Overhead, SPOT_SHARE, Shape, Zone,
+    parse_memory_share,
 };
 pub use message::{Message, Notice};
-pub use offer::{Measurements, catalog, dedicate, pool_is_dedicated};
+pub use offer::{Measurements, catalog, dedicate};
 pub use order::{Choice, LaunchSpec, Market, Order};
 pub use query::{Filter, Query};
 pub use status::{Ami, Check, Reservation, SecurityGroup, Status, Subnet};
 pub use stock::{FleetError, Stock};
 pub use template::{Interface, Template};
+pub use trial::{Trial, trials};
+pub use user_data::remarks;
 pub use waiting::Waiting;
 
 /// A digest of these texts that never changes between releases, since names and stored hashes are made of it.

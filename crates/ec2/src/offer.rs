@@ -54,7 +54,11 @@ pub fn catalog(
         }
     }
     dedicate(&mut catalog, pools);
-    catalog
+    let is_placed =
+        |pool: &NodePool| classes.iter().any(|it| it.class.name == pool.node_class.name && it.placement.is_some());
+    let secluded = pools.iter().filter(|pool| pool_is_dedicated(pool) || is_placed(pool));
+    // A running cluster is not changed for a saving that rests on an estimate.
+    Catalog { secluded_pools: secluded.map(|pool| pool.name.clone()).collect(), has_guesses: true, ..catalog }
 }
 
 /// Gives the pools that rule out shared hardware their types. EC2 sells each with either tenancy, and lists the default.
@@ -67,7 +71,7 @@ pub fn dedicate<'a>(catalog: &mut Catalog, pools: impl IntoIterator<Item = &'a A
 }
 
 /// Whether the pool rules out shared hardware.
-pub fn pool_is_dedicated(pool: &NodePool) -> bool {
+fn pool_is_dedicated(pool: &NodePool) -> bool {
     let mut asked = pool.requirements.iter().map(|it| &it.requirement).filter(|it| &*it.key == keys::TENANCY);
     pool.labels.has(keys::TENANCY, "dedicated") || asked.any(|it| !it.accepts(Some("default")))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, UNREGISTERED, ZONE};
 use tenon_model::{
-    Claim, Effect, InstanceType, Labels, NodePool, NodeTemplate, Offering, OfferingId, Operator, RESERVED, SPOT,
+    Claim, Effect, InstanceType, Labels, Name, NodePool, NodeTemplate, Offering, OfferingId, Operator, RESERVED, SPOT,
     SignedDuration, Taint, Timestamp, Types,
 };
 
@@ -13,6 +13,8 @@ use crate::spec::Family;
 use crate::{ClusterInfo, Instance, Resolved, State, Stock, Tags, digest, keys};
 
 const MOST_TYPES: usize = 60;
+/// EC2's limit for one fleet.
+const MOST_TEMPLATES: usize = 50;
 /// How far EC2's clock may be behind the API server's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(30);
 pub(crate) const EFA: &str = "vpc.amazonaws.com/efa";
@@ -40,6 +42,8 @@ pub struct Choice {
     pub kind: Arc<InstanceType>,
     /// Where and how it is sold.
     pub offering: Offering,
+    /// The class that it is launched from.
+    pub class: Name,
 }
 
 /// What a claim asks for, as of one version of its class.
@@ -86,6 +90,13 @@ impl Choice {
         OfferingId::new(&self.kind, &self.offering)
     }
 
+    /// Its placement group and tenancy, if either gives it capacity of its own.
+    pub(crate) fn seclusion(&self) -> Option<String> {
+        let (group, is_dedicated) =
+            (self.kind.labels.get(keys::PLACEMENT_GROUP), self.kind.labels.has(keys::TENANCY, "dedicated"));
+        (group.is_some() || is_dedicated).then(|| format!("{group:?} {is_dedicated}"))
+    }
+
     fn market(&self) -> Market {
         match &*self.offering.capacity_type {
             SPOT => Market::Spot,
@@ -126,8 +137,13 @@ impl LaunchSpec {
         let roomy = kinds.into_iter().filter(|kind| claim.requests.fits(&kind.allocatable));
         let offered = roomy.flat_map(|kind| kind.offerings.iter().map(move |offering| (kind, offering)));
         let allowed = offered.filter(|(kind, it)| NodeTemplate::new(&pool, kind, it, &Labels::default()).is_some());
-        let mut choices: Vec<Choice> =
-            allowed.map(|(kind, offering)| Choice { kind: kind.clone(), offering: offering.clone() }).collect();
+        let mut choices: Vec<Choice> = allowed
+            .map(|(kind, offering)| Choice {
+                kind: kind.clone(),
+                offering: offering.clone(),
+                class: resolved.class.name.clone(),
+            })
+            .collect();
         let first = claim.annotations.get(keys::FIRST_CHOICE);
         // Claims that leave the partition open are scattered over them.
         let turn = |it: &Choice| it.partition().map(|partition| digest([&*claim.uid, &partition.to_string()]));
@@ -164,11 +180,22 @@ impl LaunchSpec {
             let has_room = kinds.contains(&it.kind.name) || (kinds.len() < MOST_TYPES && kinds.insert(&it.kind.name));
             has_room && places.insert(it.id())
         });
+        let mut templates = BTreeSet::new();
+        open.retain(|it| {
+            let key = self.template_key(it);
+            templates.contains(&key) || (templates.len() < MOST_TEMPLATES && templates.insert(key))
+        });
         open.truncate(if market == Market::Block { 1 } else { usize::MAX });
 
         let places = open.iter().map(|it| format!("{:?}", (it.id(), it.reservation(), it.partition())));
-        let key = digest(places.chain([self.setup.clone(), format!("{market:?}")]));
+        let key = digest(places.chain([self.setup.clone(), format!("{market:?} {:?}", self.context())]));
         Some(Order { key, market, choices: open.into_iter().cloned().collect() })
+    }
+
+    /// The fleet's context. Karpenter gives none to a claim that falls short of its `minValues`.
+    pub fn context(&self) -> Option<String> {
+        let is_relaxed = self.claim.annotations.has(tenon_model::keys::MIN_VALUES_RELAXED, "true");
+        self.resolved.class.spec.context.clone().filter(|_| !is_relaxed)
     }
 
     /// The tags of its fleet, instance and volumes.

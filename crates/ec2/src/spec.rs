@@ -1,4 +1,4 @@
-//! The `spec` of an EC2NodeClass. A field that is not listed here is refused, so that none is ever ignored.
+//! The `spec` of an EC2NodeClass. A field that is not listed here is named, so that none is ignored in silence.
 
 #![expect(missing_docs, reason = "the fields are those of the resource, under the same names")]
 

@@ -56,6 +56,11 @@ impl Class {
         Some(stamp)
     }
 
+    /// Whether Karpenter was the last to stamp it.
+    pub(crate) fn is_karpenters(&self) -> bool {
+        stamp_of(&self.annotations).is_some_and(|(_, version)| **version != *VERSION)
+    }
+
     fn hash(&self, cluster_info: &ClusterInfo) -> Name {
         let fields = HASHED.iter().filter_map(|field| match &self.raw_spec[field] {
             Value::Array(items) if !items.is_empty() => {

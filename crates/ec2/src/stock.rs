@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{OfferingId, SignedDuration, Timestamp};
+use tenon_model::{Name, OfferingId, SignedDuration, Timestamp};
 
-use crate::{CallError, Choice, Order, Status};
+use crate::{CallError, Choice, ErrorKind, Order, Status};
 
 /// How long a lack is taken to last.
 const MEMORY: SignedDuration = SignedDuration::from_mins(3);
-const NO_CAPACITY: [&str; 7] = [
+const NO_CAPACITY: [&str; 8] = [
+    "InvalidFleetConfiguration",
     "InsufficientInstanceCapacity",
     "MaxSpotInstanceCountExceeded",
     "VcpuLimitExceeded",
@@ -44,6 +45,27 @@ impl FleetError {
     pub fn is_shortage(&self) -> bool {
         NO_CAPACITY.iter().chain(&[NO_ADDRESSES, NO_SPOT_ROLE]).any(|code| *code == self.code)
     }
+
+    /// Whether EC2 refuses this class one type in one subnet, as by an IAM condition. Others might succeed.
+    pub fn is_refusal(&self) -> bool {
+        let kind = CallError::new("", Some(400), Some(&self.code), "").kind;
+        // A new template or profile takes a while to be known everywhere.
+        let may_pass = self.code.starts_with("InvalidLaunchTemplate")
+            || self.code.starts_with("Internal")
+            || self.is_about_profile();
+        (self.instance_type.is_some() && self.subnet.is_some() && !self.is_shortage() && !may_pass)
+            && kind != ErrorKind::Deferred
+    }
+
+    /// Whether it says that the account lacks the service-linked role for spot.
+    pub fn lacks_spot_role(&self) -> bool {
+        self.code == NO_SPOT_ROLE
+    }
+
+    /// Whether it says that EC2 does not know the instance profile.
+    pub fn is_about_profile(&self) -> bool {
+        self.code == "InvalidParameterValue" && self.message.to_ascii_lowercase().contains("instance profile")
+    }
 }
 
 /// What EC2 was last seen to have left.
@@ -54,8 +76,10 @@ pub struct Stock {
     /// Free instances by reservation.
     pub reservations: BTreeMap<String, i64>,
     held: BTreeMap<String, i64>,
-    /// Until when each offering is taken to be out.
-    offerings: BTreeMap<OfferingId, Timestamp>,
+    /// Until when each offering is taken to be out, for all or in one placement group or tenancy.
+    offerings: BTreeMap<(OfferingId, Option<String>), Timestamp>,
+    /// Until when each is not asked for by a class that it was refused to, and why.
+    refusals: BTreeMap<(OfferingId, Name), (Timestamp, String)>,
     subnets: BTreeMap<String, Timestamp>,
     spot: Timestamp,
 }
@@ -65,11 +89,17 @@ impl Stock {
     pub fn has(&self, choice: &Choice, status: &Status, now: Timestamp) -> bool {
         let is_left = match choice.reservation() {
             Some(id) => self.reservations.get(id).is_some_and(|left| *left > 0),
-            None => self.offerings.get(&choice.id()).is_none_or(|until| *until <= now),
+            None => self.offerings.get(&(choice.id(), choice.seclusion())).is_none_or(|until| *until <= now),
         };
         is_left
+            && self.refusal(choice, now).is_none()
             && (&*choice.offering.capacity_type != tenon_model::SPOT || self.spot <= now)
             && self.subnet_in(&choice.offering.zone, status, now).is_some()
+    }
+
+    /// Why EC2 has lately refused it.
+    pub fn refusal(&self, choice: &Choice, now: Timestamp) -> Option<&str> {
+        self.refusals.get(&(choice.id(), choice.class.clone())).filter(|(until, _)| *until > now).map(|(_, why)| &**why)
     }
 
     /// The class's subnet in this zone that has the most addresses left.
@@ -93,12 +123,13 @@ impl Stock {
         }
     }
 
-    /// Learns from the errors of a fleet, and returns the offerings of the order that are now out.
+    /// Learns from the errors of a fleet, and returns the offerings of the order that are now out for every pool.
     pub fn learn(&mut self, order: &Order, errors: &[FleetError], status: &Status, now: Timestamp) -> Vec<OfferingId> {
         let until = now + MEMORY;
         self.offerings.retain(|_, until| *until > now);
         self.subnets.retain(|_, until| *until > now);
-        for error in errors.iter().filter(|error| error.is_shortage()) {
+        self.refusals.retain(|_, (until, _)| *until > now);
+        for error in errors.iter().filter(|error| error.is_shortage() || error.is_refusal()) {
             let subnet = status.subnets.iter().find(|subnet| Some(&subnet.id) == error.subnet.as_ref());
             let is_meant = |choice: &&Choice| {
                 error.instance_type.as_ref().is_none_or(|name| **name == *choice.kind.name)
@@ -107,12 +138,19 @@ impl Stock {
             match (error.code.as_str(), subnet) {
                 (NO_SPOT_ROLE, _) => self.spot = until,
                 (NO_ADDRESSES, Some(subnet)) => drop(self.subnets.insert(subnet.id.clone(), until)),
+                (code, _) if error.is_refusal() => {
+                    let refusal =
+                        (until, CallError::new("ec2:CreateFleet", Some(400), Some(code), &error.message).to_string());
+                    let refused = order.choices.iter().filter(is_meant);
+                    self.refusals.extend(refused.map(|it| ((it.id(), it.class.clone()), refusal.clone())));
+                }
                 _ => order.choices.iter().filter(is_meant).for_each(|choice| match choice.reservation() {
                     Some(id) => drop(self.reservations.insert(id.to_owned(), 0)),
-                    None => drop(self.offerings.insert(choice.id(), until)),
+                    None => drop(self.offerings.insert((choice.id(), choice.seclusion()), until)),
                 }),
             }
         }
-        order.choices.iter().filter(|choice| !self.has(choice, status, now)).map(Choice::id).collect()
+        let shared = order.choices.iter().filter(|it| it.seclusion().is_none() && self.refusal(it, now).is_none());
+        shared.filter(|choice| !self.has(choice, status, now)).map(Choice::id).collect()
     }
 }

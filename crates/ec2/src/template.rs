@@ -1,6 +1,7 @@
 //! What goes into a launch template.
 
 use serde::Serialize;
+use tenon_model::Resources;
 
 use crate::order::EFA;
 use crate::spec::{BlockDevice, ConnectionTracking, Ebs, Family, MetadataOptions, Spec};
@@ -82,11 +83,9 @@ impl Template {
 impl LaunchSpec {
     /// The templates that an order needs, each with the positions of the choices that use it.
     pub fn templates(&self, order: &Order) -> Result<Vec<(Template, Vec<usize>)>, Problem> {
-        let status = &self.resolved.class.status;
         let mut groups: Vec<(_, Vec<usize>)> = Vec::new();
         for (at, choice) in order.choices.iter().enumerate() {
-            let image = status.image_for(&choice.kind.labels).map(|ami| &ami.id);
-            let key = (image, choice.kind.capacity.pods, self.adapters(choice), choice.reservation());
+            let key = self.template_key(choice);
             match groups.iter_mut().find(|(known, _)| *known == key) {
                 Some((_, positions)) => positions.push(at),
                 None => groups.push((key, vec![at])),
@@ -95,15 +94,32 @@ impl LaunchSpec {
         groups.into_iter().map(|(_, at)| Ok((self.template(&order.choices[at[0]], order.market)?, at))).collect()
     }
 
+    /// Equal for the choices that one template serves.
+    pub(crate) fn template_key<'a>(&'a self, choice: &'a Choice) -> impl Ord + use<'a> {
+        let image = self.resolved.class.status.image_for(&choice.kind.labels).map(|ami| &ami.id);
+        (image, choice.kind.capacity.pods, self.adapters(choice), choice.reservation(), &choice.kind.kubelet_settings)
+    }
+
+    /// The capacity and allocatable of the instance. It has only the adapters that it is given.
+    pub fn resources_of(&self, choice: &Choice) -> [Resources; 2] {
+        let mut both = [&choice.kind.capacity, &choice.kind.allocatable].map(Resources::without_devices);
+        if !self.wants_efa() && self.resolved.class.spec.network_interfaces.is_empty() {
+            both.iter_mut().for_each(|resources| resources.set(EFA, 0));
+        }
+        both
+    }
+
     fn template(&self, choice: &Choice, market: Market) -> Result<Template, Problem> {
         let (class, cluster_info) = (&self.resolved.class, &*self.cluster_info);
         let (spec, status) = (&class.spec, &class.status);
         let no_image = || Problem::new("AMINotFound", format!("no AMI suits {}", choice.kind.name));
         let image = status.image_for(&choice.kind.labels).ok_or_else(no_image)?;
         let (labels, taints, max_pods) = (self.kubelet_labels(choice), self.taints(), choice.kind.capacity.pods);
+        let kubelet_results = choice.kind.kubelet_settings.clone();
         Ok(Template {
             image: image.id.clone(),
-            user_data: Boot { spec, cluster_info, image_name: &image.name, labels, taints, max_pods }.user_data()?,
+            user_data: Boot { spec, cluster_info, image_name: &image.name, labels, taints, max_pods, kubelet_results }
+                .user_data()?,
             profile: status.instance_profile.clone().unwrap_or_default(),
             groups: status.security_groups.iter().map(|group| group.id.clone()).collect(),
             interfaces: interfaces(spec, cluster_info.is_ipv6(), self.adapters(choice)),
@@ -160,7 +176,7 @@ fn disks(spec: &Spec) -> Vec<BlockDevice> {
         _ if !spec.block_device_mappings.is_empty() => return spec.block_device_mappings.clone(),
         Family::Custom => &[],
         Family::Al2 | Family::Al2023 => &[("/dev/xvda", "20Gi")],
-        Family::Bottlerocket => &[("/dev/xvda", "4Gi"), ("/dev/xvdb", "20Gi")],
+        Family::Bottlerocket => &[("/dev/xvda", "6Gi"), ("/dev/xvdb", "20Gi")],
         Family::Windows2019 | Family::Windows2022 | Family::Windows2025 => &[("/dev/sda1", "50Gi")],
     };
     let disk = |&(name, size): &(&str, &str)| {

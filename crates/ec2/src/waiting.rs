@@ -7,6 +7,8 @@ use crate::{Ami, Check, Class, ClusterInfo, canonical, digest, keys};
 
 /// This bounds the annotation's size. With more, later images wait until there is room.
 const MOST_WAITING: usize = 200;
+/// Karpenter looks the latest release up once in this time.
+const KARPENTERS_CACHE: SignedDuration = SignedDuration::from_hours(24);
 
 /// The images that a class has found and does not use yet. It is stored on the class, so a restart loses no time.
 ///
@@ -18,6 +20,9 @@ pub struct Waiting {
     selector: String,
     /// The waiting images, oldest first.
     images: Vec<Entry>,
+    /// Until then the class keeps the images that Karpenter left it, as Karpenter might have.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "inheritedUntil")]
+    inherited_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -30,6 +35,13 @@ impl Waiting {
     /// What the class has stored.
     pub fn of(class: &Class) -> Option<Self> {
         serde_json::from_str(class.annotations.get(keys::WAITING_AMIS)?).ok()
+    }
+
+    /// Until when a take-over must not move the class to a new release, if that is still ahead.
+    pub fn inherited_until(class: &Class, now: Timestamp) -> Option<Timestamp> {
+        let is_inherited = class.is_karpenters() && class.spec.alias().is_some_and(|(_, version)| version == "latest");
+        let stored = Self::of(class).and_then(|stored| stored.inherited_until);
+        stored.or(is_inherited.then(|| now + KARPENTERS_CACHE)).filter(|until| now < *until)
     }
 
     /// The images that the class might stay on or move to, other than the latest.
@@ -53,7 +65,9 @@ impl Waiting {
             Some(stored) => stored.selector == selector,
             None => class.status.has_passed(Check::Images, class.generation),
         };
-        let mut next = Self { selector, images: Vec::new() };
+        let inherited_until = Self::inherited_until(class, now);
+        let wait = if inherited_until.is_some() { wait.max(KARPENTERS_CACHE) } else { wait };
+        let mut next = Self { selector, images: Vec::new(), inherited_until };
         if !is_same_selector {
             return (latest, next);
         }

@@ -4,8 +4,6 @@ use serde::Serialize;
 use tenon_api::format_duration;
 use tenon_model::{Budget, BudgetSize, BudgetUse, DisruptionReason, NodePool, Schedule, Timestamp};
 
-const REASONS: [DisruptionReason; 3] =
-    [DisruptionReason::Empty, DisruptionReason::Underutilized, DisruptionReason::Drifted];
 const WINDOWS: usize = 3;
 /// A window that this many firings prolong, a week of minutes, is taken never to end.
 const MOST_FIRINGS: usize = 7 * 24 * 60;
@@ -66,7 +64,13 @@ pub(crate) fn states(pool: &NodePool, nodes: BudgetUse, now: Timestamp) -> Vec<B
                 BudgetSize::Percent(percent) => format!("{percent}%"),
             },
             cap: alone.allowed_disruptions(DisruptionReason::Empty, BudgetUse { used: 0, ..nodes }, now),
-            reasons: budget.reasons.as_deref().unwrap_or(&REASONS).iter().map(|reason| reason.as_str()).collect(),
+            reasons: budget
+                .reasons
+                .as_deref()
+                .unwrap_or(&DisruptionReason::ALL)
+                .iter()
+                .map(|reason| reason.as_str())
+                .collect(),
             schedule: schedule.map(|schedule| schedule.cron.to_string()),
             duration: schedule.map(|schedule| format_duration(schedule.duration)),
             active: schedule.is_none_or(|schedule| schedule.open_until(now).is_some()),
@@ -82,7 +86,7 @@ pub(crate) fn permits(pool: &NodePool, nodes: BudgetUse, now: Timestamp) -> Vec<
         let opens = if allowed == 0 { pool.budget_opens(reason, nodes, now) } else { None };
         Permit { reason: reason.as_str(), nodes: Some(allowed).filter(|allowed| *allowed < u32::MAX), opens }
     };
-    REASONS.map(permit).into()
+    DisruptionReason::ALL.map(permit).into()
 }
 
 /// Windows that overlap or touch count as one.

@@ -19,6 +19,13 @@ pub struct Case {
 }
 
 impl Case {
+    /// The case for a provider's catalog, under the cluster's terms and with its devices counted.
+    pub fn new(mut cluster: Cluster, catalog: &Catalog, request: Request) -> Self {
+        let mut catalog = catalog.in_force(&cluster);
+        tenon_devices::count(&mut cluster, &mut catalog);
+        Self { cluster, catalog: Arc::new(catalog), request }
+    }
+
     /// Its plan.
     pub fn plan(&self) -> Plan {
         tenon_planner::plan(&self.cluster, &self.catalog, &self.request)

@@ -40,6 +40,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::LaunchLimit => &[allow_launches],
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
         KeptReason::GuessedPrice => &[trust_guesses],
+        KeptReason::UnknownSetting => &[drop_unknown_settings],
         KeptReason::Preference => &[ignore_preferences],
         KeptReason::Spread => &[allow_gathering],
         KeptReason::NoRoom => &[free_pods, drop_limits, drop_min_values, steer, open_pools, drop_buffers],
@@ -62,6 +63,7 @@ pub(crate) fn is_shared(reason: KeptReason) -> bool {
         MoveLimit,
         LaunchLimit,
         GuessedPrice,
+        UnknownSetting,
         Preference,
         Spread,
     ]
@@ -252,6 +254,12 @@ fn open_spot_gate(case: &mut Case, _: &[Name]) -> Option<String> {
 fn trust_guesses(case: &mut Case, _: &[Name]) -> Option<String> {
     let had_guesses = std::mem::take(&mut std::sync::Arc::make_mut(&mut case.catalog).has_guesses);
     had_guesses.then(|| "Give real prices, in an instance-types file or NodeOverlays".to_owned())
+}
+
+fn drop_unknown_settings(case: &mut Case, _: &[Name]) -> Option<String> {
+    case.cluster.pools.values_mut().for_each(|pool| Arc::make_mut(pool).unknown_settings.clear());
+    case.cluster.node_classes.values_mut().for_each(|class| class.unknown_fields.clear());
+    Some("Remove the settings that Tenon does not know".to_owned())
 }
 
 fn drop_spot_rules(case: &mut Case, _: &[Name]) -> Option<String> {

@@ -118,6 +118,12 @@ pub struct Account {
     pub faults: BTreeMap<String, VecDeque<Fault>>,
     /// Actions that the role lacks, though the stock policy has them.
     pub denied: BTreeSet<String>,
+    /// Texts for which any call is denied that has one in a parameter, as by a condition or a narrowed grant.
+    pub forbidden: BTreeSet<String>,
+    /// As `type zone`, the spot offerings that have no quote.
+    pub unquoted: BTreeSet<String>,
+    /// The ID of a zone that the cluster is shifted away from.
+    pub shifted: Option<&'static str>,
     /// Whether new instances are hidden.
     pub hides_new_instances: bool,
     pub page_size: usize,
@@ -172,6 +178,9 @@ impl Default for Account {
             sold_out: BTreeSet::new(),
             faults: BTreeMap::new(),
             denied: BTreeSet::new(),
+            forbidden: BTreeSet::new(),
+            unquoted: BTreeSet::new(),
+            shifted: None,
             hides_new_instances: false,
             page_size: 1000,
             throttles: false,

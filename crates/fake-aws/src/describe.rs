@@ -30,7 +30,8 @@ impl Account {
                 ("instanceTypeOfferingSet", offerings.collect())
             }
             "DescribeSpotPriceHistory" => {
-                let prices = sold().map(|(kind, at, zone)| {
+                let quoted = sold().filter(|(kind, _, zone)| !self.unquoted.contains(&format!("{} {zone}", kind.name)));
+                let prices = quoted.map(|(kind, at, zone)| {
                     let price = format!("{:.6}", kind.price * (0.3 + 0.05 * at as f64));
                     json!({"instanceType": kind.name, "availabilityZone": zone, "spotPrice": price, "timestamp": "2026-01-01T00:00:00Z"})
                 });

@@ -59,6 +59,12 @@ impl Account {
     fn start(&mut self, instance: Instance, market: &str) -> Result<String, &'static str> {
         let subnet = self.subnets.iter_mut().find(|it| it.id == instance.subnet && it.zone == instance.zone);
         let subnet = subnet.ok_or("InvalidSubnetID.NotFound")?;
+        if self.forbidden.contains(&instance.instance_type) {
+            return Err("UnauthorizedOperation");
+        }
+        if market == "spot" && self.unquoted.contains(&format!("{} {}", instance.instance_type, instance.zone)) {
+            return Err("InvalidFleetConfiguration");
+        }
         if subnet.free == 0 {
             return Err("InsufficientFreeAddressesInSubnet");
         }

@@ -19,6 +19,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::response::Response;
+use axum_server::tls_rustls::RustlsConfig;
 use tokio::sync::oneshot;
 pub use wire::Call;
 use wire::Refusal;
@@ -45,16 +46,36 @@ pub struct FakeAws {
 impl FakeAws {
     /// Serves [`Account::default`] on a free loopback port.
     pub fn start() -> Self {
+        Self::serve(None)
+    }
+
+    /// The same over TLS, with its certificate as PEM, which no system trusts.
+    pub fn with_tls() -> (Self, String) {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
+        (Self::serve(Some([made.cert.pem(), made.signing_key.serialize_pem()])), made.cert.pem())
+    }
+
+    fn serve(tls: Option<[String; 2]>) -> Self {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
         listener.set_nonblocking(true).expect("a socket");
-        let url = format!("http://{}", listener.local_addr().expect("a bound address"));
+        let url = format!(
+            "http{}://{}",
+            if tls.is_some() { "s" } else { "" },
+            listener.local_addr().expect("a bound address")
+        );
         let (account, (_stop, stopped)) = (Shared::default(), oneshot::channel());
         let router = axum::Router::new().fallback(answer).with_state(account.clone());
         std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
             runtime.block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).expect("a listener");
-                tokio::spawn(axum::serve(listener, router).into_future());
+                if let Some([certificate, key]) = tls {
+                    let config = RustlsConfig::from_pem(certificate.into(), key.into()).await.expect("a key pair");
+                    let server = axum_server::from_tcp_rustls(listener, config).expect("a listener");
+                    tokio::spawn(server.serve(router.into_make_service()));
+                } else {
+                    let listener = tokio::net::TcpListener::from_std(listener).expect("a listener");
+                    tokio::spawn(axum::serve(listener, router).into_future());
+                }
                 stopped.await.ok();
             });
         });
@@ -90,6 +111,11 @@ async fn answer(State(account): State<Shared>, parts: Parts, body: Bytes) -> Res
 }
 
 impl Account {
+    fn lacks_profile_of(&self, call: &Call) -> bool {
+        let template = self.templates.get(call.get("LaunchTemplate.LaunchTemplateName"));
+        template.is_some_and(|it| !self.profiles.contains_key(it.data.get("IamInstanceProfile.Name")))
+    }
+
     /// `None` if the reply is lost.
     fn serve(&mut self, call: &Call) -> Option<wire::Reply> {
         self.calls.push(call.clone());
@@ -97,7 +123,9 @@ impl Account {
             self.violations.push(format!("{}: {rule}", call.action));
             return Some(Err(Refusal::denied(call)));
         }
-        if self.denied.contains(&call.action) {
+        // A fleet reports what its launches are denied among its errors.
+        let is_forbidden = call.action != "ec2:CreateFleet" && self.forbidden.iter().any(|text| call.mentions(text));
+        if is_forbidden || self.denied.contains(&call.action) {
             return Some(Err(Refusal::denied(call)));
         }
         if !self.take_token(&call.action) {
@@ -107,6 +135,9 @@ impl Account {
         let fault = self.faults.get_mut(&call.action).and_then(|faults| faults.pop_front());
         let reply = match fault {
             Some(Fault::Refuse(status, code)) => Err(Refusal::new(status, code, "as the test wishes")),
+            _ if self.lacks_profile_of(call) => {
+                Err(Refusal::new(400, "InvalidParameterValue", "Invalid IAM Instance Profile name"))
+            }
             _ if call.get("DryRun") == "true" => Err(Refusal::new(412, "DryRunOperation", "It would have succeeded.")),
             _ => self.ec2(call).or_else(|| self.other_service(call)).expect("the policy allows only known actions"),
         };

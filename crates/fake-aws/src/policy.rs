@@ -67,7 +67,10 @@ pub(crate) fn check(account: &Account, call: &Call) -> Verdict {
         "sqs:ReceiveMessage" | "sqs:DeleteMessage" => {
             require(call.get("QueueUrl").ends_with(CLUSTER), "only the cluster's queue")
         }
-        "iam:GetInstanceProfile" | "iam:ListInstanceProfiles" | "pricing:GetProducts" => Ok(()),
+        "arc-zonal-shift:GetManagedResource"
+        | "iam:GetInstanceProfile"
+        | "iam:ListInstanceProfiles"
+        | "pricing:GetProducts" => Ok(()),
         _ => Err("the action is not in the policy".into()),
     }
 }

@@ -14,9 +14,15 @@ impl Account {
                 None => return Some(Err(Refusal::new(400, "ParameterNotFound", ""))),
             },
             "eks:DescribeCluster" => json!({"cluster": {
-                "name": CLUSTER, "version": "1.34", "endpoint": "https://shop.eks.example",
+                "name": CLUSTER, "arn": format!("arn:aws:eks:{REGION}:123456789012:cluster/{CLUSTER}"),
+                "version": "1.34", "endpoint": "https://shop.eks.example",
                 "kubernetesNetworkConfig": {"serviceIpv4Cidr": "10.100.0.0/16"},
             }}),
+            "arc-zonal-shift:GetManagedResource" => {
+                let expiry = jiff::Timestamp::now().as_second() + 3600;
+                let shift = |zone| json!({"appliedStatus": "APPLIED", "awayFrom": zone, "expiryTime": expiry});
+                json!({"appliedWeights": {}, "zonalShifts": Vec::from_iter(self.shifted.map(shift))})
+            }
             "sqs:GetQueueUrl" => json!({"QueueUrl": format!("https://sqs.example/123456789012/{CLUSTER}")}),
             "sqs:ReceiveMessage" => {
                 let receipts = (0..self.queue.len().min(10)).map(|at| format!("{}-{at}", self.calls.len()));

@@ -63,6 +63,7 @@ impl Call {
                 parameters.insert("name".into(), name.into());
                 "DescribeCluster".to_owned()
             }
+            None if parts.uri.path().starts_with("/managedresources/") => "GetManagedResource".to_owned(),
             None => parameters.remove("Action").unwrap_or_else(|| header("x-amz-target").rsplit('.').take(1).collect()),
         };
         Self { action: format!("{service}:{operation}"), region: (*region).to_owned(), parameters }
@@ -71,6 +72,10 @@ impl Call {
     /// A parameter, or nothing.
     pub fn get(&self, name: &str) -> &str {
         self.parameters.get(name).map_or("", |value| value)
+    }
+
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        self.parameters.values().any(|value| value.contains(text))
     }
 
     /// The parameters that start with `name` and a dot, without that.

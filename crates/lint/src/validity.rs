@@ -33,6 +33,10 @@ pub(crate) fn check(subject: &Subject, schemas: &Schemas) -> Vec<Finding> {
     findings.extend(placeholders.iter().filter_map(on(Rule::Placeholder)));
     findings.extend(gaps(subject));
     findings.extend(moving_amis(object).iter().filter_map(on(Rule::LatestAmi)));
+    if subject.kind() == "EC2NodeClass" {
+        let remarks = tenon_ec2::remarks(&tenon_ec2::Class::read(object).spec);
+        findings.extend(remarks.iter().filter_map(|it| subject.finding(Rule::Ignored, &it.field, &it.cause)));
+    }
     if subject.document.is_old() {
         let message =
             format!("{} is not served since Karpenter 1.1; run `tenon convert`", subject.document.api_version);

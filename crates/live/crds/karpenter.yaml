@@ -223,7 +223,7 @@ definitions:
                                 type: array
                                 maxItems: 50
                                 x-kubernetes-list-type: set
-                                items: {type: string, enum: [Underutilized, Empty, Drifted]}
+                                items: {type: string, enum: [Underutilized, Empty, Drifted, Unhealthy]}
                     limits: {<<: *quantities, description: The most that the pool's nodes may add up to.}
                     weight:
                       description: Pools with a higher weight are tried first.

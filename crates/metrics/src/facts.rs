@@ -6,8 +6,6 @@ use tenon_model::{Claim, Cluster, ConsolidationPolicy, DisruptionReason, Timesta
 use crate::ledger::Ledger;
 use crate::{State, label, names};
 
-pub(crate) const REASONS: [DisruptionReason; 3] =
-    [DisruptionReason::Empty, DisruptionReason::Underutilized, DisruptionReason::Drifted];
 /// The reason of an eviction from a node that is being deleted: expired, interrupted, or deleted by hand.
 const TERMINATION: &str = "termination";
 
@@ -30,7 +28,7 @@ impl State {
             }
             Fact::Concluded(step) => concluded(ledger, step),
             Fact::Evicted { pool, reason } => {
-                ledger.count(&names::EVICTIONS, [pool, reason.map_or(TERMINATION, reason_label)]);
+                ledger.count(&names::EVICTIONS, [pool, reason.map_or(TERMINATION, DisruptionReason::label)]);
                 ledger.count(&names::PODS_DRAINED, [reason.map_or("Forceful Termination", DisruptionReason::as_str)]);
             }
             Fact::Landed { as_planned } => ledger.count(&names::STEERED, [if *as_planned { "hit" } else { "miss" }]),
@@ -46,18 +44,10 @@ pub(crate) fn open_counters(ledger: &mut Ledger, cluster: &Cluster) {
     ["hit", "miss"].into_iter().for_each(|result| ledger.add(&names::STEERED, [result], 0.0));
     for pool in cluster.pools.keys() {
         ledger.add(&names::EVICTIONS, [pool, TERMINATION], 0.0);
-        for reason in REASONS.map(reason_label) {
+        for reason in DisruptionReason::ALL.map(DisruptionReason::label) {
             ledger.add(&names::EVICTIONS, [pool, reason], 0.0);
             ["done", "undone"].into_iter().for_each(|result| ledger.add(&names::STEPS, [pool, reason, result], 0.0));
         }
-    }
-}
-
-pub(crate) fn reason_label(reason: DisruptionReason) -> &'static str {
-    match reason {
-        DisruptionReason::Empty => "empty",
-        DisruptionReason::Underutilized => "underutilized",
-        DisruptionReason::Drifted => "drifted",
     }
 }
 

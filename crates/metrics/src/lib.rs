@@ -50,6 +50,8 @@ struct State {
     status: Status,
     ledger: Ledger,
     fleet: Fleet,
+    /// By node class, the actions that the cloud has been asked about, each with the code of its refusal.
+    trials: BTreeMap<String, Vec<(&'static str, Option<String>)>>,
 }
 
 /// What the gauges need besides the cluster.
@@ -89,7 +91,12 @@ impl Metrics {
     /// The metrics of a process that starts now, and does not lead yet.
     pub fn new(now: Timestamp, options: Options) -> Self {
         let status = Status { options, started_at: now, ..Status::default() };
-        Self(Arc::new(Mutex::new(State { status, ledger: Ledger::default(), fleet: Fleet::default() })))
+        Self(Arc::new(Mutex::new(State {
+            status,
+            ledger: Ledger::default(),
+            fleet: Fleet::default(),
+            trials: BTreeMap::new(),
+        })))
     }
 
     /// Notes whether this process holds the Lease, or needs none.
@@ -136,12 +143,22 @@ impl Metrics {
         error_code.into_iter().for_each(|code| ledger.count(&names::CLOUD_REQUEST_ERRORS, [operation, code]));
     }
 
+    /// The cloud's dry runs for a node class have ended: each action, with the code of its refusal.
+    pub fn tried_in_cloud(&self, class: &str, answers: Vec<(&'static str, Option<String>)>) {
+        self.state().trials.insert(class.to_owned(), answers);
+    }
+
     /// The answer to a scrape. It is long work for a large cluster, and blocks no other method meanwhile.
     pub fn render(&self, now: Timestamp, cluster: Cluster) -> String {
         let (status, mut ledger) = {
             let state = self.state();
             (state.status.clone(), state.ledger.clone())
         };
+        for (class, answers) in &self.state().trials {
+            for (action, code) in answers {
+                ledger.add(&names::CLOUD_TRIAL, [class, action, code.as_deref().unwrap_or("")], code.is_none().into());
+            }
+        }
         gauges::add(&mut ledger, &status, &cluster, now);
         ledger.retain(|metric, _| status.replaces_karpenter() || metric.is_for_every_replica());
         let summaries = ledger.summaries(now);

@@ -79,6 +79,8 @@ metrics! {
     EVICTIONS: "tenon_evictions_total", Counter, [nodepool, reason], "Pods evicted.";
     STEERED: "tenon_steered_pods_total", Counter, [result], "Steered pods, by whether they landed as planned.";
     CLOUD_REQUEST_TIME: "tenon_cloud_request_duration_seconds", Histogram(SHORT), [operation], "Requests to the cloud.";
+    CLOUD_TRIAL: "tenon_cloud_trial_allowed", Gauge, [nodeclass, action, code],
+        "In a dry run, whether the cloud would allow an action.";
     CLOUD_REQUEST_ERRORS: "tenon_cloud_request_errors_total", Counter, [operation, code], "Failed requests.";
 
     KARPENTER_BUILD: "karpenter_build_info", Gauge, [version], "Always 1.";

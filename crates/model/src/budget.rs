@@ -16,15 +16,36 @@ pub enum DisruptionReason {
     Underutilized,
     /// It no longer matches its pool or class.
     Drifted,
+    /// It has been unhealthy for too long.
+    Unhealthy,
 }
 
 impl DisruptionReason {
+    /// Every reason.
+    pub const ALL: [Self; 4] = [Self::Empty, Self::Underutilized, Self::Drifted, Self::Unhealthy];
+
+    /// Whether the node goes only because that is cheaper.
+    pub fn saves_money(self) -> bool {
+        matches!(self, Self::Empty | Self::Underutilized)
+    }
+
+    /// Karpenter's name for it in metrics.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Underutilized => "underutilized",
+            Self::Drifted => "drifted",
+            Self::Unhealthy => "unhealthy",
+        }
+    }
+
     /// Karpenter's name for it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Empty => "Empty",
             Self::Underutilized => "Underutilized",
             Self::Drifted => "Drifted",
+            Self::Unhealthy => "Unhealthy",
         }
     }
 }
@@ -88,6 +109,8 @@ pub struct BudgetUse {
     pub total: u32,
     /// The nodes among them that are not ready, deleting or picked for deletion.
     pub used: u32,
+    /// Those of them that are only not ready.
+    pub unready: u32,
 }
 
 impl BudgetUse {
@@ -95,8 +118,15 @@ impl BudgetUse {
     pub fn count(&mut self, machine: &Machine) {
         if machine.is_initialized() && !machine.claim.is_some_and(|claim| claim.is("InstanceTerminating")) {
             self.total += 1;
-            self.used += u32::from(!machine.is_ready() || machine.is_deleting() || machine.is_disrupted());
+            let is_leaving = machine.is_deleting() || machine.is_disrupted();
+            self.used += u32::from(!machine.is_ready() || is_leaving);
+            self.unready += u32::from(!machine.is_ready() && !is_leaving);
         }
+    }
+
+    /// A node that is not ready must not use up the budget for its own repair.
+    fn used_for(self, reason: DisruptionReason) -> u32 {
+        self.used.saturating_sub(if reason == DisruptionReason::Unhealthy { self.unready } else { 0 })
     }
 }
 
@@ -104,14 +134,15 @@ impl NodePool {
     /// How many more nodes may be disrupted for `reason` at `now`: `u32::MAX` if no budget applies.
     pub fn allowed_disruptions(&self, reason: DisruptionReason, nodes: BudgetUse, now: Timestamp) -> u32 {
         let caps = self.budgets.iter().filter(|budget| budget.applies(reason, now));
-        caps.map(|budget| budget.of(nodes.total).saturating_sub(nodes.used)).min().unwrap_or(u32::MAX)
+        caps.map(|budget| budget.of(nodes.total).saturating_sub(nodes.used_for(reason))).min().unwrap_or(u32::MAX)
     }
 
     /// When the schedules next allow a disruption for `reason`, if that is within a month.
     pub fn budget_opens(&self, reason: DisruptionReason, nodes: BudgetUse, now: Timestamp) -> Option<Timestamp> {
         let mut at = now;
         while at.duration_since(now) < OPENING_HORIZON {
-            let closed = |budget: &&Budget| budget.applies(reason, at) && budget.of(nodes.total) <= nodes.used;
+            let closed =
+                |budget: &&Budget| budget.applies(reason, at) && budget.of(nodes.total) <= nodes.used_for(reason);
             let ends = self.budgets.iter().filter(closed).map(|budget| budget.schedule.as_ref()?.open_until(at));
             match ends.collect::<Option<Vec<_>>>()?.into_iter().max() {
                 Some(end) => at = end,

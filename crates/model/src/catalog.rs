@@ -1,6 +1,6 @@
 //! What can be launched, and at what price.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{Labels, Money, Name, NodePool, Resources, SPOT, keys};
@@ -30,6 +30,10 @@ pub struct Catalog {
     pub paid_for: BTreeMap<Name, Money>,
     /// Whether its estimates are mere guesses, on which no voluntary change may rest.
     pub has_guesses: bool,
+    /// The zones that traffic has been shifted away from. Their offerings are not available.
+    pub impaired_zones: BTreeSet<Name>,
+    /// The pools that draw on capacity of their own, so that their shortages say nothing of other pools.
+    pub secluded_pools: BTreeSet<Name>,
 }
 
 /// Instance types by name.
@@ -76,6 +80,8 @@ pub struct InstanceType {
     pub burst: Option<Burst>,
     /// How many volumes each CSI driver can attach to it, for the drivers whose limit the provider knows.
     pub attach_limits: BTreeMap<Name, u32>,
+    /// The settings that its provider works out for this type's kubelet.
+    pub kubelet_settings: Labels,
     /// Where and how it is sold.
     pub offerings: Vec<Offering>,
 }
@@ -132,6 +138,11 @@ impl Catalog {
     /// Every view of the types, for a change that holds in all of them.
     pub fn views_mut(&mut self) -> impl Iterator<Item = &mut Types> {
         std::iter::once(&mut self.types).chain(self.by_class.values_mut()).chain(self.by_pool.values_mut())
+    }
+
+    /// Whether a node with these labels is in a zone that traffic has been shifted away from.
+    pub fn is_impaired(&self, labels: &Labels) -> bool {
+        labels.well_known(keys::ZONE).is_some_and(|zone| self.impaired_zones.contains(zone))
     }
 
     /// What a node with these labels runs as.

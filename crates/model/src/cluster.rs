@@ -6,9 +6,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Agreement, Buffer, Claim, CronSchedule, CsiNode, DaemonSet, Deployment, Job, Labels, Name, Node, NodeClass,
-    NodePool, Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, StatefulSet, StorageClass, VolumeAttachment,
-    VolumeClaim, Vpa,
+    Agreement, Buffer, Claim, CronSchedule, CsiNode, DaemonSet, Deployment, DeviceClass, Job, Labels, Name, Node,
+    NodeClass, NodePool, Overlay, Pdb, PersistentVolume, Pod, PodTemplate, Policy, ResourceClaim,
+    ResourceClaimTemplate, ResourceSlice, Resources, StatefulSet, StorageClass, VolumeAttachment, VolumeClaim, Vpa,
 };
 
 /// Namespace and name. The namespace of a cluster-scoped object is empty.
@@ -62,6 +62,10 @@ pub enum Kind {
     Job,
     CronJob,
     Vpa,
+    DeviceClass,
+    ResourceSlice,
+    ResourceClaim,
+    ResourceClaimTemplate,
 }
 
 /// One object of a cluster.
@@ -93,6 +97,10 @@ pub enum Object {
     Job(Arc<Job>),
     CronJob(Arc<CronSchedule>),
     Vpa(Arc<Vpa>),
+    DeviceClass(Arc<DeviceClass>),
+    ResourceSlice(Arc<ResourceSlice>),
+    ResourceClaim(Arc<ResourceClaim>),
+    ResourceClaimTemplate(Arc<ResourceClaimTemplate>),
 }
 
 impl Object {
@@ -124,6 +132,10 @@ impl Object {
             Object::Job(job) => (Kind::Job, job.key.clone()),
             Object::CronJob(job) => (Kind::CronJob, job.key.clone()),
             Object::Vpa(vpa) => (Kind::Vpa, vpa.key.clone()),
+            Object::DeviceClass(it) => global(Kind::DeviceClass, &it.name),
+            Object::ResourceSlice(it) => global(Kind::ResourceSlice, &it.name),
+            Object::ResourceClaim(it) => (Kind::ResourceClaim, it.key.clone()),
+            Object::ResourceClaimTemplate(it) => (Kind::ResourceClaimTemplate, it.key.clone()),
         }
     }
 }
@@ -164,6 +176,16 @@ pub struct Cluster {
     pub cron_jobs: BTreeMap<Key, Arc<CronSchedule>>,
     /// VerticalPodAutoscalers.
     pub vpas: BTreeMap<Key, Arc<Vpa>>,
+    /// DeviceClasses.
+    pub device_classes: BTreeMap<Name, Arc<DeviceClass>>,
+    /// ResourceSlices.
+    pub resource_slices: BTreeMap<Name, Arc<ResourceSlice>>,
+    /// ResourceClaims.
+    pub resource_claims: BTreeMap<Key, Arc<ResourceClaim>>,
+    /// ResourceClaimTemplates.
+    pub resource_claim_templates: BTreeMap<Key, Arc<ResourceClaimTemplate>>,
+    /// By machine, what its devices add to its allocatable resources.
+    pub device_room: BTreeMap<Name, Resources>,
     /// NodeOverlays.
     pub overlays: BTreeMap<Name, Arc<Overlay>>,
     /// PriceAgreements.
@@ -223,6 +245,10 @@ impl Cluster {
             Object::Job(job) => drop(self.jobs.insert(job.key.clone(), job)),
             Object::CronJob(job) => drop(self.cron_jobs.insert(job.key.clone(), job)),
             Object::Vpa(vpa) => drop(self.vpas.insert(vpa.key.clone(), vpa)),
+            Object::DeviceClass(it) => drop(self.device_classes.insert(it.name.clone(), it)),
+            Object::ResourceSlice(it) => drop(self.resource_slices.insert(it.name.clone(), it)),
+            Object::ResourceClaim(it) => drop(self.resource_claims.insert(it.key.clone(), it)),
+            Object::ResourceClaimTemplate(it) => drop(self.resource_claim_templates.insert(it.key.clone(), it)),
         }
     }
 
@@ -257,6 +283,10 @@ impl Cluster {
             Kind::Job => drop(self.jobs.remove(key)),
             Kind::CronJob => drop(self.cron_jobs.remove(key)),
             Kind::Vpa => drop(self.vpas.remove(key)),
+            Kind::DeviceClass => drop(self.device_classes.remove(&key.name)),
+            Kind::ResourceSlice => drop(self.resource_slices.remove(&key.name)),
+            Kind::ResourceClaim => drop(self.resource_claims.remove(key)),
+            Kind::ResourceClaimTemplate => drop(self.resource_claim_templates.remove(key)),
         }
     }
 
@@ -290,6 +320,10 @@ impl Cluster {
             Kind::Job => self.jobs.keys().cloned().collect(),
             Kind::CronJob => self.cron_jobs.keys().cloned().collect(),
             Kind::Vpa => self.vpas.keys().cloned().collect(),
+            Kind::DeviceClass => global(&self.device_classes),
+            Kind::ResourceSlice => global(&self.resource_slices),
+            Kind::ResourceClaim => self.resource_claims.keys().cloned().collect(),
+            Kind::ResourceClaimTemplate => self.resource_claim_templates.keys().cloned().collect(),
         }
     }
 

@@ -73,13 +73,16 @@ impl<'a> DisruptionRules<'a> {
 
     /// The reason under which removing the machine counts against budgets.
     pub fn reason(&self, machine: &Machine) -> DisruptionReason {
-        self.retirement(machine).map_or_else(|| machine.consolidation_reason(), |_| DisruptionReason::Drifted)
+        self.retirement(machine).map_or_else(|| machine.consolidation_reason(), |it| it.cause.reason())
     }
 
     /// Why a plan may not remove the machine, if anything forbids it. Fewer rules hold one that must be replaced.
     pub fn hold(&self, machine: &Machine<'a>, settings: &Settings) -> Option<Hold> {
         let of_node = self.node_hold(machine);
         let (Some(pool), None) = (machine.pool, &of_node) else { return of_node };
+        if let Some(hold) = self.cluster.unknown_setting_hold(pool, self.reason(machine)) {
+            return Some(hold);
+        }
         if let Some(retirement) = self.retirement(machine) {
             return self
                 .replacement_hold(machine, retirement.cause, settings)
@@ -107,7 +110,8 @@ impl<'a> DisruptionRules<'a> {
         if machine.node.is_some_and(|node| node.do_not_disrupt) {
             return Some(Hold::new(KeptReason::DoNotDisrupt, format!("the node has {}", keys::DO_NOT_DISRUPT)));
         }
-        None
+        let is_shifted = machine.taints.iter().any(|taint| &*taint.key == keys::IMPAIRED_ZONE);
+        is_shifted.then(|| Hold::new(KeptReason::ImpairedZone, "its zone is impaired, and nothing is changed there"))
     }
 
     /// Why the pods of a machine that must be replaced may not leave it yet.
@@ -138,7 +142,7 @@ impl<'a> DisruptionRules<'a> {
 
     fn replacing(&self, machine: &Machine, cause: RetirementCause, settings: &Settings) -> Occasion {
         Occasion {
-            reason: DisruptionReason::Drifted,
+            reason: cause.reason(),
             is_overruled: machine.claim.is_some_and(Claim::overrules_pods),
             work_deadline: machine.work_deadline(cause, self.stranded(), settings.job_drift_timeout, self.now),
         }
@@ -195,7 +199,7 @@ impl<'a> DisruptionRules<'a> {
         if !pod.needs_home() {
             return None;
         }
-        if settings.max_moves_per_replica_per_day == Some(0) && occasion.reason != DisruptionReason::Drifted {
+        if settings.max_moves_per_replica_per_day == Some(0) && occasion.reason.saves_money() {
             return Some(Hold::new(KeptReason::MoveLimit, format!("maxMovesPerReplicaPerDay is 0 for {}", pod.key)));
         }
         let (mut known, owner) = (self.rollouts.borrow_mut(), (&pod.key.namespace, &pod.owner.as_ref()?.name));

@@ -58,6 +58,10 @@ pub enum KeptReason {
     LaunchLimit,
     /// Its replacement is cheaper only by a guessed price.
     GuessedPrice,
+    /// Its pool or class has a setting that Tenon does not know, and that may forbid this.
+    UnknownSetting,
+    /// Traffic has been shifted away from its zone.
+    ImpairedZone,
 }
 
 impl KeptReason {

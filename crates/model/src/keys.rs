@@ -94,3 +94,14 @@ pub const TERMINATION: &str = "karpenter.sh/termination";
 pub const STEERING_TARGET: &str = "tenon.sh/target";
 /// Scheduling gate that holds a pod until its nomination is written.
 pub const STEERING_GATE: &str = "tenon.sh/steering";
+
+/// Annotation: how much evicting this pod weighs, in place of [`DELETION_COST`].
+pub const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
+/// Annotation: this node, or this claim's, is not replaced for being unhealthy.
+pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
+/// Annotation: the DRA drivers that must publish devices before this claim is initialized, with commas between them.
+pub const REQUESTED_DRA_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
+/// Taint: traffic has been shifted away from the node's zone.
+pub const IMPAIRED_ZONE: &str = "eks-arc-zonal-shift/impaired-zone";
+/// How the name of a resource begins that counts DRA's devices.
+pub const DEVICES: &str = "devices.tenon.sh/";

@@ -75,6 +75,7 @@ impl Cluster {
             machine.fill_in_from(claim);
         }
         machine.capacity.raise_to(&machine.allocatable);
+        self.device_room.get(name).inspect(|room| machine.allocatable.raise_to(room));
         // Tenon's own taints pass, but for the hard one of a node that is closed to new pods.
         let is_passing = |taint: &Taint| match &*taint.key {
             keys::PINNED => !taint.is_hard(),

@@ -37,6 +37,8 @@ pub struct Node {
     pub do_not_disrupt: bool,
     /// Whether Tenon has, for the time of a drain.
     pub holds_off_karpenter: bool,
+    /// Whether it is annotated `karpenter.sh/do-not-repair: "true"`.
+    pub do_not_repair: bool,
     /// When it was created.
     pub created_at: Option<Timestamp>,
     /// `deletionTimestamp`.
@@ -159,6 +161,8 @@ pub struct NodeClass {
     pub generation: i64,
     /// Whether nodes can be launched from it.
     pub ready: bool,
+    /// The fields that Tenon does not know, and launches nodes without.
+    pub unknown_fields: Vec<Name>,
     /// How long after a launch the Node appears.
     pub registration_delay: SignedDuration,
     /// The object as JSON, if it has settings that only its provider understands.

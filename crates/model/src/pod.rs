@@ -45,7 +45,9 @@ pub struct Pod {
     pub protection: Protection,
     /// The annotation `controller.kubernetes.io/pod-deletion-cost`, unless Tenon wrote it.
     pub deletion_cost: Option<i32>,
-    /// The value that Tenon last gave that annotation.
+    /// The annotation `karpenter.sh/disruption-cost`.
+    pub disruption_cost: Option<i32>,
+    /// The value that Tenon last gave `pod-deletion-cost`.
     pub shedding_rank: Option<i32>,
     /// Dollars that a restart costs, if an annotation overrides the policy.
     pub eviction_cost: Option<Money>,
@@ -186,7 +188,7 @@ impl Pod {
 
     /// How much evicting it hurts, 1 being an ordinary pod: Karpenter's pod cost, not below 0.
     pub fn disruption_weight(&self) -> f64 {
-        let cost = self.deletion_cost.unwrap_or(0);
+        let cost = self.disruption_cost.or(self.deletion_cost).unwrap_or(0);
         let weight = 1.0 + f64::from(cost) / 134_217_728.0 + f64::from(self.shape.priority) / 33_554_432.0;
         weight.clamp(0.0, 10.0)
     }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     Budget, BudgetSize, Condition, Labels, Name, NodeClassRef, Operator, Requirement, Resources, Stamp, Taint, Uid,
-    keys,
+    UnknownSetting, keys,
 };
 
 /// A NodePool. Its `Default` holds Karpenter's defaults.
@@ -46,6 +46,8 @@ pub struct NodePool {
     pub weight: u32,
     /// How many nodes it has, if that is fixed.
     pub replicas: Option<u32>,
+    /// What it has from a later Karpenter.
+    pub unknown_settings: Vec<UnknownSetting>,
     /// The hash of its template, as its annotations give it.
     pub stamp: Option<Stamp>,
     /// Its status.
@@ -74,6 +76,7 @@ impl Default for NodePool {
             limits: BTreeMap::new(),
             weight: 0,
             replicas: None,
+            unknown_settings: Vec::new(),
             stamp: None,
             status: PoolStatus::default(),
             deleted_at: None,

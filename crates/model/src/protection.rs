@@ -27,7 +27,7 @@ impl Cluster {
 
     /// No policy lifts `do-not-disrupt`: whoever set it may count on it.
     pub(crate) fn protection_hold(&self, pod: &Pod, reason: DisruptionReason, now: Timestamp) -> Option<Hold> {
-        let (key, saves_money) = (&pod.key, reason != DisruptionReason::Drifted);
+        let (key, saves_money) = (&pod.key, reason.saves_money());
         let lasting = match self.ruling(pod, |rule| rule.protection).filter(|_| pod.is_active()) {
             Some((protection, policy, at)) => {
                 let holds =

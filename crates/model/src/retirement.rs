@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Claim, Cluster, Machine, Pod};
+use crate::{Claim, Cluster, DisruptionReason, Machine, Pod};
 
 /// A node starts to be replaced this share of its life before it expires,
 const NOTICE_SHARE: i32 = 10;
@@ -11,7 +11,7 @@ const LONGEST_NOTICE: SignedDuration = SignedDuration::from_hours(24);
 /// and no less than this, or a third of a short life.
 const SHORTEST_NOTICE: SignedDuration = SignedDuration::from_mins(20);
 
-/// Why a node must be replaced. That counts against the budgets for `Drifted`.
+/// Why a node must be replaced.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retirement {
     /// The rule.
@@ -30,6 +30,15 @@ pub enum RetirementCause {
     Drifted,
     /// A DaemonSet's pod has no room on it.
     Outgrown,
+    /// It has been unhealthy for too long.
+    Unhealthy,
+}
+
+impl RetirementCause {
+    /// The budgets that the replacement counts against.
+    pub fn reason(self) -> DisruptionReason {
+        if self == Self::Unhealthy { DisruptionReason::Unhealthy } else { DisruptionReason::Drifted }
+    }
 }
 
 impl Claim {
@@ -47,9 +56,9 @@ impl Claim {
         self.expires_at()?.checked_sub(SHORTEST_NOTICE.min(self.expire_after? / 3) / 2).ok()
     }
 
-    /// Whether it is replaced even if its pods are protected, since they get its `terminationGracePeriod` to finish.
+    /// Whether it is replaced even if its pods are protected, since a repair or its `terminationGracePeriod` bounds their time.
     pub fn overrules_pods(&self) -> bool {
-        self.is("Drifted") && self.termination_grace_period.is_some()
+        self.is("Unhealthy") || (self.is("Drifted") && self.termination_grace_period.is_some())
     }
 }
 
@@ -73,6 +82,9 @@ impl Machine<'_> {
     pub fn retirement(&self, stranded: &[&Pod], now: Timestamp) -> Option<Retirement> {
         let (claim, pool) = (self.claim?, self.pool?);
         let because = |cause, message| Some(Retirement { cause, message });
+        if claim.is("Unhealthy") {
+            return because(RetirementCause::Unhealthy, claim.conditions["Unhealthy"].message.to_string());
+        }
         // Past its expiry the claim is deleted outright, so only an old dump still shows it.
         if let Some(end) = claim.expires_at().filter(|end| now < *end && claim.retires_at() <= Some(now)) {
             return because(RetirementCause::Expiring, format!("it expires at {end}"));
@@ -99,6 +111,7 @@ impl Machine<'_> {
         let claim = self.claim?;
         let patience = claim.termination_grace_period.map_or(timeout, |grace| grace.min(timeout));
         let since = match cause {
+            RetirementCause::Unhealthy => return Some(now),
             RetirementCause::Outgrown => {
                 stranded.iter().filter(|pod| self.lacks_room_for(pod)).filter_map(|pod| pod.created_at).min()
             }

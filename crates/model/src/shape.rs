@@ -1,6 +1,8 @@
 //! Everything in a pod's spec that scheduling reads.
 
-use crate::{Key, LabelSelector, Labels, Name, NodeSelector, NodeSelectorTerm, Resources, Taint, Toleration};
+use crate::{
+    DeviceClaim, Key, LabelSelector, Labels, Name, NodeSelector, NodeSelectorTerm, Resources, Taint, Toleration,
+};
 
 /// What a pod asks of a node. Replicas share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -15,6 +17,8 @@ pub struct PodShape {
     pub placement: Placement,
     /// Host ports of containers and sidecars.
     pub host_ports: Vec<HostPort>,
+    /// Its `resourceClaims`. It is unmodelled until their devices have been counted into its requests.
+    pub device_claims: Vec<DeviceClaim>,
     /// Cloud disks named in the spec itself.
     pub inline_disks: Vec<InlineDisk>,
     /// `DoNotSchedule` spread constraints.
@@ -37,7 +41,7 @@ pub struct PodShape {
     pub scheduler: Option<Name>,
     /// Whether it is scheduled together with a group of pods.
     pub grouped: bool,
-    /// A constraint that Tenon does not model, as the end of the sentence "the pod …", such as "has DRA claims".
+    /// A constraint that Tenon does not model, as the end of the sentence "the pod …", such as "has a numeric toleration".
     pub unmodelled: Option<Name>,
 }
 

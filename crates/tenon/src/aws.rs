@@ -49,16 +49,20 @@ pub struct Args {
     /// How often AMIs are looked up
     #[arg(long, value_name = "DURATION", env = "AMI_REFRESH_INTERVAL", default_value = "1m", value_parser = interval)]
     ami_refresh_interval: SignedDuration,
-    /// How often subnets, security groups, reservations and instances are looked up
+    /// How often security groups are looked up [default: as often as subnets]
+    #[arg(long, value_name = "DURATION", env = "SECURITY_GROUP_REFRESH_INTERVAL", value_parser = interval)]
+    security_group_refresh_interval: Option<SignedDuration>,
+    /// Launch and disrupt nothing in a zone that ARC has shifted the cluster's traffic away from
+    #[arg(long, env = "ENABLE_ZONAL_SHIFT")]
+    enable_zonal_shift: bool,
+    /// How often subnets, reservations and instances are looked up
     #[arg(long, value_name = "DURATION", env = "SUBNET_REFRESH_INTERVAL", default_value = "1m", value_parser = interval)]
     subnet_refresh_interval: SignedDuration,
     /// How often unused launch templates and instance profiles are looked for
     #[arg(long, value_name = "DURATION", env = "SWEEP_INTERVAL", default_value = "10m", value_parser = interval)]
     sweep_interval: SignedDuration,
 
-    // Karpenter's, for what Tenon does not do.
-    #[arg(long, env = "ENABLE_ZONAL_SHIFT", hide = true)]
-    enable_zonal_shift: bool,
+    // Karpenter's. What its gates turn on is always on here, but for reboots.
     #[arg(long = "aws-feature-gates", hide = true)]
     _aws_feature_gates: Option<String>,
 }
@@ -80,18 +84,13 @@ pub fn cloud(args: Args, settings: &settings::Args) -> anyhow::Result<Cloud> {
         reserved_capacity: config.gates.reserved_capacity,
         ami_refresh: args.ami_refresh_interval.unsigned_abs(),
         subnet_refresh: args.subnet_refresh_interval.unsigned_abs(),
+        group_refresh: args.security_group_refresh_interval.unwrap_or(args.subnet_refresh_interval).unsigned_abs(),
+        zonal_shift: args.enable_zonal_shift,
         sweep_interval: args.sweep_interval.unsigned_abs(),
         ami_wait: args.ami_wait,
         replaces_on_rebalance: args.replace_on_rebalance,
     };
-    let start: tenon_live::Start = Box::new(move |context| {
-        if args.enable_zonal_shift {
-            tracing::warn!(
-                "ENABLE_ZONAL_SHIFT has no effect: Tenon goes on launching into a zone that is shifted away"
-            );
-        }
-        Box::pin(tenon_aws::start(options.clone(), context))
-    });
+    let start: tenon_live::Start = Box::new(move |context| Box::pin(tenon_aws::start(options.clone(), context)));
     Ok(Cloud { name: "aws".into(), start })
 }
 

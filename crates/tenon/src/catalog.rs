@@ -12,7 +12,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     use std::io::Write;
 
     let (listing, warnings) = tenon_live::block_on(async {
-        let config = tenon_aws::load_config(args.region).await;
+        let config = tenon_aws::load_config(args.region).await?;
         tenon_aws::fetch_listing(&tenon_aws::Sdk::new(&config, tenon_live::Leadership::never(), None)?).await
     })?;
     crate::terminal::warnings(&warnings);

@@ -1,7 +1,6 @@
 //! `tenon preflight`: whether taking over from Karpenter, or running beside it, is safe.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -59,7 +58,7 @@ impl Args {
         let Subject { mut cluster, mut catalog, notes } = self.prices.complete(input.finish()?.cluster)?;
         let mut request = Request::new(now);
         self.settings.apply(&mut request, &mut cluster, &mut catalog);
-        Ok(Study::new(Case { catalog: Arc::new(catalog.in_force(&cluster)), cluster, request }).with_notes(notes))
+        Ok(Study::new(Case::new(cluster, &catalog, request)).with_notes(notes))
     }
 }
 

@@ -1,7 +1,6 @@
 //! The flags that `plan` and `explain` share, and the case that they make.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 use std::thread;
 
 use clap::ValueEnum;
@@ -63,7 +62,7 @@ impl Args {
         request.steering = self.steering == Steering::On;
         request.threads = self.threads().get();
         self.settings.apply(&mut request, &mut cluster, &mut catalog);
-        (Case { catalog: Arc::new(catalog.in_force(&cluster)), cluster, request }, notes)
+        (Case::new(cluster, &catalog, request), notes)
     }
 
     pub fn status(&self, line: &str) -> Status {

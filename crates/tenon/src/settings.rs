@@ -63,9 +63,12 @@ pub struct Args {
     /// Active, or Observe to have disruption only reported [default: Active]
     #[arg(long, value_name = "MODE", value_parser = setting::mode)]
     mode: Option<Mode>,
-    /// Karpenter's feature gates. All are on unless they are set, but for NodeRepair
+    /// Karpenter's feature gates. NodeRepair, PodDeletionCostManagement and TerminateFirst's two are off unless set, the rest on
     #[arg(long, value_name = "GATE=BOOL,...", env = "FEATURE_GATES", value_parser = feature_gates)]
     feature_gates: Option<FeatureGates>,
+    /// Under NodeRepair, delete an unhealthy node at once, whatever budgets say
+    #[arg(long, env = "LEGACY_NODE_REPAIR")]
+    legacy_node_repair: bool,
     /// Whether pods' soft constraints count [default: Respect]
     #[arg(long, value_name = "POLICY", env = "PREFERENCE_POLICY", ignore_case = true)]
     preference_policy: Option<PreferencePolicy>,
@@ -107,6 +110,7 @@ impl Args {
     /// Sets up the control loop.
     pub fn configure(&self, config: &mut Config) {
         let (gates, scheduling) = (self.feature_gates.unwrap_or_default(), self.scheduling());
+        config.legacy_node_repair = self.legacy_node_repair;
         (config.overrides, config.spot_to_spot, config.gates) = (self.patch(), self.spot_to_spot(), gates.others);
         config.ignores_preferences = scheduling.ignores_preferences;
         config.relaxes_min_values = scheduling.relaxes_min_values;
@@ -120,6 +124,10 @@ impl Args {
         request.resizes_static_pools = others.static_capacity;
         cluster.overlays.retain(|_, _| others.node_overlay);
         cluster.buffers.retain(|_, _| others.capacity_buffer);
+        for mut pod in cluster.pods().filter(|pod| pod.deletion_cost.is_some()).cloned().collect::<Vec<_>>() {
+            others.weigh(&mut pod);
+            cluster.apply(tenon_model::Object::Pod(pod));
+        }
         if !others.reserved_capacity {
             let kinds = catalog.views_mut().flat_map(|types| types.values_mut());
             let offerings = kinds.flat_map(|kind| &mut Arc::make_mut(kind).offerings);
@@ -178,6 +186,9 @@ fn feature_gates(text: &str) -> Result<FeatureGates, String> {
             "nodeoverlay" => &mut gates.others.node_overlay,
             "staticcapacity" => &mut gates.others.static_capacity,
             "capacitybuffer" => &mut gates.others.capacity_buffer,
+            "terminatefirstdrift" => &mut gates.others.terminate_first_drift,
+            "terminatefirstrepair" => &mut gates.others.terminate_first_repair,
+            "poddeletioncostmanagement" => &mut gates.others.pod_deletion_cost_management,
             _ => continue,
         };
         *switch = match &*value.trim().to_ascii_lowercase() {

@@ -14,6 +14,7 @@
 
 mod api;
 pub mod aws;
+pub mod devices;
 pub mod helm;
 mod json;
 mod karpenter;
@@ -60,6 +61,15 @@ pub struct Options {
     pub controller_manager: bool,
     /// Play every node's kubelet, with these delays.
     pub kubelets: Option<Delays>,
+    /// Turn on the parts of DRA that are alpha: shares, taints and extended resources.
+    pub alpha_devices: bool,
+}
+
+impl Options {
+    /// The controller manager and the kubelets too.
+    pub fn whole(delays: Delays) -> Self {
+        Self { controller_manager: true, kubelets: Some(delays), ..Self::default() }
+    }
 }
 
 /// A running control plane and an administrator's client for it.
@@ -77,7 +87,7 @@ impl Testbed {
     pub fn start(options: Options) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.expect("a runtime");
-        let plane = ControlPlane::start_api_server();
+        let plane = ControlPlane::start_api_server(options);
         let api = runtime.block_on(Api::connect(&plane.kubeconfig(plane::ADMIN)));
         let mut bed = Self { runtime, api, plane, restarts: Vec::new() };
         bed.wait_for_api_server();

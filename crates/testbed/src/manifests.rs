@@ -24,7 +24,8 @@ pub struct Size {
     /// The instance type's name.
     pub name: &'static str,
     pub(crate) cores: u32,
-    pub(crate) price: f64,
+    /// Dollars an hour.
+    pub price: f64,
 }
 
 /// Two cores.

@@ -16,7 +16,13 @@ pub const SECOND_SCHEDULER: &str = "second";
 pub(crate) const ADMIN: &str = "admin";
 pub(crate) const SUBJECT: &str = "under-test";
 
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector,resourcequota";
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector,resourcequota,\
+                           resourceclaim-controller";
+const ALPHA_DEVICES: &str = "--feature-gates=DRAConsumableCapacity=true,DRAExtendedResource=true,DRADeviceTaints=true";
+
+fn feature_gates(options: Options) -> &'static str {
+    if options.alpha_devices { ALPHA_DEVICES } else { "" }
+}
 
 pub(crate) struct ControlPlane {
     /// Each program's flags and process.
@@ -25,7 +31,8 @@ pub(crate) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(crate) fn start_api_server() -> Self {
+    pub(crate) fn start_api_server(options: Options) -> Self {
+        let gates = feature_gates(options);
         let folder = TempDir::with_prefix("tenon-testbed-").expect("a temporary folder");
         let mut plane = Self { processes: BTreeMap::new(), folder };
         let (port, store, peer) = (free_port(), free_port(), free_port());
@@ -48,13 +55,14 @@ impl ControlPlane {
                  --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer=testbed
                  --service-account-key-file=server.pub --service-account-signing-key-file=server.key
                  --audit-policy-file=audit-policy.json --audit-log-path=audit.log
-                 --disable-admission-plugins=ServiceAccount"
+                 --disable-admission-plugins=ServiceAccount {gates}"
             ),
         );
         plane
     }
 
     pub(crate) fn start_controllers(&mut self, options: Options) {
+        let gates = feature_gates(options);
         let scheduler = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -63,11 +71,11 @@ impl ControlPlane {
             "profiles": [{"schedulerName": "default-scheduler"}, {"schedulerName": SECOND_SCHEDULER}],
         });
         self.write("scheduler.json", &scheduler.to_string());
-        self.spawn("kube-scheduler", "--config=scheduler.json --secure-port=0");
+        self.spawn("kube-scheduler", &format!("--config=scheduler.json --secure-port=0 {gates}"));
         if options.controller_manager {
             let flags = format!(
                 "--kubeconfig={ADMIN}.kubeconfig --leader-elect=false --secure-port=0
-                 --kube-api-qps=200 --kube-api-burst=400 --controllers={CONTROLLERS}"
+                 --kube-api-qps=200 --kube-api-burst=400 --controllers={CONTROLLERS} {gates}"
             );
             self.spawn("kube-controller-manager", &flags);
         }

@@ -50,7 +50,7 @@ impl World {
 
     /// Like [`Self::start`], with the rights that these values of the chart give.
     pub fn with_values(delays: Delays, values: &str) -> Self {
-        let mut world = Self::without_definitions(Options { controller_manager: true, kubelets: Some(delays) });
+        let mut world = Self::without_definitions(Options::whole(delays));
         world.install_definitions(&["crds"]);
         world.create(&manifests::node_class());
         world.grant_rights(values);
@@ -71,7 +71,7 @@ impl World {
 
     /// A whole control plane with the definitions, on which Tenon has every right and calls this endpoint for AWS.
     pub fn on_aws(endpoint: &str) -> Self {
-        let options = Options { controller_manager: true, kubelets: Some(Delays::default()) };
+        let options = Options::whole(Delays::default());
         let environment = [&aws::environment(endpoint)[..], &aws::SETTINGS].concat();
         let world = Self::new(options, &["--provider=aws", "--min-node-lifetime=0s"], &environment);
         world.install_definitions(&["crds"]);
@@ -80,7 +80,7 @@ impl World {
 
     /// A whole control plane with only a namespace for [`Self::install_chart`]. Tenon gets no setting but the chart's.
     pub fn for_chart(delays: Delays) -> Self {
-        let mut world = Self::new(Options { controller_manager: true, kubelets: Some(delays) }, &[], &[]);
+        let mut world = Self::new(Options::whole(delays), &[], &[]);
         (world.namespace, world.environment) = (helm::NAMESPACE, Vec::new());
         world.create(&manifests::restricted_namespace(world.namespace));
         world

@@ -5,7 +5,7 @@ use tenon_testbed::{Delays, Options, Testbed, is_condition_true, path_of};
 
 #[test]
 fn a_replica_is_created_scheduled_started_and_stopped() {
-    let bed = Testbed::start(Options { controller_manager: true, kubelets: Some(Delays::default()) });
+    let bed = Testbed::start(Options::whole(Delays::default()));
     let size = json!({"cpu": "1", "memory": "1Gi", "pods": "10"});
     bed.create(&json!({
         "apiVersion": "v1", "kind": "Node", "metadata": {"name": "only"},

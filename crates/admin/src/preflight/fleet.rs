@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{Cluster, DisruptionRules, Machine, Pod, RetirementCause, Timestamp, keys};
+use tenon_model::{Cluster, DisruptionRules, Machine, Pod, PodShape, Resources, RetirementCause, Timestamp, keys};
 
 use super::{Finding, Level, some_of};
 
@@ -30,6 +30,7 @@ pub(super) fn drift(cluster: &Cluster, now: Timestamp) -> Vec<Finding> {
     let groups = [
         (expired, "would be deleted at once, being past expireAfter"),
         (of(RetirementCause::Drifted), "would be replaced for drift, within the budgets"),
+        (of(RetirementCause::Unhealthy), "would be replaced for being unhealthy, within the budgets"),
         (of(RetirementCause::Expiring), "would be replaced ahead of expiry, within the budgets"),
         (of(RetirementCause::Outgrown), "would be replaced to make room for a DaemonSet, within the budgets"),
     ];
@@ -75,12 +76,27 @@ pub(super) fn unmodelled(cluster: &Cluster) -> Vec<Finding> {
 
 /// The chart keeps Tenon's replicas apart, and off the nodes that it may remove.
 pub(super) fn hosts(cluster: &Cluster) -> Finding {
+    let is_tenons = |pod: &Pod| pod.labels.has("app.kubernetes.io/name", "tenon");
+    let installed = cluster.deployments.values().filter_map(|it| it.template.as_ref()).find(|pod| is_tenons(pod));
+    let usual = PodShape { requests: Resources::new(500, 1 << 30, 1), ..PodShape::default() };
+    let shape = installed.map_or(&usual, |pod| &pod.shape);
+    // Karpenter's pods have the same priority, and stay until Tenon's run.
+    let has_room = |machine: &Machine| {
+        let others = || machine.pods.iter().filter(|pod| !is_tenons(pod) && pod.shape.critical).map(|pod| &pod.shape);
+        shape.requests.fits(&machine.allocatable.beyond(&others().map(|it| &it.requests).sum()))
+            && !others().any(|other| other.clashes_with(shape))
+    };
     let is_host = |machine: &&Machine| {
         let is_open = machine.taints.iter().all(|taint| !taint.is_hard() || &*taint.key == "CriticalAddonsOnly");
-        machine.labels.get(keys::NODE_POOL).is_none() && machine.is_ready() && !machine.is_deleting() && is_open
+        machine.labels.get(keys::NODE_POOL).is_none()
+            && machine.is_ready()
+            && !machine.is_deleting()
+            && is_open
+            && has_room(machine)
     };
     let count = cluster.machines().iter().filter(is_host).count();
-    let message = format!("nodes outside every NodePool that could run Tenon's {REPLICAS} replicas: {count}");
+    let message =
+        format!("nodes outside every NodePool that have room for one of Tenon's {REPLICAS} replicas: {count}");
     if count >= REPLICAS {
         return Finding::new("hosts", Level::Ok, message);
     }

@@ -1,8 +1,10 @@
 //! Whether taking over from Karpenter, or running beside it, is safe. It changes nothing.
 
+mod aws;
 mod beside;
 mod definitions;
 mod fleet;
+mod gates;
 mod leases;
 mod ownership;
 mod webhook;
@@ -45,7 +47,7 @@ impl Extend<Finding> for Report {
 /// One thing that was checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
-    /// `definitions`, `ownership`, `lease`, `claims`, `pools`, `drift`, `pods`, `hosts`, `webhook`, `pause` or `plan`.
+    /// `definitions`, `ownership`, `lease`, `claims`, `pools`, `drift`, `pods`, `hosts`, `gates`, `classes`, `permissions`, `webhook`, `pause` or `plan`.
     pub check: &'static str,
     /// How much it matters.
     pub level: Level,
@@ -104,6 +106,8 @@ pub async fn run(client: &Client, beside_karpenter: bool, now: Timestamp) -> any
         findings.extend(fleet::drift(&cluster, now));
         findings.extend(fleet::unmodelled(&cluster));
         findings.push(fleet::hosts(&cluster));
+        findings.extend(gates::judge(client).await?);
+        findings.extend(aws::judge(client).await?);
     }
     findings.push(webhook::judge(webhook::test(client, &cluster).await?));
     findings.extend(pause::current(client).await?.map(|pause| {
@@ -117,15 +121,22 @@ pub async fn run(client: &Client, beside_karpenter: bool, now: Timestamp) -> any
 /// The objects that the checks need, and why some pools and claims could not be read.
 async fn read_cluster(client: &Client) -> anyhow::Result<(Cluster, Vec<String>)> {
     let (mut decoder, mut cluster, mut unreadable) = (Decoder::default(), Cluster::default(), Vec::new());
-    let kinds = [Kind::Pool, Kind::Policy, Kind::Claim, Kind::Node, Kind::DaemonSet, Kind::Pod];
-    for resource in RESOURCES.iter().filter(|resource| kinds.contains(&resource.kind)) {
+    let kinds = [Kind::Pool, Kind::Policy, Kind::Claim, Kind::Node, Kind::DaemonSet, Kind::Deployment, Kind::Pod];
+    let devices = [Kind::DeviceClass, Kind::ResourceSlice, Kind::ResourceClaim, Kind::ResourceClaimTemplate];
+    for resource in
+        RESOURCES.iter().filter(|resource| kinds.contains(&resource.kind) || devices.contains(&resource.kind))
+    {
         let visit = |json: &str| match decoder.decode(resource, json) {
             Ok(decoded) => cluster.apply(decoded.object),
             Err(error) if matches!(resource.kind, Kind::Pool | Kind::Claim) => unreadable.push(error.to_string()),
             Err(_) => {}
         };
-        each(client, &paths::collection(resource.kind), visit).await?;
+        // Without the right to list devices, their pods show as not modelled.
+        each(client, &paths::collection(resource.kind), visit)
+            .await
+            .or_else(|it| if resource.dispensable { Ok(()) } else { Err(it) })?;
     }
+    tenon_devices::count(&mut cluster, &mut Default::default());
     Ok((cluster, unreadable))
 }
 

@@ -28,13 +28,8 @@ pub(super) async fn test(client: &Client, cluster: &Cluster) -> anyhow::Result<E
     if let Some(namespace) = registration.as_ref().and_then(probed_namespace) {
         return Ok(Evidence::Probed(probe_webhook(client, namespace).await));
     }
-    let health_port = |pod: serde_json::Value| {
-        let port = items(&pod["spec"]["containers"][0]["ports"]).iter().find(|port| port["name"] == "http")?;
-        Some((key(&pod), port["containerPort"].as_u64()?))
-    };
-    let pods = gather(client, &format!("{}?{RUNNING_TENONS}", paths::collection(Kind::Pod)), health_port).await?;
-    if let Some((pod, port)) = pods.into_iter().next() {
-        let answer = client.get(&format!("{}:{port}/proxy/healthz", paths::object(Kind::Pod, &pod))).await;
+    if let Some((pod, proxy)) = proxies(client, "http").await?.into_iter().next() {
+        let answer = client.get(&format!("{proxy}/healthz")).await;
         // Lacking the right to ask says nothing about the network.
         if !answer.as_ref().is_err_and(|error| error.code() == Some(403)) {
             return Ok(Evidence::Called(pod, answer.map(drop).map_err(|error| error.to_string())));
@@ -43,6 +38,15 @@ pub(super) async fn test(client: &Client, cluster: &Cluster) -> anyhow::Result<E
     let has_vpc_network = cluster.daemon_sets.contains_key(&Key::new("kube-system", "aws-node"));
     let is_eks = client.server().contains(".eks.amazonaws.com");
     Ok(if is_eks && !has_vpc_network { Evidence::EksWithoutVpcNetwork } else { Evidence::None })
+}
+
+/// Tenon's running pods, each with the path by which the API server calls its port of this name.
+pub(super) async fn proxies(client: &Client, port: &str) -> anyhow::Result<Vec<(Key, String)>> {
+    let proxy = |pod: serde_json::Value| {
+        let port = items(&pod["spec"]["containers"][0]["ports"]).iter().find(|it| it["name"] == port)?;
+        Some((key(&pod), format!("{}:{}/proxy", paths::object(Kind::Pod, &key(&pod)), port["containerPort"].as_u64()?)))
+    };
+    gather(client, &format!("{}?{RUNNING_TENONS}", paths::collection(Kind::Pod)), proxy).await
 }
 
 pub(super) fn judge(evidence: Evidence) -> Finding {

@@ -35,6 +35,10 @@ objects! {
     pub(super) struct Annotations<'a> {
         #[serde(rename = "karpenter.sh/do-not-disrupt")]
         do_not_disrupt: Text<'a>,
+        #[serde(rename = "karpenter.sh/do-not-repair")]
+        do_not_repair: Text<'a>,
+        #[serde(rename = "karpenter.sh/disruption-cost")]
+        disruption_cost: Text<'a>,
         #[serde(rename = "tenon.sh/holds-off-karpenter")]
         holds_off_karpenter: Text<'a>,
         #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]

@@ -6,10 +6,12 @@ mod amounts;
 mod buffer;
 mod cron_job;
 mod deployment;
+mod device;
 mod interner;
 mod job;
 mod metadata;
 mod node;
+mod novelty;
 mod observed;
 mod overlay;
 mod pdb;
@@ -30,6 +32,7 @@ use std::sync::Arc;
 use tenon_model::{Kind, Object, Pod};
 
 pub use self::cron_job::CronJob;
+pub use self::device::read_device;
 use self::interner::Interner;
 pub(crate) use self::selector::policy_selector;
 pub(crate) use self::storage::is_default_class;
@@ -98,6 +101,10 @@ impl Decoder {
             Kind::Job => Object::Job(Arc::new(job::job(json, interner, warnings)?)),
             Kind::CronJob => Object::CronJob(Arc::new(cron_job::schedule(json, interner)?)),
             Kind::Vpa => Object::Vpa(Arc::new(vpa::vpa(json, interner)?)),
+            Kind::DeviceClass => Object::DeviceClass(Arc::new(device::class(json, interner)?)),
+            Kind::ResourceSlice => Object::ResourceSlice(Arc::new(device::slice(json, interner)?)),
+            Kind::ResourceClaim => Object::ResourceClaim(Arc::new(device::claim(json, interner)?)),
+            Kind::ResourceClaimTemplate => Object::ResourceClaimTemplate(Arc::new(device::template(json, interner)?)),
             Kind::Pdb => Object::Pdb(Arc::new(pdb::pdb(json, interner)?)),
             Kind::Namespace => metadata::namespace(json, interner)?,
             Kind::VolumeClaim => Object::VolumeClaim(Arc::new(storage::claim(json, interner)?)),

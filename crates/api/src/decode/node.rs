@@ -106,6 +106,7 @@ pub(super) fn node(json: &str, interner: &mut Interner) -> Result<Node, Fault> {
         ready: truth_of(&status.conditions, "Ready") == Some(true),
         do_not_disrupt: annotations.do_not_disrupt == "true" && !holds_off_karpenter,
         holds_off_karpenter,
+        do_not_repair: annotations.do_not_repair == "true",
         created_at: metadata.created_at()?,
         deleted_at: metadata.deleted_at()?,
     })
@@ -151,7 +152,7 @@ pub(super) fn class(resource: &Resource, json: &str, interner: &mut Interner) ->
         generation: metadata.generation,
         ready: stated != Some(false),
         registration_delay: delay.at("spec.nodeRegistrationDelay")?,
-        manifest: None,
+        ..NodeClass::default()
     };
     if resource.read_by_provider {
         // The provider must have checked this generation. A manifest that has not been applied is taken to be ready.

@@ -98,6 +98,7 @@ fn convert(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault>) -> Re
         termination_grace: spec.termination_grace_period_seconds.map(|it| SignedDuration::from_secs(it.into())),
         protection: protection(&annotations, warnings),
         deletion_cost: cost.filter(|_| !is_tenons),
+        disruption_cost: annotations.disruption_cost.parse().ok(),
         shedding_rank: annotations.shedding_rank.parse().ok(),
         eviction_cost: eviction_cost(&annotations, warnings),
         shape: shape(spec, resize, Subject { namespace: &key.namespace, labels: &labels }, interner)?,

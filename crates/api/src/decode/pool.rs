@@ -2,13 +2,15 @@
 
 use tenon_model::{
     Amount, Budget, BudgetSize, ConsolidationPolicy, DisruptionReason, Kind, NodePool, PoolStatus, Schedule,
-    SignedDuration, Stamp, keys,
+    SignedDuration, Stamp, UnknownSetting, keys,
 };
 
 use super::Interner;
 use super::amounts::{Amounts, resources};
 use super::metadata::{Condition, Metadata, conditions};
 use super::node::ClaimSpec;
+use super::novelty::Novelties;
+use super::selector::OPERATORS;
 use super::taint::taints;
 use crate::error::{At, Fault};
 use crate::wire::{self, Raw, Text, each, objects};
@@ -22,9 +24,6 @@ const POLICIES: [(&str, ConsolidationPolicy); 4] = [
     ("WhenEmpty", ConsolidationPolicy::WhenEmpty),
     ("Balanced", ConsolidationPolicy::Balanced),
 ];
-const REASONS: [DisruptionReason; 3] =
-    [DisruptionReason::Underutilized, DisruptionReason::Empty, DisruptionReason::Drifted];
-
 objects! {
     struct WirePool<'a> {
         metadata: Metadata<'a>,
@@ -69,6 +68,7 @@ pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault
     let WirePool { metadata, spec, status } = wire::parse(json)?;
     let name = metadata.name(interner)?;
     let template = spec.template.as_ref().ok_or_else(|| Fault::new("spec.template", "missing"))?;
+    let mut novelties = Novelties::new(!metadata.uid.is_empty());
     let limits = Amounts::parse(spec.limits).at("spec.limits")?;
     let limits = limits.in_units().map(|limit| limit.map(|(name, amount)| (interner.name(name), amount)));
     let mut pool = NodePool {
@@ -84,36 +84,47 @@ pub(super) fn pool(json: &str, interner: &mut Interner, warnings: &mut Vec<Fault
             conditions: conditions(&status.conditions, interner)?,
         },
         deleted_at: metadata.deleted_at()?,
-        ..from_template(template, interner).at("spec.template")?
+        ..from_template(template, interner, &mut novelties).at("spec.template")?
     };
-    if let Some(weight) = spec.weight.filter(|weight| !(1..=100).contains(weight)) {
+    if let Some(weight) = spec.weight.filter(|weight| metadata.uid.is_empty() && !(1..=100).contains(weight)) {
         return Err(Fault::new("spec.weight", format_args!("{weight} is not from 1 to 100")));
     }
-    set_disruption(&spec.disruption, &mut pool).at("spec.disruption")?;
-    let unknown = allow_list::unread_spec_fields(Kind::Pool, json).into_iter();
-    let unknown = unknown.filter(|field| field != "spec.template.metadata.annotations");
-    warnings.extend(unknown.map(|field| Fault::new(field, "not a field of karpenter.sh/v1").so("it is ignored")));
+    set_disruption(&spec.disruption, &mut pool, &mut novelties).at("spec.disruption")?;
+    for field in allow_list::unread_spec_fields(Kind::Pool, json) {
+        novelties.add_field(&field);
+    }
+    pool.unknown_settings = novelties.finish(warnings);
     Ok(pool)
 }
 
-fn from_template(Template { metadata, spec }: &Template, interner: &mut Interner) -> Result<NodePool, Fault> {
+fn from_template(
+    Template { metadata, spec }: &Template,
+    interner: &mut Interner,
+    novelties: &mut Novelties,
+) -> Result<NodePool, Fault> {
     at_most(MAX_REQUIREMENTS, spec.requirements.len()).at("spec.requirements")?;
+    let requirements = each("spec.requirements", &spec.requirements, |requirement| {
+        let (field, holds) = ("spec.template.spec.requirements", UnknownSetting::of_nodes("".into()).holds);
+        if novelties.is_new_word(&format!("{field}.operator"), &requirement.operator, &OPERATORS, &holds) {
+            return Ok(None);
+        }
+        let read = unrestricted(&requirement.key).at("key").and_then(|()| requirement.of_pool(interner));
+        novelties.excuse(field, read, &holds)
+    })?;
     let pool = NodePool {
         lifetimes: spec.lifetimes()?,
         labels: metadata.labels(interner)?,
         annotations: interner.labels(metadata.annotations).at("metadata.annotations")?,
         node_class: spec.node_class_ref.convert(interner),
-        requirements: each("spec.requirements", &spec.requirements, |requirement| {
-            unrestricted(&requirement.key).at("key")?;
-            requirement.of_pool(interner)
-        })?,
+        requirements: requirements.into_iter().flatten().collect(),
         taints: taints("spec.taints", &spec.taints, interner)?,
         startup_taints: taints("spec.startupTaints", &spec.startup_taints, interner)?,
         expire_after: interner.given(&spec.expire_after),
         termination_grace_period: interner.given(&spec.termination_grace_period),
         ..NodePool::default()
     };
-    pool.labels.iter().try_for_each(|(key, _)| unrestricted(key)).at("metadata.labels")?;
+    let labels = pool.labels.iter().try_for_each(|(key, _)| unrestricted(key)).at("metadata.labels");
+    novelties.excuse("spec.template", labels, &[])?;
     Ok(pool)
 }
 
@@ -126,17 +137,40 @@ fn unrestricted(key: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-fn set_disruption(disruption: &Disruption, pool: &mut NodePool) -> Result<(), Fault> {
-    pool.consolidation = disruption.consolidation_policy.one_of(&POLICIES).at("consolidationPolicy")?;
-    pool.consolidate_after = duration_or_never(&disruption.consolidate_after).at("consolidateAfter")?;
+fn set_disruption(disruption: &Disruption, pool: &mut NodePool, novelties: &mut Novelties) -> Result<(), Fault> {
+    let (field, consolidation) = ("spec.disruption", [DisruptionReason::Empty, DisruptionReason::Underutilized]);
+    let policy = &disruption.consolidation_policy;
+    // The word of v1beta1 is no novelty.
+    if *policy == "WhenUnderutilized"
+        || !novelties.is_new_word("spec.disruption.consolidationPolicy", policy, &POLICIES, &consolidation)
+    {
+        pool.consolidation = policy.one_of(&POLICIES).at("consolidationPolicy")?;
+    }
+    let quiet = duration_or_never(&disruption.consolidate_after).at("consolidateAfter");
+    pool.consolidate_after = novelties.excuse(field, quiet, &consolidation)?.unwrap_or(pool.consolidate_after);
     if let Some(budgets) = &disruption.budgets {
-        at_most(MAX_BUDGETS, budgets.len()).at("budgets")?;
-        pool.budgets = each("budgets", budgets, budget)?;
+        novelties.excuse(field, at_most(MAX_BUDGETS, budgets.len()).at("budgets"), &[])?;
+        let read = each("budgets", budgets, |listed| {
+            let reasons = reasons(listed, novelties)?;
+            let covered = reasons.clone().unwrap_or_else(|| DisruptionReason::ALL.into());
+            novelties.excuse("spec.disruption.budgets", budget(listed, reasons), &covered)
+        })?;
+        pool.budgets = read.into_iter().flatten().collect();
     }
     Ok(())
 }
 
-fn budget(budget: &WireBudget) -> Result<Budget, Fault> {
+/// A reason that Tenon does not know is for disruption that it does not do.
+fn reasons(budget: &WireBudget, novelties: &mut Novelties) -> Result<Option<Vec<DisruptionReason>>, Fault> {
+    let known = DisruptionReason::ALL.map(|reason| (reason.as_str(), reason));
+    let reasons = each("reasons", &budget.reasons, |reason| {
+        let is_new = novelties.is_new_word("spec.disruption.budgets.reasons", reason, &known, &[]);
+        (!is_new).then(|| reason.one_of(&known)).transpose()
+    })?;
+    Ok((!reasons.is_empty()).then(|| reasons.into_iter().flatten().collect()))
+}
+
+fn budget(budget: &WireBudget, reasons: Option<Vec<DisruptionReason>>) -> Result<Budget, Fault> {
     let nodes = match setting::amount(budget.nodes.or("10%")).map_err(|cause| Fault::new("nodes", cause))? {
         Amount::Pods(nodes) => BudgetSize::Nodes(nodes),
         Amount::Percent(percent) => BudgetSize::Percent(percent),
@@ -150,9 +184,7 @@ fn budget(budget: &WireBudget) -> Result<Budget, Fault> {
         (Some(_), None) => return Err(Fault::new("duration", "missing, though there is a schedule")),
         (None, Some(_)) => return Err(Fault::new("schedule", "missing, though there is a duration")),
     };
-    let known = REASONS.map(|reason| (reason.as_str(), reason));
-    let reasons = each("reasons", &budget.reasons, |reason| reason.one_of(&known))?;
-    Ok(Budget { nodes, schedule, reasons: (!reasons.is_empty()).then_some(reasons) })
+    Ok(Budget { nodes, schedule, reasons })
 }
 
 pub(super) fn duration_or_never(text: &Text) -> Result<Option<SignedDuration>, Fault> {

@@ -7,7 +7,7 @@ use crate::error::{At, Fault};
 use crate::wire::{self, Text, TextMap, each, objects};
 
 /// Label selectors know the first four, node selectors six, NodePools all.
-const OPERATORS: [(&str, Operator); 8] = [
+pub(super) const OPERATORS: [(&str, Operator); 8] = [
     ("In", Operator::In),
     ("NotIn", Operator::NotIn),
     ("Exists", Operator::Exists),

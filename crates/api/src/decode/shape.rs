@@ -7,6 +7,7 @@ use tenon_model::{Effect, HostPort, InlineDisk, Labels, PodShape, Toleration, ke
 
 use super::Interner;
 use super::affinity::Subject;
+use super::device::PodClaim;
 use super::requests::{self, Resize};
 use super::selector;
 use super::storage::PodVolume;
@@ -37,7 +38,7 @@ objects! {
         preemption_policy: Text<'a>,
         restart_policy: Text<'a>,
         scheduler_name: Text<'a>,
-        resource_claims: Vec<Raw<'a>>,
+        resource_claims: Raw<'a>,
         #[serde(alias = "workloadRef")]
         scheduling_group: Raw<'a>,
     }
@@ -92,7 +93,9 @@ fn convert(source: &Source, interner: &mut Interner) -> Result<PodShape, Fault> 
         return Err(Fault::new("spec.containers", "missing"));
     }
     let critical = CRITICAL_CLASSES.iter().find(|(class, _)| spec.priority_class_name == *class);
+    let claims: Vec<PodClaim> = spec.resource_claims.parse().at("spec.resourceClaims")?;
     let mut shape = PodShape {
+        device_claims: claims.iter().map(|claim| claim.convert(interner)).collect(),
         requests: requests::effective(spec, resize)?,
         limits: requests::limits(spec)?,
         containers: requests::by_container(spec, interner)?,
@@ -104,7 +107,7 @@ fn convert(source: &Source, interner: &mut Interner) -> Result<PodShape, Fault> 
         runs_once: spec.restart_policy.or("Always") != "Always",
         scheduler: interner.given(&spec.scheduler_name).filter(|name| &**name != "default-scheduler"),
         grouped: spec.scheduling_group.json().is_some(),
-        unmodelled: (!spec.resource_claims.is_empty()).then(|| "has DRA claims".into()),
+        unmodelled: (!claims.is_empty()).then(|| "has DRA claims".into()),
         ..PodShape::default()
     };
     shape.placement.node_selector = selector::exact(&spec.node_selector.parse().at("spec.nodeSelector")?, interner);
@@ -120,7 +123,8 @@ fn add_tolerations(raw: Raw, shape: &mut PodShape, interner: &mut Interner) -> R
             // Tenon's own, which differ from pod to pod.
             Some(toleration) if is_for_steering(&toleration) => {}
             Some(toleration) => shape.placement.tolerations.push(toleration),
-            None => shape.unmodelled = Some("has a numeric toleration".into()),
+            // Counting its devices must not make it modelled.
+            None => (shape.unmodelled, shape.device_claims) = (Some("has a numeric toleration".into()), Vec::new()),
         }
     }
     Ok(())

@@ -32,7 +32,10 @@ pub(super) fn classify(api_version: &str, kind: &str) -> Result<Class, Fault> {
     let is = |known_version, known_kind| is_meant(api_version, kind, known_version, known_kind);
     for resource in RESOURCES.iter().rev() {
         if is(resource.api_version, resource.kind_name)? {
-            // The fields that Tenon reads are the same in every version of the built-in kinds and of a VPA.
+            if group == "resource.k8s.io" && api_version != resource.api_version {
+                return Ok(Class::Unread("Tenon reads only resource.k8s.io/v1"));
+            }
+            // The fields that Tenon reads are the same in every version of the other built-in kinds and of a VPA.
             let is_readable =
                 !resource.optional || kind == "VerticalPodAutoscaler" || api_version == resource.api_version;
             return if is_readable { Ok(Class::Read(resource)) } else { Err(unsupported(api_version, resource)) };

@@ -1,6 +1,7 @@
 //! Reading objects and files, through the public API.
 
 mod formats;
+mod later_karpenter;
 mod manifests;
 mod objects;
 mod old_versions;

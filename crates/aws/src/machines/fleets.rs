@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use tenon_control::Event;
-use tenon_ec2::{CallError, CheckError, ErrorKind, FleetError, LaunchSpec, Order, digest};
+use tenon_ec2::{CallError, CheckError, Choice, ErrorKind, FleetError, LaunchSpec, Order, Template, Trial, digest};
 use tenon_model::{Timestamp, Uid};
 use tokio::time::Instant;
 
 use super::Machines;
 use super::launch::{Entry, Step};
 use crate::lock;
-use crate::sdk::{FleetReply, FleetRequest, Override};
+use crate::sdk::{Answer, FleetReply, FleetRequest, Override};
 
 const NO_TEMPLATE: &str = "InvalidLaunchTemplate";
 const TOKEN_REUSED: &str = "IdempotentParameterMismatch";
@@ -61,14 +61,18 @@ impl Machines {
         step
     }
 
-    /// Asks EC2 whether a launch like this would be allowed.
-    pub(crate) async fn try_launch(&self, launch_spec: &LaunchSpec, order: &Order) -> Result<(), CheckError> {
-        let Some(request) = self.request(launch_spec, order, 1).await? else { return Ok(()) };
-        match self.sdk.try_fleet(&request).await {
-            // A new template or profile takes a while to be known everywhere.
-            Err(error) if error.kind == ErrorKind::Rejected => Ok(()),
-            reply => Ok(reply?),
-        }
+    /// Asks EC2 whether the launch would be allowed. Unless it `makes_template`, nothing is written.
+    pub(crate) async fn try_launch(&self, trial: &Trial, makes_template: bool) -> Result<Vec<Answer>, CheckError> {
+        let Trial { launch_spec, order, subnet } = trial;
+        let (template, choice) = (launch_spec.templates(order)?.remove(0).0, &order.choices[0]);
+        let name = if makes_template { self.templates.ensure(&template).await? } else { template.name() };
+        let request = fleet_request(launch_spec, order, 1, vec![override_for(choice, &name, &template, subnet)]);
+        self.fleets.wait().await;
+        let mut answers = self.sdk.try_launch(&request, (!makes_template).then_some(&template)).await;
+        // EC2 may look for the template before it says whether a fleet is allowed.
+        answers
+            .retain(|(_, reply)| makes_template || !reply.as_ref().is_err_and(|it| it.code.starts_with(NO_TEMPLATE)));
+        Ok(answers)
     }
 
     /// The request for an order, once its templates exist. `None` if one of its zones has run out of addresses.
@@ -83,17 +87,10 @@ impl Machines {
         let (class, stock, now) = (&launch_spec.resolved.class, lock(&self.stock), Timestamp::now());
         let overrides = order.choices.iter().enumerate().map(|(at, choice)| {
             let used = templates.iter().position(|(_, positions)| positions.contains(&at))?;
-            Some(Override {
-                template: names[used].clone(),
-                image: templates[used].0.image.clone(),
-                instance_type: choice.kind.name.to_string(),
-                zone: choice.offering.zone.to_string(),
-                subnet: stock.subnet_in(&choice.offering.zone, &class.status, now)?.to_owned(),
-            })
+            let subnet = stock.subnet_in(&choice.offering.zone, &class.status, now)?;
+            Some(override_for(choice, &names[used], &templates[used].0, subnet))
         });
-        let (market, context, tags) = (order.market, class.spec.context.clone(), launch_spec.tags());
-        let overrides = overrides.collect::<Option<_>>();
-        Ok(overrides.map(|overrides| FleetRequest { token: String::new(), count, market, context, tags, overrides }))
+        Ok(overrides.collect::<Option<_>>().map(|overrides| fleet_request(launch_spec, order, count, overrides)))
     }
 
     /// While a fleet is under way, each subnet that it might fill counts as filled, so that the next goes elsewhere.
@@ -155,8 +152,11 @@ impl Machines {
         if !sold_out.is_empty() {
             self.events.send(Event::OutOfStock(sold_out));
         }
+        if errors.iter().any(FleetError::lacks_spot_role) {
+            tracing::warn!("no spot instance can start until the account has the role AWSServiceRoleForEC2Spot");
+        }
         let words = |error: &FleetError| format!("ec2:CreateFleet failed: {}: {}", error.code, error.message);
-        match errors.iter().find(|error| !error.is_shortage()) {
+        match errors.iter().find(|error| !error.is_shortage() && !error.is_refusal()) {
             None => Step::Next(errors.first().map_or_else(|| "EC2 started too few instances".into(), words)),
             Some(error) => {
                 self.after(fleet, &CallError::new("ec2:CreateFleet", Some(400), Some(&error.code), &error.message))
@@ -185,4 +185,19 @@ impl Machines {
         // Anything but a denial may pass: IAM takes seconds to make a new profile known to EC2.
         if error.kind == ErrorKind::Denied { Step::Refused(error.to_string()) } else { Step::Failed(error.to_string()) }
     }
+}
+
+fn override_for(choice: &Choice, name: &str, template: &Template, subnet: &str) -> Override {
+    Override {
+        template: name.to_owned(),
+        image: template.image.clone(),
+        instance_type: choice.kind.name.to_string(),
+        zone: choice.offering.zone.to_string(),
+        subnet: subnet.to_owned(),
+    }
+}
+
+fn fleet_request(launch_spec: &LaunchSpec, order: &Order, count: usize, overrides: Vec<Override>) -> FleetRequest {
+    let (market, context, tags) = (order.market, launch_spec.context(), launch_spec.tags());
+    FleetRequest { token: String::new(), count, market, context, tags, overrides }
 }

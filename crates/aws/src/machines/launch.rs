@@ -63,13 +63,14 @@ impl Launch {
 
     pub fn assign(&mut self, id: &str, choice: &Choice, image: &str) {
         let Some(launch_spec) = self.launch_spec.take() else { return };
+        let [capacity, allocatable] = launch_spec.resources_of(choice);
         self.instance = Some(Instance {
             provider_id: provider_id(&choice.offering.zone, id),
             labels: launch_spec.labels_of(choice),
             annotations: launch_spec.annotations(),
             image_id: Some(image.into()),
-            capacity: choice.kind.capacity.clone(),
-            allocatable: choice.kind.allocatable.clone(),
+            capacity,
+            allocatable,
         });
     }
 }
@@ -87,7 +88,12 @@ impl Machines {
                 (None, Some(Step::Next(why))) => lack = why,
                 (None, Some(Step::Failed(why))) => return Outcome::Failed(why),
                 (None, Some(Step::Refused(why))) => return Outcome::Refused(why),
-                (None, None) => return Outcome::Blocked(lack),
+                (None, None) => {
+                    // What EC2 refuses one class is no shortage for the others.
+                    let (stock, now) = (lock(&self.stock), Timestamp::now());
+                    let refusal = launch_spec.choices.iter().find_map(|choice| stock.refusal(choice, now));
+                    return refusal.map_or(Outcome::Blocked(lack), |why| Outcome::Refused(why.to_owned()));
+                }
             }
         }
         Outcome::Failed(lack)

@@ -4,12 +4,12 @@ use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
 use aws_sdk_ec2::types::{
     DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest, FleetLaunchTemplateOverridesRequest,
     FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy, FleetReservationType, FleetType,
-    LaunchTemplateSpecification, OnDemandOptionsRequest, ReservedCapacityOptionsRequest, ResourceType,
-    SpotAllocationStrategy, SpotOptionsRequest, TargetCapacitySpecificationRequest,
+    OnDemandOptionsRequest, ReservedCapacityOptionsRequest, ResourceType, SpotAllocationStrategy, SpotOptionsRequest,
+    TargetCapacitySpecificationRequest,
 };
 use tenon_ec2::{FleetError, Market, Tags};
 
-use super::{DRY_RUN_PASSED, Reply, Sdk, accepting, tagging, text};
+use super::{Reply, Sdk, tagging, text};
 
 /// Everything that is sent, so that it can be sent again unchanged.
 #[derive(Debug)]
@@ -61,23 +61,7 @@ impl Sdk {
         Ok(FleetReply { instances: instances.collect(), errors: errors.collect() })
     }
 
-    /// Asks whether the fleet, and the launch that it would make, are allowed. Starts nothing.
-    pub(crate) async fn try_fleet(&self, request: &FleetRequest) -> Reply<()> {
-        accepting(DRY_RUN_PASSED, self.write("ec2:CreateFleet", self.fleet(request).dry_run(true).send()).await)?;
-        let Some(first) = request.overrides.first() else { return Ok(()) };
-        let template = LaunchTemplateSpecification::builder().launch_template_name(&first.template).version("$Latest");
-        let interface = aws_sdk_ec2::types::InstanceNetworkInterfaceSpecification::builder().device_index(0);
-        let launch = (self.ec2.run_instances().dry_run(true).min_count(1).max_count(1))
-            .launch_template(template.build())
-            .instance_type(first.instance_type.as_str().into())
-            .network_interfaces(interface.subnet_id(&first.subnet).build())
-            .tag_specifications(tagging(ResourceType::Instance, &request.tags))
-            .tag_specifications(tagging(ResourceType::Volume, &request.tags))
-            .tag_specifications(tagging(ResourceType::NetworkInterface, &request.tags));
-        accepting(DRY_RUN_PASSED, self.write("ec2:RunInstances", launch.send()).await)
-    }
-
-    fn fleet(&self, request: &FleetRequest) -> CreateFleetFluentBuilder {
+    pub(super) fn fleet(&self, request: &FleetRequest) -> CreateFleetFluentBuilder {
         let mut configs: Vec<(&str, Vec<FleetLaunchTemplateOverridesRequest>)> = Vec::new();
         for (rank, it) in request.overrides.iter().enumerate() {
             let built = FleetLaunchTemplateOverridesRequest::builder()

@@ -11,6 +11,7 @@ const PAGE: i32 = 1000;
 /// What EKS says of a cluster.
 #[derive(Debug, Default)]
 pub(crate) struct EksCluster {
+    pub arn: Option<String>,
     pub endpoint: Option<String>,
     pub authority: Option<String>,
     pub service_cidr: Option<String>,
@@ -98,6 +99,7 @@ impl Sdk {
     pub(crate) async fn cluster(&self, name: &str) -> Reply<EksCluster> {
         let reply = self.read("eks:DescribeCluster", self.eks.describe_cluster().name(name).send()).await?;
         Ok(reply.cluster.map_or_else(EksCluster::default, |it| EksCluster {
+            arn: it.arn,
             endpoint: it.endpoint,
             authority: it.certificate_authority.and_then(|authority| authority.data),
             service_cidr: it.kubernetes_network_config.and_then(|it| it.service_ipv4_cidr.or(it.service_ipv6_cidr)),

@@ -9,7 +9,7 @@ use aws_sdk_ec2::types::{
 };
 use aws_sdk_pricing::types::{Filter, FilterType};
 use serde_json::Value;
-use tenon_ec2::{Gpus, NeuronDevices, Shape};
+use tenon_ec2::{Accelerators, Gpus, NeuronDevices, Shape};
 use tenon_model::{Name, Timestamp};
 
 use super::{Reply, Sdk, text, time};
@@ -58,6 +58,7 @@ impl Sdk {
     /// The price of each type, with Linux.
     pub(crate) async fn on_demand_prices(&self) -> Reply<BTreeMap<String, f64>> {
         let mut prices = BTreeMap::new();
+        let Some(pricing) = &self.pricing else { return Ok(prices) };
         for (tenancy, family) in [("Dedicated", "Compute Instance (bare metal)"), ("Shared", "Compute Instance")] {
             let terms = [
                 ("regionCode", self.region.as_str()),
@@ -72,7 +73,7 @@ impl Sdk {
                 let filter = Filter::builder().r#type(FilterType::TermMatch).field(field).value(value);
                 filter.build().expect("a filter has these three fields")
             });
-            let request = self.pricing.get_products().service_code("AmazonEC2").set_filters(Some(filters.into()));
+            let request = pricing.get_products().service_code("AmazonEC2").set_filters(Some(filters.into()));
             let pages = request.max_results(100).into_paginator().items().send();
             let products = self.read("pricing:GetProducts", pages.try_collect()).await?;
             prices.extend(products.iter().filter_map(|product| list_price(product)));
@@ -81,13 +82,13 @@ impl Sdk {
     }
 }
 
-/// Each product is JSON inside the reply's JSON. In China it is priced in yuan, as spot is.
+/// Each product is JSON inside the reply's JSON. Some partitions price it in their own currency, as spot is.
 fn list_price(product: &str) -> Option<(String, f64)> {
     let product: Value = serde_json::from_str(product).ok()?;
     let terms = product["terms"]["OnDemand"].as_object()?.values();
     let mut dimensions = terms.filter_map(|term| term["priceDimensions"].as_object()).flat_map(|all| all.values());
-    let price =
-        dimensions.find_map(|it| ["USD", "CNY"].iter().find_map(|unit| dollars(it["pricePerUnit"][unit].as_str()?)))?;
+    let price = dimensions
+        .find_map(|it| ["USD", "CNY", "EUR"].iter().find_map(|unit| dollars(it["pricePerUnit"][unit].as_str()?)))?;
     Some((product["product"]["attributes"]["instanceType"].as_str()?.to_owned(), price))
 }
 
@@ -112,6 +113,7 @@ fn shape(info: &InstanceTypeInfo) -> Option<Shape> {
     let is_nvme =
         disks.and_then(|disks| disks.nvme_support()).is_some_and(|it| *it != EphemeralNvmeSupport::Unsupported);
     let strategies = info.placement_group_info().map_or(&[][..], |it| it.supported_strategies());
+    let accelerators = info.inference_accelerator_info().filter(|_| info.neuron_info().is_none());
     Some(Shape {
         name: info.instance_type()?.as_str().to_owned(),
         arch: arch.to_owned(),
@@ -149,5 +151,11 @@ fn shape(info: &InstanceTypeInfo) -> Option<Shape> {
         placement_strategies: strategies.iter().map(|strategy| strategy.as_str().to_owned()).collect(),
         ebs_attachments: info.ebs_info().and_then(|ebs| ebs.maximum_ebs_attachments).map(i32::unsigned_abs),
         dedicated_attachments: text(info.ebs_info().and_then(|ebs| ebs.attachment_limit_type())) == "dedicated",
+        lacks_on_demand: !info.supported_usage_classes().contains(&UsageClassType::OnDemand),
+        accelerators: accelerators.and_then(|info| info.accelerators().first()).map(|it| Accelerators {
+            name: text(it.name()),
+            manufacturer: text(it.manufacturer()),
+            count: whole(it.count),
+        }),
     })
 }

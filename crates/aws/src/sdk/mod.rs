@@ -6,14 +6,16 @@ mod instances;
 mod lookups;
 mod market;
 mod queue;
+mod shifts;
 mod template;
+mod trials;
 
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
@@ -26,10 +28,13 @@ use aws_smithy_http_client::{Connector, tls};
 pub(crate) use fleet::{FleetReply, FleetRequest, Override};
 pub(crate) use lookups::EksCluster;
 pub(crate) use queue::Received;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tenon_ec2::{CallError, ErrorKind, Tags};
 use tenon_live::Leadership;
 use tenon_metrics::Metrics;
 use tenon_model::Timestamp;
+pub(crate) use trials::Answer;
 
 use crate::lock;
 
@@ -39,14 +44,43 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// IAM may allow these for one class and refuse them for another. The class's own conditions say so.
 const CLASS_BOUND: [&str; 3] = ["ec2:RunInstances", "iam:AddRoleToInstanceProfile", "ssm:GetParameter"];
+/// Older stock policies lack these, and Tenon gets by without.
+const DISPENSABLE: [&str; 2] = ["ec2:DescribeInstanceStatus", "iam:ListInstanceProfiles"];
+/// The region that serves the Pricing API, by how the names of its partition's regions begin. GovCloud has none.
+const PRICING_REGIONS: [(&str, Option<&str>); 10] = [
+    ("us-gov-", None),
+    ("us-iso-", Some("us-iso-east-1")),
+    ("us-isob-", Some("us-isob-east-1")),
+    ("us-isof-", Some("us-isof-south-1")),
+    ("eu-isoe-", Some("eu-isoe-west-1")),
+    ("eusc-", Some("eusc-de-east-1")),
+    ("cn-", Some("cn-northwest-1")),
+    ("ap-", Some("ap-south-1")),
+    ("eu-", Some("eu-central-1")),
+    ("", Some("us-east-1")),
+];
 
 type Reply<T> = Result<T, CallError>;
 
 /// The region, credentials and endpoints that AWS's usual variables, files and roles give.
-pub async fn load_config(region: Option<String>) -> SdkConfig {
+pub async fn load_config(region: Option<String>) -> anyhow::Result<SdkConfig> {
+    let mut trusted = tls::TrustStore::default();
+    // The SDK does not read this variable itself.
+    if let Some(path) = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
+        let pem = std::fs::read(&path).with_context(|| format!("cannot read AWS_CA_BUNDLE {}", path.display()))?;
+        let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
+        ensure!(
+            certificates.is_ok_and(|all| !all.is_empty()),
+            "AWS_CA_BUNDLE {} is not certificates as PEM",
+            path.display()
+        );
+        trusted = trusted.with_pem_certificate(pem);
+    }
+    let context = tls::TlsContext::builder().with_trust_store(trusted).build()?;
     // As the SDK's own default client, but on the one TLS library that the rest of Tenon uses.
-    let client = aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
-        let mut connector = Connector::builder().tls_provider(tls::Provider::Rustls(CryptoMode::Ring));
+    let client = aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
+        let mut connector =
+            Connector::builder().tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).tls_context(context.clone());
         connector.set_connector_settings(settings.cloned());
         connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
         connector.proxy_config(ProxyConfig::from_env()).build()
@@ -55,10 +89,10 @@ pub async fn load_config(region: Option<String>) -> SdkConfig {
         .http_client(client)
         .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS))
         .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build());
-    match region {
+    Ok(match region {
         Some(region) => loader.region(Region::new(region)).load().await,
         None => loader.load().await,
-    }
+    })
 }
 
 /// The AWS services that Tenon uses.
@@ -67,7 +101,8 @@ pub struct Sdk {
     ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
     iam: aws_sdk_iam::Client,
-    pricing: aws_sdk_pricing::Client,
+    pricing: Option<aws_sdk_pricing::Client>,
+    shifts: aws_sdk_arczonalshift::Client,
     sqs: aws_sdk_sqs::Client,
     ssm: aws_sdk_ssm::Client,
     leadership: Leadership,
@@ -80,20 +115,16 @@ impl Sdk {
     /// Clients that change nothing, and take nothing from a queue, unless `leadership` is held.
     pub fn new(config: &SdkConfig, leadership: Leadership, metrics: Option<Metrics>) -> anyhow::Result<Self> {
         let region = config.region().context("no AWS region is known: set AWS_REGION")?.to_string();
-        // Only these regions serve the Pricing API.
-        let pricing_region = match region.split('-').next() {
-            Some("ap") => "ap-south-1",
-            Some("cn") => "cn-northwest-1",
-            Some("eu") => "eu-central-1",
-            _ => "us-east-1",
-        };
-        let pricing = aws_sdk_pricing::config::Builder::from(config).region(Region::new(pricing_region));
+        let pricing =
+            PRICING_REGIONS.iter().find(|(start, _)| region.starts_with(start)).and_then(|(_, served)| *served);
+        let pricing = pricing.map(|region| aws_sdk_pricing::config::Builder::from(config).region(Region::new(region)));
         Ok(Self {
             region,
             ec2: aws_sdk_ec2::Client::new(config),
             eks: aws_sdk_eks::Client::new(config),
             iam: aws_sdk_iam::Client::new(config),
-            pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
+            pricing: pricing.map(|config| aws_sdk_pricing::Client::from_conf(config.build())),
+            shifts: aws_sdk_arczonalshift::Client::new(config),
             sqs: aws_sdk_sqs::Client::new(config),
             ssm: aws_sdk_ssm::Client::new(config),
             leadership,
@@ -104,7 +135,11 @@ impl Sdk {
 
     /// The actions that IAM refuses, whatever the class.
     pub(crate) fn denied(&self) -> Vec<&'static str> {
-        lock(&self.denied).iter().copied().filter(|action| !CLASS_BOUND.contains(action)).collect()
+        lock(&self.denied).iter().copied().filter(|it| !CLASS_BOUND.contains(it) && !DISPENSABLE.contains(it)).collect()
+    }
+
+    pub(crate) fn has_pricing(&self) -> bool {
+        self.pricing.is_some()
     }
 
     /// Boxed, since the SDK's futures are too large to move around on the stack.

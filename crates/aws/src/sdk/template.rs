@@ -1,5 +1,6 @@
 //! Launch templates.
 
+use aws_sdk_ec2::operation::create_launch_template::builders::CreateLaunchTemplateFluentBuilder;
 use aws_sdk_ec2::types::{
     CapacityReservationPreference, CapacityReservationTarget, ConnectionTrackingSpecificationRequest,
     LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateCapacityReservationSpecificationRequest,
@@ -18,11 +19,14 @@ use super::{Reply, Sdk, accepting, filter, filters, from_tags, tagging, text, to
 impl Sdk {
     /// A template's name stands for its contents, so one that exists already will do.
     pub(crate) async fn create_template(&self, name: &str, template: &Template) -> Reply<()> {
-        let request = (self.ec2.create_launch_template().launch_template_name(name))
-            .launch_template_data(data(template))
-            .tag_specifications(tagging(ResourceType::LaunchTemplate, &template.tags));
-        let reply = self.write("ec2:CreateLaunchTemplate", request.send()).await;
+        let reply = self.write("ec2:CreateLaunchTemplate", self.template(name, template).send()).await;
         accepting("InvalidLaunchTemplateName.AlreadyExistsException", reply)
+    }
+
+    pub(super) fn template(&self, name: &str, template: &Template) -> CreateLaunchTemplateFluentBuilder {
+        (self.ec2.create_launch_template().launch_template_name(name))
+            .launch_template_data(data(template, &self.region))
+            .tag_specifications(tagging(ResourceType::LaunchTemplate, &template.tags))
     }
 
     /// The name of each of the cluster's templates, and of its class.
@@ -45,10 +49,12 @@ impl Sdk {
     }
 }
 
-fn data(template: &Template) -> RequestLaunchTemplateData {
+fn data(template: &Template, region: &str) -> RequestLaunchTemplateData {
+    // The ISO regions refuse this option.
+    let ipv6 = (!region.starts_with("us-iso")).then(|| template.metadata.http_protocol_ipv6.as_str().into());
     let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
         .http_endpoint(template.metadata.http_endpoint.as_str().into())
-        .http_protocol_ipv6(template.metadata.http_protocol_ipv6.as_str().into())
+        .set_http_protocol_ipv6(ipv6)
         .http_put_response_hop_limit(template.metadata.http_put_response_hop_limit)
         .http_tokens(template.metadata.http_tokens.as_str().into())
         // The metadata service cannot show keys with a slash, and an account's default may turn it on.

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_ec2::{Check, CheckError, Class, LaunchSpec, Problem, Query, Resolved, keys};
-use tenon_model::keys::{CAPACITY_TYPE, NODE_POOL};
-use tenon_model::{Claim, Labels, Name, ON_DEMAND, Requirement, Timestamp};
+use tenon_ec2::{Check, CheckError, Class, Problem, Query, Resolved, Status, keys};
+use tenon_model::Timestamp;
 
+use super::validation::Validation;
 use super::{Due, images};
 use crate::lock;
 use crate::shared::Shared;
@@ -26,6 +26,9 @@ pub(super) struct Checks {
     pub writes: Due,
     /// When a deleted class next says what it waits for.
     pub reminder: Due,
+    /// The status that was last sent, and what the API server made of it.
+    pub last_write: Option<[Status; 2]>,
+    validation: Validation,
     is_resumed: bool,
     due: BTreeMap<Check, Due>,
     denied: Vec<&'static str>,
@@ -39,11 +42,16 @@ impl Checks {
         earlier
             .filter(|it| it.is_resumed == is_resumed && version(&it.resolved.class) == version(class))
             .unwrap_or_else(|| {
+                for remark in tenon_ec2::remarks(&class.spec).iter().filter(|_| is_resumed) {
+                    tracing::warn!(class = &*class.name, %remark, "an EC2NodeClass may not work as it reads");
+                }
                 let resolved = Arc::new(Resolved { class: class.clone(), placement: None });
                 Self {
                     resolved,
                     writes: Due::default(),
                     reminder: Due::default(),
+                    last_write: None,
+                    validation: Validation::default(),
                     is_resumed,
                     due: BTreeMap::new(),
                     denied: Vec::new(),
@@ -65,7 +73,7 @@ impl Checks {
     /// Makes the checks that are due.
     pub async fn run(&mut self, shared: &Shared, stored: &Class, may_write: bool) {
         let denied = shared.sdk.denied();
-        if denied.iter().any(|action| !self.denied.contains(action)) {
+        if self.validation.follow_pools(shared, stored) || denied.iter().any(|action| !self.denied.contains(action)) {
             self.due.remove(&Check::Validation);
         }
         let all = Check::LOOKUPS.into_iter().chain([Check::Validation]);
@@ -78,7 +86,7 @@ impl Checks {
         let generation = next.class.generation;
         for check in due {
             let result = match check {
-                Check::Validation => validate(shared, &next, may_write).await,
+                Check::Validation => self.validation.run(shared, &next, may_write).await,
                 _ if next.class.fault.is_some() => Err(CheckError::Passing("the spec is not valid".into())),
                 Check::Images => images::resolve(shared, &mut next.class, may_write).await,
                 Check::Subnets => subnets(shared, &mut next.class).await,
@@ -90,10 +98,14 @@ impl Checks {
             let life = match check {
                 Check::Images => shared.options.ami_refresh,
                 Check::Profile if result.is_ok() => PROFILE_LIFE,
-                Check::Validation if result.is_ok() => VALIDATION_LIFE,
+                Check::Groups => shared.options.group_refresh,
+                Check::Validation if result.is_ok() && !self.validation.is_in_doubt() => VALIDATION_LIFE,
                 _ => shared.options.subnet_refresh,
             };
-            self.due.insert(check, Due::after(if result.is_ok() { life } else { life.min(RETRY) }));
+            // A refused class has had all its trials, which are many calls.
+            let is_settled =
+                result.is_ok() || (check == Check::Validation && matches!(result, Err(CheckError::Lasting(_))));
+            self.due.insert(check, Due::after(if is_settled { life } else { life.min(RETRY) }));
             next.class.status.record(check, result, generation, Timestamp::now());
         }
         self.denied = shared.sdk.denied();
@@ -181,53 +193,6 @@ async fn profile(shared: &Shared, class: &mut Class, may_write: bool) -> Checked
     }
     class.status.instance_profile = Some(name);
     Ok(())
-}
-
-/// Builds a launch as a real claim would, and has EC2 try it.
-async fn validate(shared: &Shared, resolved: &Resolved, may_write: bool) -> Checked {
-    let class = &resolved.class;
-    if let Some(fault) = &class.fault {
-        return Err(fault.clone().into());
-    }
-    if !Check::LOOKUPS.iter().all(|check| class.status.has_passed(*check, class.generation)) {
-        return Err(CheckError::Passing("it waits for the other conditions".into()));
-    }
-    let (quotes, cluster_info) = {
-        let view = shared.view();
-        (view.quotes.clone(), view.cluster_info.clone())
-    };
-    let (resolved, overhead) = (Arc::new(resolved.clone()), shared.options.overhead);
-    let build = move || {
-        let listing = quotes.listing(&cluster_info.region, &[]);
-        let catalog = tenon_ec2::catalog(
-            &listing,
-            std::slice::from_ref(&resolved),
-            &[],
-            &Default::default(),
-            &cluster_info,
-            &overhead,
-        );
-        let name: &Name = &resolved.class.name;
-        let claim = Claim {
-            labels: Labels::from_iter([(NODE_POOL, "dry-run"), (keys::CLASS, name)]),
-            requirements: vec![Requirement::equals(CAPACITY_TYPE, ON_DEMAND).into()],
-            ..Claim::default()
-        };
-        let types = catalog.by_class.get(name).unwrap_or(&catalog.types);
-        LaunchSpec::new(Arc::new(claim), resolved.clone(), cluster_info, types)
-    };
-    let launch_spec = tokio::task::spawn_blocking(build).await.expect("building a launch spec does not panic");
-    let Some(mut order) = launch_spec.order(&Default::default(), Timestamp::now()) else {
-        let cause = "no instance type suits its AMIs, subnets, network interfaces, CPU options and placement group";
-        return Err(Problem::new("NoInstanceTypes", cause).into());
-    };
-    order.choices.truncate(1);
-    launch_spec.templates(&order)?;
-    match (shared.options.checks_permissions && !shared.context.dry_run, may_write) {
-        (false, _) => Ok(()),
-        (true, true) => shared.machines.try_launch(&launch_spec, &order).await,
-        (true, false) => Err(CheckError::Passing("the leader has not tried it yet".into())),
-    }
 }
 
 fn require_any<T>(found: &[T], reason: &'static str, what: &str, queries: &[Query]) -> Checked {

@@ -130,13 +130,13 @@ impl Classes {
             let view = shared.view();
             let (quotes, cluster_info, measured) =
                 (view.quotes.clone(), view.cluster_info.clone(), view.measurements.clone());
-            let (pools, reservations) =
-                (view.dedicated_pools.values().cloned().collect::<Vec<_>>(), view.reservations.clone());
+            let (pools, reservations, shifted) =
+                (view.pools.values().cloned().collect::<Vec<_>>(), view.reservations.clone(), view.shifted.clone());
             let build = move || {
                 let zones: BTreeMap<_, _> =
                     classes.iter().flat_map(|it| it.class.zones()).map(|it| (it.name.clone(), it)).collect();
                 let mut listing = quotes.listing(&cluster_info.region, &zones.into_values().collect::<Vec<_>>());
-                listing.reservations = reservations;
+                (listing.reservations, listing.shifted) = (reservations, shifted);
                 Arc::new(tenon_ec2::catalog(&listing, &classes, &pools, &measured, &cluster_info, &overhead))
             };
             (build, view.quotes.types.is_some())
@@ -170,10 +170,14 @@ async fn reconcile(shared: Arc<Shared>, class: Arc<Class>, mut checks: Checks, i
         checks.note_write(report_waiting(&shared, &class).await);
     }
     checks.run(&shared, &class, may_write).await;
-    let status = &checks.resolved.class.status;
-    let stored = shared.view().stored.get(&class.name).cloned().filter(|stored| stored.uid == class.uid);
-    if let Some(stored) = stored.filter(|stored| may_write && checks.writes.is_now() && stored.status != *status) {
-        let written = shared.patch_class(&stored, "/status", json!({"status": status.patch()})).await;
+    let status = checks.resolved.class.status.clone();
+    let stored = || shared.view().stored.get(&class.name).cloned().filter(|stored| stored.uid == class.uid);
+    // An older definition prunes fields, so the stored status may never equal the one that was sent.
+    let is_current =
+        |stored: &Class| stored.status == status || checks.last_write == Some([status.clone(), stored.status.clone()]);
+    if let Some(old) = stored().filter(|stored| may_write && checks.writes.is_now() && !is_current(stored)) {
+        let written = shared.patch_class(&old, "/status", json!({"status": status.patch()})).await;
+        checks.last_write = stored().filter(|_| written.is_ok()).map(|new| [status, new.status.clone()]);
         checks.note_write(written.context("cannot write its status"));
     }
     (class.name.clone(), checks)

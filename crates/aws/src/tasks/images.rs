@@ -1,27 +1,42 @@
 //! Looks up a class's AMIs, and holds new ones back for their waiting time.
 
 use serde_json::json;
-use tenon_ec2::{Ami, CheckError, Class, Image, Problem, Query, Variant, Waiting, choose_images, keys};
+use tenon_ec2::{Ami, CheckError, Class, ErrorKind, Image, Problem, Query, Variant, Waiting, choose_images, keys};
 use tenon_model::Timestamp;
 
 use crate::shared::Shared;
 
-/// The most values that a filter takes.
-const MOST_IDS: usize = 200;
+/// A request takes 200 filter values, and one is for the state.
+const MOST_IDS: usize = 199;
 
 pub(super) async fn resolve(shared: &Shared, class: &mut Class, may_write: bool) -> Result<(), CheckError> {
     let (parameters, queries) =
         (class.spec.image_parameters(&shared.cluster_info().version)?, class.spec.image_queries());
     let mut found: Vec<(Image, Variant)> = Vec::new();
-    // Any error but a missing parameter ends the lookup: with one variant lost, its nodes would count as drifted.
-    let mut named = Vec::new();
+    let (mut named, mut denial) = (Vec::new(), None);
     for parameter in &parameters {
-        let id = shared.sdk.parameter(&parameter.name).await?;
-        named.extend(id.filter(|id| id.starts_with("ami-")).map(|id| (id, &parameter.variants)));
+        let is_in_use = class.status.has_image_of(parameter);
+        match shared.sdk.parameter(&parameter.name).await {
+            Ok(id) => named.extend(id.filter(|id| id.starts_with("ami-")).map(|id| (id, parameter))),
+            // A grant may cover only some variants. With one lost that is in use, its nodes would count as drifted.
+            Err(error) if error.kind == ErrorKind::Denied && !is_in_use && class.spec.alias().is_some() => {
+                denial = Some(error)
+            }
+            Err(error) => return Err(error.into()),
+        }
     }
-    for image in by_id(shared, named.iter().map(|(id, _)| id.clone()).collect()).await? {
-        let variants = named.iter().filter(|(id, _)| *id == image.id).flat_map(|(_, variants)| *variants);
-        found.extend(variants.map(|variant| (image.clone(), *variant)));
+    if let Some(error) = denial.filter(|_| named.is_empty()) {
+        return Err(error.into());
+    }
+    let images = by_id(shared, named.iter().map(|(id, _)| id.clone()).collect()).await?;
+    for (id, parameter) in &named {
+        match images.iter().find(|image| image.id == *id) {
+            Some(image) => found.extend(parameter.variants.iter().map(|variant| (image.clone(), *variant))),
+            None if class.status.has_image_of(parameter) && class.status.amis.iter().all(|ami| ami.id != *id) => {
+                return Err(CheckError::Passing(format!("{parameter} names {id}, which EC2 does not show yet")));
+            }
+            None => {}
+        }
     }
     for query in &queries {
         found.extend(shared.sdk.images(query).await?.into_iter().map(|image| (image, Variant::Any)));
@@ -49,12 +64,13 @@ async fn apply_wait(
     may_write: bool,
 ) -> Result<Vec<Ami>, CheckError> {
     let wait = class.ami_wait()?.unwrap_or(shared.options.ami_wait);
-    let (amis, annotation) = if wait.is_positive() {
+    let (amis, annotation) = if wait.is_positive() || Waiting::inherited_until(class, Timestamp::now()).is_some() {
         let (existing, now) = (by_id(shared, Waiting::candidates(class)).await?, Timestamp::now());
         let usable = |id: &str| existing.iter().any(|it| it.id == id && it.deprecated_at.is_none_or(|at| at > now));
         let (amis, waiting) = Waiting::advance(class, &shared.cluster_info(), latest, usable, wait, now);
         for new in waiting.newcomers(&Waiting::of(class).unwrap_or_default()).filter(|_| may_write) {
-            let (old, new, until) = (new.predecessor(&amis).map(describe), describe(new), format!("{:.0}", now + wait));
+            let until = format!("{:.0}", Waiting::inherited_until(class, now).unwrap_or(now).max(now + wait));
+            let (old, new) = (new.predecessor(&amis).map(describe), describe(new));
             tracing::info!(class = &*class.name, old, new, until, "a new AMI waits");
         }
         (amis, Some(waiting.annotation()))

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_ec2::{CallError, Message};
+use tenon_ec2::{CallError, ErrorKind, Message};
 use tenon_model::{Name, Timestamp};
 use tokio::time::{sleep, timeout};
 
@@ -13,6 +13,7 @@ use crate::sdk::Received;
 use crate::shared::Shared;
 
 const RETRY: Duration = Duration::from_secs(5);
+const DENIAL_PAUSE: Duration = Duration::from_hours(6);
 /// Less than the time for which a received message stays hidden.
 const TIME_TO_ACT: Duration = Duration::from_secs(15);
 
@@ -82,6 +83,10 @@ pub(super) async fn poll_status(shared: Arc<Shared>) {
                         shared.report(&claim, notice);
                     }
                 }
+            }
+            Err(error) if error.kind == ErrorKind::Denied => {
+                tracing::warn!(%error, "failed status checks go unseen under this IAM policy");
+                sleep(DENIAL_PAUSE).await;
             }
             Err(error) => tracing::warn!(%error, "cannot read the status of instances"),
         }

@@ -6,8 +6,10 @@ mod classes;
 mod images;
 mod interruptions;
 mod prices;
+mod shifts;
 mod sweep;
 mod tagging;
+mod validation;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,12 +28,15 @@ pub(crate) async fn start(shared: &Arc<Shared>) -> anyhow::Result<()> {
     watch.read_first_listing().await?;
     let mut prices = prices::Prices::new(shared.clone());
     prices.round().await;
+    let mut shifts = shifts::Shifts::new(shared.clone());
+    shifts.round().await;
     let mut classes = classes::Classes::new(shared.clone());
     classes.round().await;
 
     let mut tasks = JoinSet::new();
     tasks.spawn(watch.run());
     tasks.spawn(prices.run());
+    tasks.spawn(shifts.run());
     tasks.spawn(classes.run());
     tasks.spawn(claims::run(shared.clone()));
     tasks.spawn(tagging::run(shared.clone()));

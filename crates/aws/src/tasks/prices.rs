@@ -39,7 +39,8 @@ impl Prices {
     }
 
     pub async fn round(&mut self) {
-        let (sdk, has_pricing) = (&*self.shared.sdk, !self.shared.options.isolated_vpc);
+        let (sdk, has_pricing) =
+            (&*self.shared.sdk, !self.shared.options.isolated_vpc && self.shared.sdk.has_pricing());
         let (types, on_demand, spot) = tokio::join!(
             refresh("instance types", &mut self.types, HALF_DAY, listing::types(sdk)),
             async {

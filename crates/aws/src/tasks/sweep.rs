@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_ec2::{CallError, Class, keys};
+use tenon_ec2::{CallError, Class, ErrorKind, keys};
 use tokio::time::{Instant, sleep};
 
 use super::until_current;
@@ -18,9 +18,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
         sleep(shared.options.sweep_interval).await;
         let since = std::mem::replace(&mut last, Instant::now());
         templates = sweep_templates(&shared, &templates, since).await.unwrap_or_else(warn);
-        if !shared.options.isolated_vpc {
-            profiles = sweep_profiles(&shared, &profiles).await.unwrap_or_else(warn);
-        }
+        profiles = sweep_profiles(&shared, &profiles).await.unwrap_or_else(warn);
     }
 }
 
@@ -44,7 +42,7 @@ async fn sweep_templates(
 }
 
 async fn sweep_profiles(shared: &Shared, earlier: &BTreeSet<String>) -> Result<BTreeSet<String>, CallError> {
-    let names = shared.sdk.profiles_under(&shared.cluster_info().profile_root()).await?;
+    let names = profiles_under(shared, &shared.cluster_info().profile_root()).await?;
     let used = profiles_in_use(shared, None).await?;
     let unused: BTreeSet<String> = names.into_iter().filter(|name| !used.contains(name)).collect();
     for name in unused.intersection(earlier) {
@@ -64,13 +62,25 @@ pub(super) async fn clear_class(shared: &Shared, class: &Class) -> Result<(), Ca
         return Ok(());
     }
     let mut names: BTreeSet<String> =
-        shared.sdk.profiles_under(&cluster_info.profile_path(class)).await?.into_iter().collect();
+        profiles_under(shared, &cluster_info.profile_path(class)).await?.into_iter().collect();
     // Older releases of Karpenter made it at IAM's root.
     names.extend(class.status.instance_profile.clone());
     for name in names.difference(&profiles_in_use(shared, Some(class)).await?) {
         delete_profile(shared, name, Some(class)).await?;
     }
     Ok(())
+}
+
+/// Empty where IAM is out of reach, or the policy is too old to list profiles.
+async fn profiles_under(shared: &Shared, path: &str) -> Result<Vec<String>, CallError> {
+    if shared.options.isolated_vpc {
+        return Ok(Vec::new());
+    }
+    shared
+        .sdk
+        .profiles_under(path)
+        .await
+        .or_else(|error| if error.kind == ErrorKind::Denied { Ok(Vec::new()) } else { Err(error) })
 }
 
 /// The profiles of instances, claims and classes, other than `leaving`.

@@ -210,3 +210,17 @@ async fn launches_that_share_nothing_all_succeed_under_throttling() {
     }
     assert_one_each(&world, outcomes);
 }
+
+#[tokio::test]
+async fn an_offering_that_ec2_refuses_gives_way_to_the_next() {
+    let mut world = World::new().await;
+    world.aws.account().unquoted.extend(["m5.large us-east-1a", "m5.large us-east-1b"].map(String::from));
+    world.aws.account().forbidden.insert("m5.xlarge".into());
+    assert_eq!(
+        offering(&instance(world.launch(&claim(0, &["spot", "on-demand"])).await)),
+        "m5.large us-east-1a on-demand"
+    );
+    let Ok(Event::OutOfStock(out)) = world.events.try_recv() else { panic!("nothing is reported") };
+    assert!(out.iter().all(|id| &*id.instance_type == "m5.large"), "a denial to one class is no shortage: {out:?}");
+    assert_is(&world.launch(&claim(1, &["spot"])).await, "Refused", "UnauthorizedOperation");
+}

@@ -30,3 +30,15 @@ async fn prices_that_are_out_of_reach_come_from_the_embedded_catalog() {
     assert_eq!(m5_large(&listing), (Some(0.096), vec![]));
     assert!(warnings[0].contains("pricing:GetProducts") && warnings[1].contains("ec2:DescribeSpotPriceHistory"));
 }
+
+#[tokio::test]
+async fn spot_without_a_quote_is_not_offered_once_others_have_theirs() {
+    let aws = FakeAws::start();
+    aws.account().unquoted.extend(["c5.large us-east-1a", "c5.large us-east-1b"].map(String::from));
+    let (listing, _) = fetch_listing(&sdk(&aws, Leadership::never())).await.unwrap();
+    let catalog = listing.catalog([], &Default::default());
+    let spot = |kind: &str| {
+        catalog.types[kind].offerings.iter().filter(|it| it.available && &*it.capacity_type == "spot").count()
+    };
+    assert_eq!([spot("c5.large"), spot("m5.large")], [0, 2]);
+}

@@ -4,6 +4,7 @@
 //! or nowhere. (Node affinity would pin it too, but would narrow its spread domains.) Bound probes stay, and bear on
 //! later ones. `TENON_SEED` picks other nodes and pods.
 
+mod devices;
 mod group;
 mod pods;
 

@@ -214,6 +214,7 @@ impl Bookings {
     fn measure(&self, view: &View, id: &MachineId) -> Room {
         let Some(node) = view.node(id) else { return Room::default() };
         let mut unbooked = node.allocatable.clone();
+        view.cluster().device_room.get(&node.name).inspect(|room| unbooked.raise_to(room));
         let bound = view.cluster().pods_on(&node.name).filter(|pod| pod.phase != Phase::Finished);
         bound.for_each(|pod| unbooked -= &pod.shape.requests);
         let mut spare = unbooked.clone();

@@ -2,6 +2,7 @@
 
 mod pins;
 mod reports;
+mod terminate_first;
 #[cfg(test)]
 mod tests;
 
@@ -95,11 +96,8 @@ impl Consolidator {
     }
 
     /// The planner has answered, or with `None` has failed. Returns the plan if its steps are to be taken.
-    pub fn finish(
-        &mut self,
-        Peers { view, drains, out, replanner, demand, fleet, .. }: &mut Peers,
-        plan: Option<Arc<Plan>>,
-    ) -> Option<Arc<Plan>> {
+    pub fn finish(&mut self, peers: &mut Peers, plan: Option<Arc<Plan>>) -> Option<Arc<Plan>> {
+        let Peers { view, drains, out, replanner, demand, fleet, .. } = peers;
         let (goal, plan) = replanner.finish(plan.as_deref(), view.now()).zip(plan)?;
         if self.sights == Sights::Base {
             // This plan leaves most nodes out, so it cannot say why they stay. What called for it may call for more.
@@ -127,6 +125,7 @@ impl Consolidator {
                 && (kept.retirement.is_some() || kept.blocked_saving > Money::ZERO)
         };
         self.await_work = plan.kept.iter().filter(awaits_work).map(|kept| view.id_of(&kept.node)).collect();
+        terminate_first::delete_blockers(peers, &plan.kept);
         Some(plan)
     }
 
@@ -205,7 +204,12 @@ fn busy_machines(Peers { view, market, bookings, drains, replanner, demand, flee
     for (id, labels) in nodes.chain(fleet.claims(view).map(|claim| (MachineId::of(claim), &claim.labels))) {
         let is_stopped = PoolName::among(labels).is_some_and(|pool| stopped.contains(&pool));
         let is_karpenters = karpenter::claim_on(view, &id).is_some();
-        if is_stopped || is_karpenters || !view.is_initialized(&id) || bookings.has_inbound(&id) {
+        if is_stopped
+            || is_karpenters
+            || market.catalog().is_impaired(labels)
+            || !view.is_initialized(&id)
+            || bookings.has_inbound(&id)
+        {
             busy.insert(id);
         }
     }

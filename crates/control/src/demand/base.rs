@@ -22,7 +22,9 @@ pub(super) fn narrow(view: &View, pool: &NodePool, mut surplus: f64, cluster: &m
     let (piece, mut pieces) = (Resources::new(demand.cpu / parts, demand.memory / parts, 0), 0);
     for node in cluster.nodes().values().filter(|node| name.owns(&node.labels)).cloned().collect::<Vec<_>>() {
         let used: Resources = cluster.pods_on(&node.name).map(|pod| &pod.shape.requests).sum();
-        let free = node.allocatable.beyond(&used);
+        let mut allocatable = node.allocatable.clone();
+        view.cluster().device_room.get(&node.name).inspect(|room| allocatable.raise_to(room));
+        let free = allocatable.beyond(&used);
         let is_idle = free.cpu > used.cpu && free.memory > used.memory;
         let is_passing = request.prospects.nodes.contains_key(&node.name) || !view.is_inhabited(&node.name);
         let must_go = view.cluster().machine(&node.name).is_some_and(|machine| rules.retirement(&machine).is_some());

@@ -13,7 +13,7 @@
 use std::sync::Arc;
 
 use tenon_check::Replay;
-use tenon_model::{DisruptionReason, Key, Pod, keys};
+use tenon_model::{Key, Pod, keys};
 
 use super::Peers;
 use super::ledger::Ledger;
@@ -360,7 +360,7 @@ impl Moves {
         self.surges.note_failure(peers.out, surge, why, peers.view.now());
         // A PodDisruptionBudget may have allowed the move only with a surge.
         steps.update(surge.step, |step| step.doubted = true);
-        if surge.reason != DisruptionReason::Drifted {
+        if surge.reason.saves_money() {
             steps.drop_plan(peers);
         }
     }

@@ -177,7 +177,9 @@ impl Pace {
         let Some(spec) = view.pool(pool) else { return Allowance::default() };
         let nodes = fleet.budget_use(view, pool);
         let total = self.0.get(pool).and_then(|pace| pace.size).map_or(nodes.total, |size| size.min(nodes.total));
-        let allowed = |reason, used| spec.allowed_disruptions(reason, BudgetUse { used, total }, view.now());
+        let allowed = |reason, used| {
+            spec.allowed_disruptions(reason, BudgetUse { used, total, unready: nodes.unready.min(used) }, view.now())
+        };
         let karpenter = fleet.karpenters_share(view, pool);
         let due = karpenter.due.min(allowed(DisruptionReason::Drifted, 0));
         // Whatever Karpenter starts must fit the budgets for drift together with Tenon's drains.

@@ -165,7 +165,7 @@ impl Phases<'_, '_> {
         for (machine, launch) in step.launches.iter().zip(&launches) {
             let claim =
                 claims::for_launch(view, self.peers.market, machine.clone(), launch).ok_or("its pool is gone")?;
-            self.peers.fleet.order(self.peers.out, claim, label(step.reason));
+            self.peers.fleet.order(self.peers.out, claim, step.reason.label());
             // A claim that no stored step knows of would be left behind by a crash.
             self.peers.fleet.withhold(machine, true);
         }
@@ -265,7 +265,7 @@ impl Phases<'_, '_> {
                 } else if self.is_drained(id) && self.peers.fleet.confirm_pods(view, self.peers.out, &step.source) {
                     self.peers.out.info("DisruptionTerminating", about_node(&step.node), step.reason.as_str());
                     self.peers.bookings.cancel(id);
-                    self.peers.fleet.delete(view, self.peers.out, &step.source, label(step.reason));
+                    self.peers.fleet.delete(view, self.peers.out, &step.source, step.reason.label());
                     self.enter(id, step, Phase::Removing);
                 }
             }
@@ -547,14 +547,5 @@ impl Phases<'_, '_> {
 
     fn is_lost(&self, machine: &MachineId) -> bool {
         self.peers.fleet.is_lost(self.peers.view, machine)
-    }
-}
-
-/// What Karpenter's metrics call a reason.
-pub(crate) fn label(reason: DisruptionReason) -> &'static str {
-    match reason {
-        DisruptionReason::Empty => "empty",
-        DisruptionReason::Underutilized => "underutilized",
-        DisruptionReason::Drifted => "drifted",
     }
 }

@@ -95,7 +95,7 @@ impl Step {
     }
 
     pub fn is_for_saving(&self) -> bool {
-        self.reason != DisruptionReason::Drifted
+        self.reason.saves_money()
     }
 
     /// Whether its source has a `terminationGracePeriod` for the pods that may not be evicted.

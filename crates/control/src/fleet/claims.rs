@@ -39,7 +39,8 @@ pub(super) fn name(pool: &str, seed: u64, number: u64) -> Name {
 pub(crate) fn for_launch(view: &View, market: &Market, id: MachineId, launch: &Launch) -> Option<Claim> {
     let pool = view.cluster().pools.get(&launch.pool)?;
     let mut claim = from_template(pool, id, &launch.labels, view.now());
-    (claim.requirements, claim.requests) = (requirements(pool, launch, &claim.labels), launch.requests.clone());
+    claim.requirements = requirements(pool, launch, &claim.labels);
+    market.devices().request(launch, &mut claim);
     claim.annotations.insert(keys::FIRST_CHOICE, launch.choice.instance_type.clone());
     for wanted in &mut claim.requirements {
         wanted.min_values = launch.relaxed_min_values.get(&wanted.requirement.key).copied().or(wanted.min_values);

@@ -370,12 +370,12 @@ impl Fleet {
             let mut nodes = BudgetUse::default();
             for node in view.nodes_of(pool) {
                 let Some(machine) = view.cluster().machine(&node.name) else { continue };
-                let (id, before) = (view.id_of_node(node), nodes.used);
+                let (id, before) = (view.id_of_node(node), nodes);
                 nodes.count(&machine);
                 let is_disturbed =
                     self.is_draining(&id) || self.relieving.contains(&id) || self.unseen_taints.contains_key(&id);
-                if nodes.used == before && machine.is_initialized() && (is_disturbed || self.is_leaving(view, &id)) {
-                    nodes.used += 1;
+                if machine.is_initialized() && (is_disturbed || self.is_leaving(view, &id)) {
+                    (nodes.used, nodes.unready) = (before.used + 1, before.unready);
                 }
             }
             (nodes, Share::of(view, pool, |id| self.is_draining(id) || self.deletions.contains_key(id)))
@@ -397,6 +397,17 @@ impl Fleet {
         let Some(NodeTemplate { pool, .. }) = offered else {
             return Some(format!("NodePool {} no longer offers {}", launch.pool, launch.choice.instance_type));
         };
+        // If the pool's nodes turn out to publish nothing, only one launch is wasted.
+        for driver in market.devices().unproven(launch) {
+            let is_trial = |claim: &&Arc<Claim>| {
+                !claim.is("Initialized")
+                    && self.is_alive(view, &MachineId::of(claim))
+                    && claim.requested_drivers().any(|it| *it == **driver)
+            };
+            if let Some(trial) = self.claims_of(view, &PoolName::of(pool)).find(is_trial) {
+                return Some(format!("{} has yet to show that {driver} publishes devices in this pool", trial.name));
+            }
+        }
         if pool.limits.is_empty() {
             return None;
         }

@@ -220,7 +220,9 @@ impl Record {
         let (view, id) = (peers.view, &MachineId::of(claim));
         if !view.is_stale() && peers.fleet.deletion(id).is_none() {
             self.start.watch(peers, claim, node);
-            node.into_iter().for_each(|node| health::watch(peers, claim, node));
+            if let Some(mark) = node.and_then(|node| health::watch(peers, claim, node)) {
+                return Some(mark);
+            }
         }
         if peers.fleet.deletion(id).is_some() {
             return termination::set_deadline(peers, claim).or(Some(Action::DeleteClaim(Target::claim(claim))));

@@ -6,6 +6,7 @@ use tenon_model::{Claim, Name, Node, Pod, SignedDuration, Taint, Timestamp};
 
 use crate::bookings::Bookings;
 use crate::ids::MachineId;
+use crate::market::devices::unpublished;
 use crate::view::View;
 
 /// A CSI driver that has not registered this long after its node is up may not run there at all.
@@ -19,6 +20,8 @@ pub(super) enum Awaited {
     /// Until it is in the CSINode, kube-scheduler sees no attach limit, and binds pods whose volumes cannot attach.
     Driver(Name),
     Resource(String),
+    /// The DRA drivers that have published no devices.
+    Devices(String),
 }
 
 impl Awaited {
@@ -32,6 +35,9 @@ impl Awaited {
             }
             Self::Driver(driver) => ("DriverNotRegistered", format!("its CSINode does not list {driver} yet")),
             Self::Resource(name) => ("ResourceNotRegistered", format!("its node does not offer {name} yet")),
+            Self::Devices(drivers) => {
+                ("DRADriverPoolsNotPublished", format!("its node has no devices of {drivers} yet"))
+            }
         }
     }
 }
@@ -58,6 +64,7 @@ pub(super) fn awaited(
     awaited_boot(claim, node)
         .or_else(|| up_since.is_none_or(|since| view.now() < since + DRIVER_PATIENCE).then(driver).flatten())
         .or_else(|| resource().map(Awaited::Resource))
+        .or_else(|| Some(unpublished(view, claim).join(", ")).filter(|it| !it.is_empty()).map(Awaited::Devices))
 }
 
 /// The drivers of the pod's volumes that state an attach limit on some node.

@@ -71,6 +71,10 @@ impl Start {
                 peers.fleet.delete(view, peers.out, id, "insufficient_capacity");
             }
             Outcome::Refused(why) => {
+                // The provider may refuse only these types, and the next plan would ask for them again.
+                if view.claim(id).is_some() {
+                    peers.market.note_failed_start(view, peers.pending, &claim);
+                }
                 back_off_pool(peers, &claim, why);
                 peers.fleet.delete(view, peers.out, id, "nodeclass_not_ready");
             }
@@ -126,7 +130,10 @@ impl Start {
             None => true,
             Some(Awaited::Driver(_)) => peers.poll(id, now + DRIVER_POLL),
             // A node that runs other pods is of use without the resource, and plans must stop counting on that.
-            Some(_) => {
+            Some(awaited) => {
+                if matches!(awaited, Awaited::Devices(_)) {
+                    peers.poll(id, now + DRIVER_POLL);
+                }
                 let deadline = claim.created_at.and_then(|at| at.checked_add(INITIALIZATION_TIMEOUT).ok());
                 view.is_inhabited(&node.name) && deadline.is_some_and(|at| peers.poll(id, at))
             }
@@ -141,7 +148,7 @@ impl Start {
         let up = self.up_since.and_then(|_| view.claim(id).zip(view.node(id)));
         matches!(
             up.and_then(|(claim, node)| awaited(view, bookings, claim, node, self.up_since)),
-            Some(Awaited::Resource(_))
+            Some(Awaited::Resource(_) | Awaited::Devices(_))
         )
     }
 }

@@ -122,7 +122,7 @@ pub(super) fn set_deadline(Peers { view, out, fleet, .. }: &mut Peers, claim: &C
     let by_grace = || claim.deleted_at?.checked_add(claim.termination_grace_period?).ok();
     let deadline = match (fleet.deletion(&id).is_some_and(|deletion| deletion.is_urgent), claim.deadline()) {
         (true, known) if known.is_none_or(|known| known > now) => now,
-        (_, None) => by_grace()?,
+        (_, None) => by_grace().into_iter().chain(super::health::drain_deadline(view, claim)).min()?,
         _ => return None,
     };
     let written = Timestamp::from_second(deadline.as_second()).ok()?.to_string();

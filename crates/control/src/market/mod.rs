@@ -1,6 +1,7 @@
 //! The catalog that plans use, and what launches, interruptions and prices have shown of the provider's offerings.
 
 mod allocatable;
+pub(crate) mod devices;
 mod launches;
 pub(crate) mod prices;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use tenon_model::{
 };
 
 use self::allocatable::Lessons;
+use self::devices::Devices;
 use self::launches::Launches;
 use self::prices::{Prices, decay};
 use crate::ids::{MachineId, PoolName};
@@ -44,7 +46,10 @@ pub(crate) struct Market {
     /// The catalog as nodes have corrected it, and without what is out of stock.
     offered: Arc<Catalog>,
     /// The catalog on offer, with the cluster's overlays and agreements.
+    without_devices: Arc<Catalog>,
+    /// That catalog with the devices that each pool's nodes will have.
     in_force: Arc<Catalog>,
+    devices: Devices,
     prices: Prices,
     lessons: Lessons,
     launches: Launches,
@@ -108,7 +113,26 @@ impl Market {
                 Arc::make_mut(kind).offerings.iter_mut().for_each(|it| it.available &= *it.capacity_type != *RESERVED);
             }
         }
-        (self.in_force, self.offered) = (Arc::new(catalog.in_force(view.cluster())), catalog);
+        (self.without_devices, self.offered) = (Arc::new(catalog.in_force(view.cluster())), catalog);
+        self.in_force = self.with_devices(view.cluster(), self.without_devices.clone());
+        self.devices.outdate(view);
+    }
+
+    /// Counts the devices again if that is due. Returns whether that changes what can be launched.
+    pub fn recount_devices(&mut self, view: &View) -> Option<bool> {
+        let has_new_offers = self.devices.recount(view, &self.without_devices)?;
+        if has_new_offers {
+            self.in_force = self.with_devices(view.cluster(), self.without_devices.clone());
+        }
+        Some(has_new_offers)
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.devices
+    }
+
+    pub fn devices_mut(&mut self) -> &mut Devices {
+        &mut self.devices
     }
 
     /// The provider has none of these offerings.
@@ -125,8 +149,12 @@ impl Market {
         let offerings = offerings_for(view, &self.in_force, claim);
         // Claims that were made together fail together, and the first has emptied the catalog for the others.
         let listed = offerings_for(view, &self.listed, claim);
-        let is_avoided = !offerings.is_empty() || listed.iter().any(|(id, _)| self.stock_outs.contains_key(id));
-        self.run_out_of(view, offerings.into_iter().map(|(id, _)| id));
+        let is_out = |id| self.stock_outs.contains_key(id) || self.barred.keys().any(|(_, barred)| barred == id);
+        let is_avoided = !offerings.is_empty() || listed.iter().any(|(id, _)| is_out(id));
+        match PoolName::among(&claim.labels).filter(|pool| self.listed.secluded_pools.contains(&pool.0)) {
+            Some(pool) => self.bar_from(view, &pool, listed.iter().map(|(id, _)| id.clone())),
+            None => self.run_out_of(view, offerings.into_iter().map(|(id, _)| id)),
+        }
         is_avoided
     }
 
@@ -139,12 +167,16 @@ impl Market {
         }
     }
 
-    /// The claim's instance never became a working node.
+    /// The claim never got an instance, or that never became a working node.
     pub fn note_failed_start(&mut self, view: &View, pending: &mut Pending, claim: &Claim) {
-        let Some(key) = PoolName::among(&claim.labels).zip(OfferingId::of(&claim.labels)) else { return };
-        self.barred.insert(key.clone(), view.now() + STOCK_OUT);
-        self.failed_starts.insert(key, view.now());
-        self.restock(view);
+        let Some(pool) = view.pool_of(claim) else { return };
+        let silent = devices::unpublished(view, claim);
+        if view.cluster().node_of(claim).is_some_and(|node| node.ready) {
+            silent.iter().for_each(|driver| self.devices.expectations_mut().note_silence(view.cluster(), pool, driver));
+        }
+        let asked = || offerings_for(view, &self.in_force, claim).into_iter().map(|(id, _)| id).collect();
+        let launched = OfferingId::of(&claim.labels).filter(|_| claim.provider_id.is_some());
+        self.bar_from(view, &PoolName::of(pool), launched.map_or_else(asked, |id| vec![id]));
         pending.reconsider(view);
     }
 
@@ -173,11 +205,13 @@ impl Market {
     pub fn restore(&mut self, pool: &PoolName, state: &NodePoolState) {
         self.lessons.restore(pool, state);
         self.launches.restore(pool, state);
+        self.devices.expectations_mut().restore(&pool.0, &state.devices);
     }
 
     pub fn save_into(&self, pool: &PoolName, state: &mut NodePoolState) {
         self.lessons.save_into(pool, state);
         self.launches.save_into(pool, state);
+        state.devices = self.devices.expectations().save(&pool.0);
     }
 
     pub fn forget_lost_pools(&mut self, view: &View) {
@@ -191,7 +225,10 @@ impl Market {
 
     /// The catalog with what is left of reservations and commitments in this future.
     pub fn catalog_for(&self, future: &Cluster) -> Arc<Catalog> {
-        if self.in_force.quotas.is_empty() { self.in_force.clone() } else { Arc::new(self.offered.in_force(future)) }
+        match self.in_force.quotas.is_empty() {
+            true => self.in_force.clone(),
+            false => self.with_devices(future, Arc::new(self.offered.in_force(future))),
+        }
     }
 
     /// That future's catalog without what has lately failed to start, except in pools that have a node to replace.
@@ -230,7 +267,7 @@ impl Market {
         }
         if kind.capacity != plain_kind.capacity {
             instance.annotations.insert("karpenter.sh/capacity-overlay-applied", "true");
-            (instance.capacity, instance.allocatable) = (kind.capacity.clone(), kind.allocatable.clone());
+            (instance.capacity, instance.allocatable) = (kind.capacity.clone(), kind.allocatable.without_devices());
         }
     }
 
@@ -278,6 +315,22 @@ impl Market {
         let passed_over = self.passed_over.values().map(|(_, until)| *until);
         let failed = self.failed_starts.values().map(|at| *at + SHUNNING);
         self.shunned.values().copied().chain(failed).chain(passed_over).filter(|until| *until > now).min()
+    }
+
+    fn with_devices(&self, cluster: &Cluster, mut catalog: Arc<Catalog>) -> Arc<Catalog> {
+        if !self.devices.tally().is_empty() {
+            self.devices.tally().offer(cluster, Arc::make_mut(&mut catalog));
+        }
+        catalog
+    }
+
+    /// The offerings have failed this pool, which says nothing of others.
+    fn bar_from(&mut self, view: &View, pool: &PoolName, offerings: impl IntoIterator<Item = OfferingId>) {
+        for key in offerings.into_iter().map(|id| (pool.clone(), id)) {
+            self.barred.insert(key.clone(), view.now() + STOCK_OUT);
+            self.failed_starts.insert(key, view.now());
+        }
+        self.restock(view);
     }
 
     fn failed_starts(&self, now: Timestamp) -> impl Iterator<Item = &(PoolName, OfferingId)> {

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{
-    Claim, DisruptionReason, KeptReason, Labels, Name, NodePool, NodeTemplate, Operator, Requirement, Resources, keys,
-};
+use tenon_model::{Claim, KeptReason, Labels, Name, NodePool, NodeTemplate, Operator, Requirement, Resources, keys};
 
 use super::Peers;
 use crate::fleet::claims;
@@ -55,15 +53,22 @@ impl Statics {
         let room = limit.saturating_sub(all.len()).min(MOST_LAUNCHES);
         let mut launches: Vec<Option<&MachineId>> = vec![None; (replicas - counted.len()).min(room)];
         if !view.is_paused() && !view.is_observed(&name) {
-            let allowed = peers.drains.pace().budget(view, peers.fleet, &name, DisruptionReason::Drifted).left as usize;
+            let left = |reason| peers.drains.pace().budget(view, peers.fleet, &name, reason).left as usize;
+            let reason_of = |id: &MachineId| view.machine(id).map(|machine| view.rules().reason(&machine));
             let served: BTreeSet<MachineId> = replacements.iter().filter_map(|claim| replaced(claim)).collect();
-            let due = free.iter().filter(|old| !served.contains(*old));
-            launches.extend(due.take(allowed.saturating_sub(served.intersection(&free).count())).map(Some));
+            let mut begun = served.intersection(&free).count();
+            for old in free.difference(&served).cloned().collect::<Vec<_>>() {
+                if reason_of(&old).is_some_and(|reason| left(reason) > begun) {
+                    launches.push(free.get(&old));
+                    begun += 1;
+                }
+            }
         }
         // A pool whose replicas fill its limit could replace a node only by running short of one.
         self.reported.retain(|id| view.exists(id));
         for old in launches.iter().flatten().filter(|old| limit <= replicas && self.reported.insert((**old).clone())) {
-            let message = "its replacement must start first, which needs limits.nodes above replicas";
+            let message =
+                "its replacement must start first, which needs limits.nodes above replicas, or a gate TerminateFirst";
             peers.out.info("DisruptionBlocked", old.subject(), message);
         }
         launches.truncate(room);

@@ -31,6 +31,17 @@ pub(super) fn of(view: &View, market: &Market, pool: &NodePool) -> PoolStatus {
         let fault = |failed| ("RegistrationFailed", format!("{failed} of the last launches got no working node"));
         verdicts.push(("NodeRegistrationHealthy", health.err().map(fault)));
     }
+    let silent = Vec::from_iter(market.devices().expectations().silent_drivers(&pool.name).cloned()).join(", ");
+    let unknown = Vec::from_iter(view.cluster().unknown_settings(pool).map(|it| it.what)).join("; ");
+    let faults = [
+        ("DevicesPublished", "DRADriverPoolsNotPublished", "its nodes publish no ResourceSlices of", silent),
+        ("SettingsKnown", "UnknownSetting", "Tenon does not know", unknown),
+    ];
+    // These show only once they have been false.
+    for (kind, reason, words, what) in faults {
+        let fault = (!what.is_empty()).then(|| (reason, format!("{words} {what}")));
+        verdicts.extend((fault.is_some() || status.conditions.contains_key(kind)).then_some((kind, fault)));
+    }
     for (kind, fault) in verdicts {
         let (truth, (reason, message)) = (Some(fault.is_none()), fault.unwrap_or((kind, String::new())));
         let unchanged = status.conditions.get(kind).filter(|known| known.status == truth);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use tenon_model::{
     Claim, Cluster, DisruptionRules, Key, Kind, Machine, Mode, Name, Node, NodeClassRef, NodePool, Object, Phase, Pod,
-    Settings, SignedDuration, Taint, Timestamp, Uid, keys,
+    Resources, Settings, SignedDuration, Taint, Timestamp, Uid, keys,
 };
 
 pub(crate) use self::replicas::{Replicas, is_replica};
@@ -104,7 +104,10 @@ impl View {
         std::mem::replace(&mut self.has_rival, has_rival)
     }
 
-    pub fn apply(&mut self, object: Object) -> Change {
+    pub fn apply(&mut self, mut object: Object) -> Change {
+        if let Object::Pod(pod) = &mut object {
+            self.config.gates.weigh(pod);
+        }
         let (cluster, gates) = (&self.cluster, self.config.gates);
         let is_buried = |kind, name: &Name, uid| self.tombstones.get(&(kind, name.clone())) == Some(uid);
         let change = match &object {
@@ -135,7 +138,8 @@ impl View {
                     bears_on_plans: old.is_none_or(|old| {
                         (old.last_pod_event, old.is("Initialized")) != (claim.last_pod_event, claim.is("Initialized"))
                     }),
-                    has_new_drift: old.is_some_and(|old| old.is("Drifted") != claim.is("Drifted")),
+                    has_new_drift: old
+                        .is_some_and(|old| ["Drifted", "Unhealthy"].iter().any(|it| old.is(it) != claim.is(it))),
                 }
             }
             Object::Pdb(pdb) => {
@@ -198,6 +202,17 @@ impl View {
         let change = self.remove(kind, &key);
         self.tombstones.insert((kind, key.name), uid);
         change
+    }
+
+    /// Returns the machines whose room has changed.
+    pub fn set_device_room(&mut self, room: BTreeMap<Name, Resources>) -> Vec<MachineId> {
+        let old = std::mem::replace(&mut self.cluster.device_room, room);
+        let (old, new) = (&old, &self.cluster.device_room);
+        old.keys()
+            .chain(new.keys())
+            .filter(|name| old.get(*name) != new.get(*name))
+            .map(|name| self.id_of(name))
+            .collect()
     }
 
     pub fn config(&self) -> &Config {

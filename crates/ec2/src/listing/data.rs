@@ -28,8 +28,8 @@ pub(super) struct Region<'a> {
 #[derive(Deserialize)]
 pub(super) struct Offer<'a> {
     pub instance_type: &'a str,
-    /// The hourly price on demand.
-    pub dollars: f64,
+    /// The hourly price on demand, unless the type is newer than the prices.
+    pub dollars: Option<f64>,
     /// A bit for each of the region's zones.
     zones: u32,
     repaired: u8,
@@ -84,8 +84,12 @@ mod tests {
             let region = list.region(name).unwrap();
             assert!(region.offers.len() > 100 && region.zones.iter().all(|(_, zone)| zone.starts_with(name)), "{name}");
             for offer in &region.offers {
-                let per_vcpu = offer.dollars / shapes[offer.instance_type].vcpus as f64;
-                assert!((0.001..2.0).contains(&per_vcpu), "{} in {name}", offer.instance_type);
+                let vcpus = shapes[offer.instance_type].vcpus as f64;
+                assert!(
+                    offer.dollars.is_none_or(|dollars| (0.001..2.0).contains(&(dollars / vcpus))),
+                    "{} in {name}",
+                    offer.instance_type
+                );
                 assert!((1..1 << region.zones.len()).contains(&offer.zones), "{} in {name}", offer.instance_type);
             }
         }

@@ -21,6 +21,12 @@ impl Listing {
     /// The embedded listing of a region, with the zones under the names that `known` gives them. A region that is not
     /// embedded borrows the types and prices of the default one, and is taken to sell them all in each known zone.
     pub fn embedded(region: &str, known: &[Zone]) -> Listing {
+        let mut listing = Self::as_embedded(region, known);
+        listing.fill_prices();
+        listing
+    }
+
+    fn as_embedded(region: &str, known: &[Zone]) -> Listing {
         let list = PriceList::embedded();
         let (source, is_own) = source(&list, region);
         let is_borrowed = !is_own && !known.is_empty();
@@ -31,14 +37,14 @@ impl Listing {
             Some(Listed {
                 shape: shapes.remove(offer.instance_type)?,
                 zones: selling.map(|(_, zone)| zone.name.clone()).collect(),
-                on_demand: Some(offer.dollars),
+                on_demand: offer.dollars,
                 estimated: offer.is_repaired() || !is_own,
                 spot: BTreeMap::new(),
             })
         });
         let types = listed.collect();
         zones.sort();
-        Listing { region: region.to_owned(), date: list.date.to_owned(), zones, types, reservations: BTreeMap::new() }
+        Listing { region: region.to_owned(), date: list.date.to_owned(), zones, types, ..Listing::default() }
     }
 
     /// Gives each type without an on-demand price the embedded one or, failing that, an estimate from the types of the
@@ -47,7 +53,11 @@ impl Listing {
         if self.types.iter().all(|listed| listed.on_demand.is_some()) {
             return;
         }
-        let mut reference = Listing::embedded(&self.region, &[]);
+        // Another partition may quote in another currency, so its own prices are the better guide.
+        let is_quoted =
+            !Self::embedded_regions().contains(&&*self.region) && self.types.iter().any(|it| it.on_demand.is_some());
+        let mut reference = if is_quoted { self.clone() } else { Listing::as_embedded(&self.region, &[]) };
+        reference.types.retain(|listed| listed.on_demand.is_some());
         reference.zones.truncate(1);
         reference.types.iter_mut().for_each(|listed| listed.shape.spot = false);
         let overhead = Overhead::default();

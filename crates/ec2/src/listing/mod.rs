@@ -7,7 +7,7 @@ mod saved;
 mod shape;
 mod sizing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use tenon_model::{
     Catalog, InstanceType, Labels, Money, Name, ON_DEMAND, Offering, Prepaid, Price, RESERVED, SPOT, Types,
 };
 
-pub use self::shape::{Gpus, NeuronDevices, Shape};
+pub use self::shape::{Accelerators, Gpus, NeuronDevices, Shape};
 pub use self::sizing::{Overhead, parse_memory_share};
 use crate::{Class, PlacementGroup, Reservation, Resolved, keys};
 
@@ -47,6 +47,8 @@ pub struct Listing {
     pub types: Vec<Listed>,
     /// By ID, how many instances each capacity reservation holds for the cluster: those free, and those that it runs.
     pub reservations: BTreeMap<Name, i64>,
+    /// The IDs of the zones that traffic has been shifted away from.
+    pub shifted: BTreeSet<Name>,
 }
 
 /// One type of a [`Listing`].
@@ -62,7 +64,7 @@ pub struct Listed {
     /// Whether that price is derived rather than quoted.
     #[serde(default)]
     pub estimated: bool,
-    /// The spot prices by zone. Without any, a share of the on-demand price stands in.
+    /// The spot prices by zone. If no type has any, a share of the on-demand price stands in.
     #[serde(default)]
     pub spot: BTreeMap<Name, f64>,
 }
@@ -72,6 +74,8 @@ impl Listing {
     /// to price the nodes that run, but is not available.
     pub fn catalog<'a>(&self, classes: impl IntoIterator<Item = &'a Resolved>, overhead: &Overhead) -> Catalog {
         let mut catalog = Catalog { types: self.types_of(&Resolved::default(), overhead), ..Catalog::default() };
+        catalog.impaired_zones =
+            self.zones.iter().filter(|zone| self.is_shifted(zone)).map(|it| it.name.clone()).collect();
         for resolved @ Resolved { class, .. } in classes {
             let mut types = self.types_of(resolved, overhead);
             // Most classes leave most types as they are.
@@ -85,6 +89,10 @@ impl Listing {
         catalog
     }
 
+    fn is_shifted(&self, zone: &Zone) -> bool {
+        zone.id.as_ref().is_some_and(|id| self.shifted.contains(id))
+    }
+
     fn types_of(&self, Resolved { class, placement }: &Resolved, overhead: &Overhead) -> Types {
         let region = Name::from(&*self.region);
         let zones: Vec<(&Zone, Labels)> = self
@@ -93,6 +101,7 @@ impl Listing {
             .map(|zone| (zone, Labels::from_iter(zone.id.clone().map(|id| (keys::ZONE_ID, id)))))
             .collect();
         let reached: Vec<Zone> = class.zones().collect();
+        let has_spot_quotes = self.types.iter().any(|listed| !listed.spot.is_empty());
         let describe = |listed: &Listed| {
             let mut kind = listed.shape.describe(class, overhead);
             kind.labels.insert(tenon_model::keys::REGION, region.clone());
@@ -100,8 +109,8 @@ impl Listing {
             let is_usable = has_image && listed.shape.suits(class, placement.as_ref());
             for (zone, labels) in &zones {
                 let is_reached = reached.is_empty() || reached.iter().any(|own| own.name == zone.name);
-                let is_offered = is_usable && is_reached && listed.zones.contains(&zone.name);
-                kind.offerings.extend(listed.offerings(class, &zone.name, labels, is_offered));
+                let is_offered = is_usable && is_reached && listed.zones.contains(&zone.name) && !self.is_shifted(zone);
+                kind.offerings.extend(listed.offerings(class, &zone.name, labels, is_offered, has_spot_quotes));
             }
             placement.iter().for_each(|group| place(group, &mut kind));
             (kind.name.clone(), Arc::new(kind))
@@ -111,7 +120,14 @@ impl Listing {
 }
 
 impl Listed {
-    fn offerings(&self, class: &Class, zone: &Name, labels: &Labels, is_offered: bool) -> Vec<Offering> {
+    fn offerings(
+        &self,
+        class: &Class,
+        zone: &Name,
+        labels: &Labels,
+        is_offered: bool,
+        has_spot_quotes: bool,
+    ) -> Vec<Offering> {
         let Some(hourly) = self.on_demand.map(Money::from_dollars) else { return Vec::new() };
         let on_demand = Offering {
             zone: zone.clone(),
@@ -126,12 +142,13 @@ impl Listed {
         let spot = self.shape.spot.then(|| Offering {
             capacity_type: SPOT.into(),
             price: quoted.unwrap_or(Price { hourly: hourly.times(SPOT_SHARE), estimated: true }),
-            available: is_offered && (quoted.is_some() || self.spot.is_empty()),
+            available: is_offered && (quoted.is_some() || !has_spot_quotes),
             ..on_demand.clone()
         });
         let selected = class.status.capacity_reservations.iter();
         let held = selected.filter(|it| *it.availability_zone == **zone && it.instance_type == self.shape.name);
         let reserved: Vec<Offering> = held.map(|reservation| reserved(reservation, on_demand.clone())).collect();
+        let on_demand = Offering { available: is_offered && !self.shape.lacks_on_demand, ..on_demand };
         [on_demand].into_iter().chain(spot).chain(reserved).collect()
     }
 }

@@ -67,7 +67,7 @@ impl Listing {
             types.push(listed);
         }
         let reservations = file.reservations.into_iter().map(|(id, size)| (id, size.into())).collect();
-        Ok(Listing { region: file.region, date: file.date, zones, types, reservations })
+        Ok(Listing { region: file.region, date: file.date, zones, types, reservations, shifted: BTreeSet::new() })
     }
 }
 

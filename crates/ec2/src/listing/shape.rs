@@ -63,6 +63,24 @@ pub struct Shape {
     pub ebs_attachments: Option<u32>,
     /// Whether those attachments are for volumes alone, and not shared with network interfaces.
     pub dedicated_attachments: bool,
+    /// Whether it is not sold on demand.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_on_demand: bool,
+    /// Its inference accelerators, if they are not Neuron devices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accelerators: Option<Accelerators>,
+}
+
+/// The accelerators of a [`Shape`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accelerators {
+    /// Their model.
+    pub name: String,
+    /// Their maker.
+    pub manufacturer: String,
+    /// How many.
+    pub count: i64,
 }
 
 /// The GPUs of a [`Shape`].
@@ -95,10 +113,12 @@ impl Shape {
     /// The node that it becomes under a class, without region or offerings.
     pub fn describe(&self, class: &Class, overhead: &Overhead) -> InstanceType {
         let (capacity, (family, size)) = (self.capacity(class, overhead), self.family_and_size());
+        let kubelet_settings = class.kubelet.results(self.variables(capacity.pods));
         InstanceType {
             name: self.name.as_str().into(),
             labels: self.labels(class.spec.sized_family()),
-            allocatable: self.allocatable(class, &capacity),
+            allocatable: self.allocatable(class, &class.kubelet.clone().with(&kubelet_settings), &capacity),
+            kubelet_settings,
             capacity,
             burst: burst::terms(family, size, class.spec.sized_family()),
             attach_limits: [("ebs.csi.aws.com".into(), self.attachable_volumes(class))].into(),
@@ -165,10 +185,13 @@ impl Shape {
             set("gpu-count", &gpus.count);
             set("gpu-memory", &gpus.memory_mib);
         }
-        if let Some(devices) = &self.neuron {
-            set("accelerator-name", &devices.name);
-            set("accelerator-manufacturer", &"aws");
-            set("accelerator-count", &devices.count);
+        let neuron = self.neuron.iter().map(|it| (&*it.name, "aws", it.count));
+        for (name, maker, count) in
+            self.accelerators.iter().map(|it| (&*it.name, &*it.manufacturer, it.count)).chain(neuron)
+        {
+            set("accelerator-name", &name);
+            set("accelerator-manufacturer", &maker);
+            set("accelerator-count", &count);
         }
         labels
     }

@@ -8,7 +8,8 @@ use tenon_model::Resources;
 
 use super::{Shape, data};
 use crate::Class;
-use crate::kubelet::{Amounts, threshold};
+use crate::formula::Variables;
+use crate::kubelet::{Amounts, Kubelet, threshold};
 use crate::spec::{BlockDevice, Family};
 
 const MIB: i64 = 1 << 20;
@@ -78,7 +79,7 @@ impl Shape {
         capacity
     }
 
-    pub(super) fn allocatable(&self, class: &Class, capacity: &Resources) -> Resources {
+    pub(super) fn allocatable(&self, class: &Class, kubelet: &Kubelet, capacity: &Resources) -> Resources {
         let cpu =
             CPU_RESERVATION.iter().map(|&(from, to, share)| (capacity.cpu.clamp(from, to) - from) * share / 10_000);
         let pods = match class.spec.sized_family() {
@@ -88,7 +89,6 @@ impl Shape {
         };
         let mut reserved = Resources::new(cpu.sum(), (255 + 11 * pods) * MIB, 0);
         reserved.set(EPHEMERAL_STORAGE, GIB);
-        let kubelet = &class.kubelet;
         in_units(&kubelet.kube_reserved).for_each(|(name, amount)| reserved.set(name, amount));
         reserved += &in_units(&kubelet.system_reserved).collect();
         let signals = [("memory", "memory.available", "100Mi"), (EPHEMERAL_STORAGE, "nodefs.available", "10%")];
@@ -114,11 +114,25 @@ impl Shape {
         (i64::from(attachments) - further_interfaces - disks as i64).max(1) as u32
     }
 
+    pub(super) fn variables(&self, max_pods: i64) -> Variables<'_> {
+        let (default_enis, ips_per_eni) = (self.network_interfaces, self.addresses_per_interface);
+        Variables {
+            instance_type: &self.name,
+            vcpus: self.vcpus,
+            memory_mib: self.memory_mib,
+            default_enis,
+            ips_per_eni,
+            max_pods,
+        }
+    }
+
     fn pods(&self, class: &Class, overhead: &Overhead) -> i64 {
-        let pods = class.kubelet.max_pods.map(i64::from).unwrap_or_else(|| match class.spec.sized_family().windows() {
+        let usual = match class.spec.sized_family().windows() {
             Some(_) => WINDOWS_PODS,
             None => self.addressable_pods(class, overhead.reserved_interfaces),
-        });
+        };
+        let by_formula = || class.kubelet.max_pods_formula.as_ref()?.count(self.variables(usual));
+        let pods = class.kubelet.max_pods.map(i64::from).or_else(by_formula).unwrap_or(usual);
         let per_core =
             class.kubelet.pods_per_core.filter(|each| *each > 0 && class.spec.sized_family() != Family::Bottlerocket);
         per_core.map_or(pods, |each| pods.min(i64::from(each).saturating_mul(self.vcpus)))

@@ -8,6 +8,38 @@ use crate::kubelet::{Amounts, Kubelet};
 /// The first release that knows by itself which folders belong on the local disks.
 const DEFAULT_FOLDERS_SINCE: (u32, u32) = (1, 46);
 
+/// The keys of `settings.kubernetes` that Karpenter hands on,
+const HANDED_ON: &str =
+    "allowed-unsafe-sysctls api-server cloud-provider cluster-certificate cluster-dns-ip cluster-domain
+    cluster-name container-log-max-files container-log-max-size container-log-max-workers container-log-monitor-interval
+    cpu-cfs-quota-enforced cpu-manager-policy cpu-manager-policy-options cpu-manager-reconcile-period
+    credential-providers device-ownership-from-security-context event-burst event-qps eviction-hard
+    eviction-max-pod-grace-period eviction-soft eviction-soft-grace-period hostname-override-source ids-per-pod
+    image-gc-high-threshold-percent image-gc-low-threshold-percent kube-api-burst kube-api-qps kube-reserved log-level
+    max-pods memory-manager-policy memory-manager-reserved-memory node-labels node-taints pod-pids-limit registry-burst
+    registry-qps seccomp-default server-tls-bootstrap shutdown-grace-period shutdown-grace-period-for-critical-pods
+    single-process-oom-kill static-pods system-reserved topology-manager-policy topology-manager-policy-options
+    topology-manager-scope";
+/// and those that it drops, though Bottlerocket has them. Any other would stop the boot.
+const FURTHER: &str = "authentication-mode bootstrap-token hostname-override image-maximum-gc-age image-minimum-gc-age
+    node-ip pod-infra-container-image provider-id reserved-cpus server-certificate server-key standalone-mode";
+
+/// What becomes of each key that Karpenter drops.
+pub(super) fn remarks(own: &str) -> Vec<String> {
+    let root: Table = own.parse().unwrap_or_default();
+    let given = root.get("settings").and_then(|settings| settings.get("kubernetes")?.as_table());
+    let dropped = given.into_iter().flat_map(Table::keys).filter(|key| !is_among(HANDED_ON, key));
+    let remark = |key: &String| match is_among(FURTHER, key) {
+        true => format!("settings.kubernetes.{key} takes effect, though Karpenter leaves it out"),
+        false => format!("settings.kubernetes.{key} is no key that Tenon knows of Bottlerocket, and is left out"),
+    };
+    dropped.map(remark).collect()
+}
+
+fn is_among(keys: &str, key: &str) -> bool {
+    keys.split_whitespace().any(|known| known == key)
+}
+
 pub(super) fn merge(boot: &Boot<'_>, kubelet: &Kubelet, own: &str) -> Result<String, String> {
     let mut root: Table = own.parse().map_err(|error: toml::de::Error| {
         let line = error.span().and_then(|span| own.get(..span.start)).map_or(0, |before| before.matches('\n').count());
@@ -18,6 +50,7 @@ pub(super) fn merge(boot: &Boot<'_>, kubelet: &Kubelet, own: &str) -> Result<Str
         table(settings, "bootstrap-commands")?.insert("000-mount-instance-storage".into(), mount(boot.image_name));
     }
     let kubernetes = table(settings, "kubernetes")?;
+    kubernetes.retain(|key, _| is_among(HANDED_ON, key) || is_among(FURTHER, key));
     let labels = boot.labels.iter().map(|(key, value)| (key.to_string(), Value::from(&**value)));
     table(kubernetes, "node-labels")?.extend(labels);
 

@@ -15,6 +15,8 @@ use crate::{ClusterInfo, Problem};
 
 /// EC2's limit, before base64.
 const MOST_BYTES: usize = 16 * 1024;
+/// A cluster's CA takes 1.5 KiB, and a claim's labels and taints seldom more than the rest.
+const USUAL_ADDITIONS: usize = 2560;
 
 /// How one kind of node starts.
 pub(crate) struct Boot<'a> {
@@ -24,20 +26,34 @@ pub(crate) struct Boot<'a> {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub max_pods: i64,
+    /// What the expressions in `spec.kubelet` give for its type.
+    pub kubelet_results: Labels,
 }
 
-/// Whether the class's own user data can be merged.
-pub(crate) fn check(spec: &Spec) -> Result<(), Problem> {
-    let cluster_info = ClusterInfo { service_cidr: Some(String::new()), ..ClusterInfo::default() };
-    Boot { spec, cluster_info: &cluster_info, image_name: "", labels: Labels::default(), taints: vec![], max_pods: 0 }
-        .user_data()?;
-    Ok(())
+/// Whether the class's own user data can be merged. Returns the least size that it then has.
+pub(crate) fn check(spec: &Spec) -> Result<usize, Problem> {
+    let cluster_info = &ClusterInfo { service_cidr: Some(String::new()), ..ClusterInfo::default() };
+    let (labels, kubelet_results) = Default::default();
+    Ok(Boot { spec, cluster_info, image_name: "", labels, taints: vec![], max_pods: 0, kubelet_results }
+        .user_data()?
+        .len())
+}
+
+/// What the owner of a usable class should know of its user data.
+pub fn remarks(spec: &Spec) -> Vec<Problem> {
+    let own = spec.user_data.as_deref().filter(|_| spec.family() == Family::Bottlerocket).unwrap_or_default();
+    let mut remarks = bottlerocket::remarks(own.trim_start_matches('\u{feff}'));
+    let large = check(spec).ok().filter(|bytes| bytes + USUAL_ADDITIONS > MOST_BYTES);
+    remarks.extend(
+        large.map(|bytes| format!("with its {bytes} bytes, a node's CA and labels may pass EC2's {MOST_BYTES}")),
+    );
+    remarks.into_iter().map(|remark| Problem::invalid("userData", remark)).collect()
 }
 
 impl Boot<'_> {
     pub fn user_data(&self) -> Result<String, Problem> {
         self.check_words()?;
-        let kubelet = Kubelet::read(self.spec)?;
+        let kubelet = Kubelet::read(self.spec)?.with(&self.kubelet_results);
         let written = self.spec.user_data.as_deref().unwrap_or_default();
         // An editor's byte order mark or carriage return would break a script's first line.
         let own = written.trim_start_matches('\u{feff}').replace("\r\n", "\n");

@@ -2,6 +2,7 @@
 
 mod classes;
 mod drift;
+mod fleets;
 mod images;
 mod messages;
 mod orders;

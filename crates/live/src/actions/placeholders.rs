@@ -52,13 +52,15 @@ impl Api {
 fn placeholder(key: &Key, node: &Target, requests: &Resources, image: &str) -> Value {
     let mut requests = requests.clone();
     requests.pods = 0;
+    // A Fargate profile for Tenon's namespace would otherwise take the pod, whatever its affinity.
+    let not_fargate = json!({"eks.amazonaws.com/compute-type": "ec2"});
     let on_node = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.key.name]}]});
     let owner =
         json!({"apiVersion": "v1", "kind": "Node", "name": node.key.name, "uid": *node.uid, "controller": true});
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": key.name, "labels": {keys::PLACEHOLDER: "true"}, "ownerReferences": [owner]},
+        "metadata": {"name": key.name, "labels": {keys::PLACEHOLDER: "true"}, "annotations": not_fargate, "ownerReferences": [owner]},
         "spec": {
             "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}},
             "tolerations": [{"operator": "Exists"}],

@@ -1,8 +1,7 @@
 //! The latest plan: in a dry run, what Tenon would do and save.
 
-use tenon_model::{Money, Plan, Timestamp};
+use tenon_model::{DisruptionReason, Money, Plan, Timestamp};
 
-use crate::facts::{REASONS, reason_label};
 use crate::ledger::Ledger;
 use crate::names;
 
@@ -12,11 +11,11 @@ pub(super) fn add(ledger: &mut Ledger, plan: &Plan, at: Timestamp) {
     ledger.add(&names::PLAN_COST, [], plan.cost.after.dollars());
     ledger.add(&names::PLAN_SAVING, [], (plan.cost.before - plan.cost.after).dollars());
     plan.launches().for_each(|launch| ledger.count(&names::PLAN_LAUNCHES, [&launch.pool]));
-    REASONS.into_iter().for_each(|reason| ledger.add(&names::ELIGIBLE, [reason_label(reason)], 0.0));
+    DisruptionReason::ALL.into_iter().for_each(|reason| ledger.add(&names::ELIGIBLE, [reason.label()], 0.0));
     for step in &plan.steps {
         let Some(drain) = &step.drain else { continue };
-        ledger.count(&names::PLAN_REMOVALS, [&drain.pool, reason_label(drain.reason)]);
-        ledger.count(&names::ELIGIBLE, [reason_label(drain.reason)]);
+        ledger.count(&names::PLAN_REMOVALS, [&drain.pool, drain.reason.label()]);
+        ledger.count(&names::ELIGIBLE, [drain.reason.label()]);
         ledger.add(&names::PLAN_EVICTIONS, [&drain.pool], step.moves.len() as f64);
     }
     for kept in &plan.kept {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{BudgetUse, Catalog, Cluster, Machine, NodePool, Resources, Timestamp, keys};
+use tenon_model::{BudgetUse, Catalog, Cluster, DisruptionReason, Machine, NodePool, Resources, Timestamp, keys};
 
 use super::{measure, measures};
-use crate::facts::REASONS;
 use crate::ledger::Ledger;
 use crate::{label, names};
 
@@ -47,10 +46,10 @@ fn add_limits(ledger: &mut Ledger, pool: &NodePool, usage: &Resources) {
 }
 
 fn add_budgets(ledger: &mut Ledger, pool: &NodePool, nodes: BudgetUse, now: Timestamp) {
-    for reason in REASONS {
+    for reason in DisruptionReason::ALL {
         let allowed = pool.allowed_disruptions(reason, BudgetUse { used: 0, ..nodes }, now).min(UNLIMITED);
-        ledger.add(&names::ALLOWED, [&pool.name, reason.as_str()], allowed.into());
-        ledger.add(&names::CONSUMING, [&pool.name, reason.as_str()], nodes.used.into());
+        ledger.add(&names::ALLOWED, [&pool.name, reason.label()], allowed.into());
+        ledger.add(&names::CONSUMING, [&pool.name, reason.label()], nodes.used.into());
     }
 }
 

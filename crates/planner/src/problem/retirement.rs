@@ -41,7 +41,7 @@ impl Host<'_> {
     /// The reason under which draining a machine counts against budgets.
     pub fn reason(&self) -> DisruptionReason {
         match (&self.retirement, self.is_empty()) {
-            (Some(_), _) => DisruptionReason::Drifted,
+            (Some(retirement), _) => retirement.cause.reason(),
             (None, true) => DisruptionReason::Empty,
             (None, false) => DisruptionReason::Underutilized,
         }

@@ -58,7 +58,8 @@ impl<'p> Waves<'p> {
         own.count(machine);
         let pool = &mut self.pools[pool];
         (pool.allowed, pool.drains) = (allowed, pool.drains + 1);
-        pool.at_end = BudgetUse { total: pool.at_end.total - own.total, used: pool.at_end.used - own.used };
+        let BudgetUse { total, used, unready } = pool.at_end;
+        pool.at_end = BudgetUse { total: total - own.total, used: used - own.used, unready: unready - own.unready };
     }
 
     pub fn count_launch(&mut self, offer: HostId) {
@@ -68,7 +69,7 @@ impl<'p> Waves<'p> {
     pub fn advance(&mut self) {
         self.current += 1;
         for pool in &mut self.pools {
-            pool.at_start = BudgetUse { total: pool.at_end.total.min(pool.nodes_today), used: pool.at_end.used };
+            pool.at_start = BudgetUse { total: pool.at_end.total.min(pool.nodes_today), ..pool.at_end };
             (pool.drains, pool.allowed) = (0, u32::MAX);
         }
     }

@@ -120,4 +120,6 @@ pub fn objects(cluster: &Cluster) -> impl Iterator<Item = Object> {
         .chain(cluster.cron_jobs.values().cloned().map(Object::CronJob))
         .chain(cluster.jobs.values().cloned().map(Object::Job))
         .chain(cluster.vpas.values().cloned().map(Object::Vpa))
+        .chain(cluster.device_classes.values().cloned().map(Object::DeviceClass))
+        .chain(cluster.resource_claim_templates.values().cloned().map(Object::ResourceClaimTemplate))
 }

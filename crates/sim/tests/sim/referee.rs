@@ -125,7 +125,7 @@ impl Referee {
             |peer: &&Machine| peer.name == name || (peer.taints.contains(own) && self.chosen.contains(peer.name));
         let disrupted = peers.iter().filter(is_drained).count();
         self.most_disrupted = self.most_disrupted.max(disrupted);
-        let unused = BudgetUse { total: peers.len() as u32, used: 0 };
+        let unused = BudgetUse { total: peers.len() as u32, ..BudgetUse::default() };
         let allowed = pool.allowed_disruptions(DisruptionRules::new(cluster, now).reason(machine), unused, now);
         assert!(disrupted <= allowed as usize, "{name} is over the budget of {allowed}");
     }

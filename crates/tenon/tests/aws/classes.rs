@@ -27,7 +27,7 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
             json!({"placementGroupSelector": {"name": "none"}}),
             "no placement group matches spec.placementGroupSelector (group-name=none)",
         ),
-        (json!({"kubelet": {"maxPods": "vcpus * 8"}}), "spec.kubelet.maxPods: expected a number"),
+        (json!({"kubelet": {"maxPods": "cores * 8"}}), "spec.kubelet.maxPods: expected a number or a CEL"),
     ];
     for (number, (changes, _)) in faulty.iter().enumerate() {
         world.create(&ec2_class(&format!("faulty-{number}"), changes.clone()));
@@ -62,7 +62,7 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
         world.wait_until("Tenon has looked a few more times", || listings() > start + 9);
     };
 
-    aws.account().denied.extend(["ssm:GetParameter".into(), "ec2:DescribeInstanceStatus".into()]);
+    aws.account().denied.extend(["ssm:GetParameter".into(), "sqs:ReceiveMessage".into()]);
     let groups = std::mem::take(&mut aws.account().groups);
     wait_for_condition(&world, "web", "AMIsReady", "False Unauthorized: ssm:GetParameter failed");
     wait_for_condition(&world, "web", "SecurityGroupsReady", "False SecurityGroupsNotFound");
@@ -70,7 +70,7 @@ fn a_class_says_what_is_wrong_and_its_nodes_follow_only_real_changes() {
         &world,
         "web",
         "PermissionsGranted",
-        "False Unauthorized: IAM does not allow ec2:DescribeInstanceStatus",
+        "False Unauthorized: IAM does not allow sqs:ReceiveMessage",
     );
     let_time_pass();
     assert!(is_untouched());
@@ -122,7 +122,7 @@ fn faulty_settings_are_refused_before_any_call() {
 
 /// Waits until the class has a condition that starts like this, and gives all of it.
 #[track_caller]
-fn wait_for_condition(world: &World, class: &str, kind: &str, start: &str) -> String {
+pub fn wait_for_condition(world: &World, class: &str, kind: &str, start: &str) -> String {
     let what = format!("{class} has {kind} {start}");
     world.wait_for(&what, || Some(condition(&stored(world, class), kind)).filter(|it| it.starts_with(start)))
 }

@@ -3,6 +3,7 @@
 #![cfg(feature = "aws")]
 
 mod classes;
+mod first_day;
 mod lifecycle;
 mod moto;
 mod takeover;

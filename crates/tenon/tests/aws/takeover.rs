@@ -104,7 +104,7 @@ fn what_karpenter_leaves_is_kept_and_only_this_clusters_leftovers_go() {
     world.terminate(dry);
     let is_read =
         |action: &str| [":Describe", "ssm:Get", "iam:Get", "pricing:Get"].iter().any(|read| action.contains(read));
-    assert_eq!(aws.account().calls.iter().map(|call| &call.action).find(|action| !is_read(action)), None);
+    assert_eq!(aws.account().calls.iter().find(|call| !is_read(&call.action) && call.get("DryRun") != "true"), None);
     assert_eq!(world.writes(), [Value::Null; 0]);
 
     let tenon = world.spawn_tenon(&["--sweep-interval", "1s"]);

@@ -10,6 +10,7 @@ mod commands;
 mod consolidation;
 mod conversion;
 mod definitions;
+mod devices;
 mod headroom;
 mod leadership;
 mod lifetimes;

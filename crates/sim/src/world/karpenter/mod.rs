@@ -115,7 +115,7 @@ impl World {
             let used = own().filter(|it| !it.is_ready() || it.is_deleting() || self.is_commanded(it)).count() as u32;
             pool.allowed_disruptions(
                 DisruptionReason::Drifted,
-                BudgetUse { total: own().count() as u32, used },
+                BudgetUse { total: own().count() as u32, used, unready: 0 },
                 self.now,
             ) > 0
         };

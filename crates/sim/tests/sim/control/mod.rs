@@ -3,6 +3,7 @@
 mod beside;
 mod collection;
 mod consolidation;
+mod devices;
 mod drift;
 mod expiry;
 mod faults;

@@ -147,3 +147,42 @@ fn an_empty_static_node_goes_only_once_its_replacement_is_ready() {
     }
     assert!(!world.has_node("n0"), "{}", world.story());
 }
+
+#[test]
+fn with_its_gate_a_pool_at_its_limit_terminates_first_one_node_at_a_time() {
+    let cluster = with_pool(fixed(3, 3), |pool| pool.limits = [("nodes".into(), 3)].into());
+    let mut world = World::eager_with(cluster, |options| options.tenon.gates.terminate_first_drift = true);
+    world.run(30);
+    world.change_pool("default", |pool| pool.labels.insert("team", "new"));
+    for _ in 0..360 {
+        world.run(10);
+        let ready = world.cluster().nodes().values().filter(|node| node.ready && node.deleted_at.is_none()).count();
+        assert!(world.instances().len() <= 3 && ready >= 2, "{}", world.story());
+    }
+    assert!(world.cluster().nodes().values().all(|node| node.labels.has("team", "new")), "{}", world.story());
+    world.assert_settled(3);
+}
+
+#[test]
+fn with_its_gate_a_node_in_a_full_reservation_goes_before_its_replacement() {
+    for is_on in [false, true] {
+        let mut kind = tenon_model::InstanceType::clone(&catalog().types["small"]);
+        kind.offerings.truncate(1);
+        kind.offerings[0].capacity_type = "reserved".into();
+        kind.offerings[0].prepaid = Some(tenon_model::Prepaid { quota: "cr-1".into(), uses: 1 });
+        let reserved = tenon_model::Catalog { quotas: [("cr-1".into(), 1)].into(), ..[kind].into_iter().collect() };
+        let mut world =
+            World::new(full_cluster(0, 1), reserved, |options| options.tenon.gates.terminate_first_drift = is_on);
+        world.apply(pod("web-0").cpu(1500));
+        world.run(600);
+        world.change_pool("default", |pool| pool.labels.insert("team", "new"));
+        world.run(HOUR);
+        assert_eq!(
+            world.churn(),
+            [usize::from(is_on), 1 + usize::from(is_on), usize::from(is_on)],
+            "{}",
+            world.story()
+        );
+        world.assert_settled(1);
+    }
+}
