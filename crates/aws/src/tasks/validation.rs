@@ -89,17 +89,18 @@ impl Validation {
     }
 }
 
-/// The answers to the first trial that passes or that gets no verdict, or else to the first of all.
+/// The answers to the first trial that passes or that gets no verdict, or else to the first that IAM at least allows.
 async fn best_answers(shared: &Shared, trials: &[Trial]) -> Result<Vec<Answer>, CheckError> {
-    let mut first = None;
+    let mut failed = Vec::new();
     for trial in trials {
         let answers = shared.machines.try_launch(trial, !shared.context.dry_run).await?;
         if objection(&answers).is_none_or(|error| matches!(error.kind, ErrorKind::Deferred | ErrorKind::Uncertain)) {
             return Ok(answers);
         }
-        first.get_or_insert(answers);
+        failed.push(answers);
     }
-    Ok(first.unwrap_or_default())
+    let is_denied = |answers: &Vec<Answer>| objection(answers).is_some_and(|error| error.kind == ErrorKind::Denied);
+    Ok(failed.into_iter().min_by_key(is_denied).unwrap_or_default())
 }
 
 /// A denial counts before any other error, and a lack of capacity not at all.

@@ -116,7 +116,7 @@ fn preflight_tells_what_ec2_has_answered_a_dry_run() {
     let page = || http_get(port, "/metrics").filter(|page| page.contains("ec2:TerminateInstances"));
     let page = world.wait_for("the dry run has its answers", page);
     let answers: Vec<&str> = page.lines().filter_map(|line| line.strip_prefix("tenon_cloud_trial_allowed")).collect();
-    let refused: Vec<_> = answers.iter().filter(|line| !line.contains("code=\"\"")).collect();
+    let refused: Vec<_> = answers.iter().filter(|line| line.contains("code=")).collect();
     assert!(answers.len() == 5 && matches!(refused[..], [only] if only.contains("TerminateInstances")), "{answers:?}");
     assert!(aws.account().templates.is_empty() && aws.account().running().len() == 1);
     world.terminate(dry);

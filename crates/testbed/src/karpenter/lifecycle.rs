@@ -82,7 +82,7 @@ fn tend(claim: &Value, pool: &Value, node: &Value) -> Vec<Request> {
         return vec![registration];
     }
     let (own, pools) = (&claim["metadata"]["annotations"], &pool["metadata"]["annotations"]);
-    let has_drifted = own[VERSION] == pools[VERSION] && own[HASH] != pools[HASH];
+    let has_drifted = own[VERSION] == pools[VERSION] && pools[HASH].is_string() && own[HASH] != pools[HASH];
     let is_up = is_condition_true(node, "Ready") && !has_taint(node, "node.kubernetes.io/not-ready");
     let news = [("Registered", true), ("Initialized", is_up), ("Drifted", has_drifted)];
     let Some((kind, _)) = news.into_iter().find(|(kind, holds)| *holds && !is_condition_true(claim, kind)) else {
