@@ -166,10 +166,18 @@ fn the_file_of_definitions_is_what_the_types_give() {
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         {"name": "Message", "type": "string", "priority": 1, "jsonPath": format!("{ready}.message")},
     ]);
+    let state_columns = json!([
+        {"name": "Nodes", "type": "integer", "jsonPath": ".state.ledger.nodes"},
+        {"name": "Bill/h", "type": "number", "jsonPath": ".state.ledger.bill"},
+        {"name": "Floor/h", "type": "number", "jsonPath": ".state.ledger.floor"},
+        {"name": "Steps", "type": "integer", "jsonPath": ".state.underWay"},
+        {"name": "Window/s", "type": "integer", "jsonPath": ".state.history.learned.windowSeconds"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    ]);
     let with_status = json!({"subresources": {"status": {}}, "additionalPrinterColumns": columns});
     let generated = json!({"definitions": [
         definition::<NodePoolPolicy>("nodepoolpolicies", with_status),
-        definition::<NodePoolState>("nodepoolstates", json!({})),
+        definition::<NodePoolState>("nodepoolstates", json!({"additionalPrinterColumns": state_columns})),
         definition::<PriceAgreement>("priceagreements", json!({})),
     ]});
     if std::env::var_os("UPDATE_GOLDEN").is_some() {

@@ -123,7 +123,7 @@ pub enum Action {
     /// Create a pod as a dry run: `Done` if the API server called the webhook for it.
     ProbeWebhook,
     /// Create or replace this pool's NodePoolState.
-    SaveState(Arc<NodePool>, NodePoolState),
+    SaveState(Arc<NodePool>, Box<NodePoolState>),
 }
 
 /// Changes to a Node, to be merged into whatever is stored.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Cluster, Kind, Object, Plan, Pod, SignedDuration, Timestamp};
+use tenon_model::{Catalog, Cluster, Kind, Money, Object, Plan, Pod, SignedDuration, Timestamp};
 
 use crate::bookings::Bookings;
+use crate::books::Books;
 use crate::collection::{self, Collection};
 use crate::consolidator::Consolidator;
 use crate::demand::Demand;
@@ -20,7 +21,7 @@ use crate::placeholders::Placeholders;
 use crate::pools::Pools;
 use crate::protections::Protections;
 use crate::provisioner::{self, Batches};
-use crate::replanner::Replanner;
+use crate::replanner::{Goal, Replanner};
 use crate::shedding::Shedding;
 use crate::steering::PodSteering;
 use crate::store::Store;
@@ -47,6 +48,7 @@ pub struct Controller {
     turns: Turns,
     protections: Protections,
     market: Market,
+    books: Books,
     demand: Demand,
     fleet: Fleet,
     trust: Trust,
@@ -110,6 +112,7 @@ impl Controller {
             self.drains.wake();
         }
         // The state goes last, so that one write has all that this round decided.
+        self.books.tend(&self.view, &mut self.out, &self.market);
         self.save_states();
     }
 
@@ -222,6 +225,9 @@ impl Controller {
             Purpose::Consolidate => {
                 let plan = plan_of(out, outcome.unpacked());
                 self.drains.wake();
+                if let Some((plan, goal)) = plan.as_ref().zip(self.consolidator.whole_goal(&self.replanner)) {
+                    self.books.observe_plan(&self.view, &self.market, plan, goal == Goal::Report);
+                }
                 if let Some(plan) = self.consolidator.finish(peers!(self, consolidator), plan) {
                     self.drains.enqueue(peers!(self, drains), &plan);
                 }
@@ -242,7 +248,17 @@ impl Controller {
                 self.lifecycle.finish_termination(peers!(self, lifecycle), &id, &outcome.unpacked())
             }
             Purpose::Evacuate(id, pod) => {
-                self.lifecycle.finish_eviction(peers!(self, lifecycle), &id, &pod, &outcome.unpacked());
+                let (outcome, is_daemon) =
+                    (outcome.unpacked(), view.cluster().pod(&pod).is_some_and(|it| it.is_node_bound()));
+                if let Some(pool) = view.claim(&id).and_then(|claim| PoolName::among(&claim.labels)) {
+                    self.books.book(
+                        &pool,
+                        (matches!(outcome, Outcome::Done(())) && !is_daemon).into(),
+                        Money::ZERO,
+                        now,
+                    );
+                }
+                self.lifecycle.finish_eviction(peers!(self, lifecycle), &id, &pod, &outcome);
             }
             Purpose::ListPods(id) => {
                 self.fleet.finish_listing(&id, outcome.unpacked(), now);
@@ -359,6 +375,7 @@ impl Controller {
     fn follow_machine(&mut self, id: &MachineId, bears_on_plans: bool) {
         if bears_on_plans {
             self.replanner.invalidate();
+            self.books.review_soon();
         }
         self.fleet.observe(&self.view, id);
         self.bookings.observe(id);
@@ -466,6 +483,7 @@ impl Controller {
     /// Has every claim and pool looked at again.
     fn review_all(&mut self) {
         self.fleet.touch_claims(&self.view);
+        self.books.review_soon();
         self.pools.review_soon();
         self.shedding.note_change();
     }
@@ -537,6 +555,7 @@ impl Controller {
     fn restore(&mut self, pool: &PoolName, stored: NodePoolState) {
         let state = self.store.restore(&mut self.out, pool, stored, self.view.now());
         self.market.restore(pool, &state);
+        self.books.restore(pool, &state);
         self.demand.restore(pool, &state);
         self.drains.restore(pool, &state);
     }
@@ -544,8 +563,10 @@ impl Controller {
     fn state_of(&self, pool: &PoolName) -> NodePoolState {
         let mut state = NodePoolState::default();
         self.market.save_into(pool, &mut state);
+        self.books.save_into(pool, &mut state);
         self.demand.save_into(pool, &mut state);
         self.drains.save_into(pool, &mut state);
+        state.beside_karpenter = self.view.config().beside_karpenter && state.ledger.is_some();
         state
     }
 
@@ -556,7 +577,9 @@ impl Controller {
         for spec in self.view.served_pools() {
             let (pool, state) = (PoolName::of(spec), self.state_of(&PoolName::of(spec)));
             if self.store.poll(&mut self.out, &pool, &state, self.view.now()) {
-                self.drains.settle(&self.view, &pool);
+                // The ledger gets a step's evictions in the write that takes them off its record, so a crash loses none.
+                let (restarts, saving) = self.drains.settle(&self.view, &pool);
+                self.books.book(&pool, restarts, saving, self.view.now());
                 let state = self.state_of(&pool);
                 self.store.save(&mut self.out, spec, state);
             }

@@ -30,6 +30,8 @@ pub enum Fact {
     Decided(Arc<Decision>),
     /// A step has ended, and this has its outcome.
     Concluded(Arc<Decision>),
+    /// A launch of a concluded step in this pool has gone unused, which saves its hourly price after all.
+    Refunded(Name, Money),
     /// A pod was evicted.
     Evicted {
         /// The pool of its node.
@@ -95,12 +97,12 @@ pub struct Conclusion {
     /// Why it was undone, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undone: Option<String>,
-    /// The hourly saving, with what the provider launched.
+    /// The hourly saving, with what the provider launched. An undone step pays for its launches while they stay.
     #[serde(with = "dollars")]
     pub realised_saving: Money,
 }
 
-mod dollars {
+pub(crate) mod dollars {
     use serde::{Deserialize, Deserializer, Serializer};
     use tenon_model::Money;
 

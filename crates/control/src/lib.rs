@@ -12,6 +12,7 @@
 //! | `turns` | Which replicas are leaving, so that siblings leave in turn |
 //! | `protections` | The `do-not-disrupt` annotations to report on |
 //! | `market` | The catalog, and what launches and prices have shown |
+//! | `books` | Each pool's bill, floor and disruption by day |
 //! | `demand` | Each pool's recent demand, and what it has taught |
 //! | `fleet` | What Tenon intends for each machine |
 //! | `trust` | Beside Karpenter, the pools that are Tenon's, and whether it may launch in them |
@@ -28,6 +29,7 @@
 
 mod action;
 mod bookings;
+mod books;
 mod collection;
 mod config;
 mod consolidator;
@@ -62,6 +64,7 @@ mod turns;
 mod view;
 
 pub use action::{Action, Aim, ClaimEdit, NodeEdit, Notice, PoolEdit, Target, Ticket};
+pub use books::{CostLedger, Day, LEDGER_DAYS};
 pub use config::{Config, Gates, RepairRule, Steering};
 pub use controller::Controller;
 pub use demand::Learned;

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use tenon_devices::PoolDevices;
 use tenon_model::{Money, Name, Resources};
 
-use crate::Decision;
 use crate::demand::{Gaps, Learned};
 use crate::move_counts::{MoveCounts, WorkloadId};
 use crate::retry::Retry;
+use crate::{CostLedger, Decision};
 
 /// A field never changes its meaning: a new meaning gets a new name. So a state of any version is read field by field,
 /// and is written back as this one.
@@ -68,6 +68,13 @@ pub struct NodePoolState {
     pub(crate) devices: PoolDevices,
     /// The latest steps, oldest first.
     pub(crate) decisions: Vec<Arc<Decision>>,
+    /// How many of them are under way, for `kubectl get`.
+    pub(crate) under_way: usize,
+    /// Whether the Tenon that wrote it runs beside Karpenter.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub beside_karpenter: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ledger: Option<Arc<CostLedger>>,
 }
 
 impl NodePoolState {
@@ -81,9 +88,37 @@ impl NodePoolState {
         self.history.learned.as_ref()
     }
 
+    /// Its bill, floor and disruption by day.
+    pub fn ledger(&self) -> Option<&CostLedger> {
+        self.ledger.as_deref()
+    }
+
+    /// For each step under way that removes a node: its machine, and the pods that have yet to leave, each with where it goes.
+    pub fn drains(&self) -> impl Iterator<Item = (&Name, impl Iterator<Item = (tenon_model::Key, &Name)>)> {
+        let removals = self.steps.iter().filter(|(_, step)| !step.relief);
+        removals.map(|(source, step)| (source, step.moves.iter().map(|(pod, to)| (pod_key(pod), to))))
+    }
+
+    /// What keeps the loop from a plan's steps at `now`, that only its state shows.
+    pub fn holds(&self, now: Timestamp) -> Vec<String> {
+        let rest = |what, retry: &Retry| retry.pending(now).map(|end| format!("{what} until {end:.0}"));
+        let unready =
+            self.unready_pods.first().map(|pod| format!("moved pod {pod} is not ready, so no node is disrupted"));
+        let window = self.learned().map(|learned| SignedDuration::from_secs(learned.window_seconds));
+        let has_peak =
+            |window: &SignedDuration| self.history.falls.iter().any(|(at, _)| at.duration_until(now) < *window);
+        let peak =
+            window.filter(has_peak).map(|window| format!("it keeps room for its peak demand of the last {window:#}"));
+        let rests = [
+            rest("disruption has failed, and rests", &self.back_off),
+            rest("launches have failed, and rest", &self.launch_back_off),
+        ];
+        rests.into_iter().chain([unready, peak]).flatten().collect()
+    }
+
     /// Empties each field that Tenon cannot have written by `now`, and returns their names. Anyone with the right may
     /// edit the object, and the loop does sums with all that it holds.
-    pub(crate) fn drop_implausible(&mut self, now: Timestamp) -> Vec<&'static str> {
+    pub fn drop_implausible(&mut self, now: Timestamp) -> Vec<&'static str> {
         let latest = now.checked_add(FURTHEST).unwrap_or(now);
         let is_time = |at: &Timestamp| (Timestamp::UNIX_EPOCH..=latest).contains(at);
         let is_price = |price: &i64| Money(*price).dollars().abs() <= HIGHEST_PRICE;
@@ -127,6 +162,7 @@ impl NodePoolState {
                 is_time(&it.at) && is_price(&it.planned_saving.0) && it.outcome.iter().all(ends_well)
             })
         });
+        checks.field("ledger", &mut self.ledger, |ledger| ledger.iter().all(|it| it.is_plausible(latest)));
         checks.failed
     }
 }
@@ -163,6 +199,9 @@ impl Default for NodePoolState {
             allocatable: BTreeMap::new(),
             devices: PoolDevices::default(),
             decisions: Vec::new(),
+            under_way: 0,
+            beside_karpenter: false,
+            ledger: None,
         }
     }
 }

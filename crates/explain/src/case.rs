@@ -1,11 +1,15 @@
 //! The planner's input, owned, so that it can be changed and planned again.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tenon_control::PAUSE;
 use tenon_model::{
-    Catalog, Cluster, DisruptionRules, Hold, Key, Kind, Machine, Name, Node, NodePool, Object, Plan, Pod, Request,
-    Resources, Settings,
+    Catalog, Cluster, DisruptionRules, Hold, KeptReason, Key, Kind, Machine, Mode, Name, Node, NodePool, Object, Plan,
+    Pod, Request, Resources, Settings, keys,
 };
+
+use crate::history::History;
 
 /// All that a plan depends on.
 #[derive(Clone, Debug)]
@@ -26,9 +30,53 @@ impl Case {
         Self { cluster, catalog: Arc::new(catalog), request }
     }
 
-    /// Its plan.
+    /// Its plan, which drains no node that the loop would only observe.
     pub fn plan(&self) -> Plan {
-        tenon_planner::plan(&self.cluster, &self.catalog, &self.request)
+        let (mut request, mut observed) = (self.request.clone(), BTreeMap::new());
+        let idle: BTreeMap<_, _> =
+            self.cluster.pools.keys().filter_map(|it| Some((it, self.why_observed(it)?))).collect();
+        for node in self.cluster.nodes().values() {
+            observed.extend(node.labels.get(keys::NODE_POOL).and_then(|pool| Some((&node.name, idle.get(pool)?))));
+        }
+        request.busy.extend(observed.keys().map(|node| Name::clone(node)));
+        let mut plan = tenon_planner::plan(&self.cluster, &self.catalog, &request);
+        for kept in plan.kept.iter_mut().filter(|kept| kept.hold.reason == KeptReason::Busy) {
+            observed.get(&kept.node).into_iter().for_each(|why| kept.hold = Hold::new(KeptReason::Observed, **why));
+        }
+        plan.in_full(&self.catalog)
+    }
+
+    /// Takes the steps that the loop has begun for done, so that a plan goes on from where they end.
+    pub fn finish_steps(&mut self) {
+        let history = History::of(&self.cluster);
+        let drains: Vec<_> = history.states.values().flat_map(|state| state.drains()).collect();
+        if drains.is_empty() {
+            return;
+        }
+        let starting = self.cluster.machines().into_iter().filter(|it| !it.is_initialized() && !it.is_deleting());
+        let starting: Vec<Node> = starting.map(|machine| booted(&machine)).collect();
+        starting.into_iter().for_each(|node| self.cluster.apply(Object::Node(Arc::new(node))));
+        let name_of = |cluster: &Cluster, id: &Name| cluster.machine(id).map(|machine| machine.name.clone());
+        for (source, moves) in drains {
+            let Some(source) = name_of(&self.cluster, source) else { continue };
+            for (pod, to) in moves {
+                let Some(to) = name_of(&self.cluster, to) else { continue };
+                let is_there =
+                    self.cluster.pod(&pod).is_some_and(|it| it.is_active() && it.node.as_ref() == Some(&source));
+                self.edit_pods(is_there.then_some(pod), |pod| pod.node = Some(to.clone()));
+            }
+            let now = self.request.now;
+            self.edit_nodes(&[source], |node| node.deleted_at = node.deleted_at.or(Some(now)));
+        }
+    }
+
+    /// Why the loop drains nothing in the pool, unless the request asks what it would do if it were active.
+    pub(crate) fn why_observed(&self, pool: &Name) -> Option<&'static str> {
+        match self.cluster.settings(pool, &self.request.overrides).mode {
+            Mode::Observe => Some("its pool is in the mode Observe"),
+            _ if self.request.overrides.mode.is_some() => None,
+            _ => self.cluster.pool_states.contains_key(PAUSE).then_some("Tenon is paused"),
+        }
     }
 
     pub(crate) fn settings_of(&self, machine: &Machine) -> Settings {
@@ -86,6 +134,21 @@ impl Case {
         pods.iter().for_each(|pod| self.cluster.remove(Kind::Pod, pod));
         claim.into_iter().for_each(|claim| self.cluster.remove(Kind::Claim, &Key::new("", claim)));
         self.cluster.remove(Kind::Node, &Key::new("", name.clone()));
+    }
+}
+
+/// A starting machine's node, as it will be once it is ready.
+fn booted(machine: &Machine) -> Node {
+    let known = machine.node.cloned().unwrap_or_default();
+    Node {
+        name: machine.name.clone(),
+        provider_id: known.provider_id.clone().or_else(|| machine.claim?.provider_id.clone()),
+        labels: machine.labels.clone().into_owned(),
+        taints: machine.taints.clone(),
+        capacity: machine.capacity.clone(),
+        allocatable: machine.allocatable.clone(),
+        ready: true,
+        ..known
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tenon_model::{
-    DaemonSet, DisruptionReason, Drain, KeptReason, Machine, Money, Name, Price, Resources, Step, Timestamp, keys,
+    DaemonSet, DisruptionReason, Drain, KeptReason, Machine, Money, Name, Node, Price, Resources, Step, Timestamp, keys,
 };
 
-use crate::Study;
+use crate::{Case, Study};
 
 /// A node that exists or that the plan launches.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -135,8 +135,47 @@ impl Study {
     }
 
     fn summarize(&self, name: &Name, verdict: Verdict, daemons: &[DaemonSet]) -> Option<NodeSummary> {
-        let Verdict { fate, reason, message, until, wave, price } = verdict;
-        let (before, after) = (self.case.cluster.machine(name), self.settled().cluster.machine(name));
+        verdict.summary(name, self.case.cluster.machine(name), self.settled().cluster.machine(name), daemons)
+    }
+}
+
+impl Case {
+    /// The nodes as they are now, with what a plan that may be somewhat older has said of them.
+    pub fn fleet(&self, study: Option<&Study>) -> Vec<NodeSummary> {
+        let mut planned = study.map(Study::verdicts).unwrap_or_default();
+        let summary = |(node, price): (&Node, Price)| {
+            let machine = self.cluster.machine(&node.name)?;
+            let seen = |fate, reason: &str, message: &str| Verdict {
+                fate,
+                reason: reason.into(),
+                message: message.into(),
+                until: None,
+                wave: None,
+                price,
+            };
+            let verdict = match planned.remove(&node.name) {
+                _ if machine.is_deleting() || machine.is_disrupted() => {
+                    seen(Fate::Removed, "Draining", "it is being drained")
+                }
+                _ if !machine.is_initialized() => seen(Fate::Launched, "Starting", "it is starting"),
+                Some(verdict) => Verdict { price, ..verdict },
+                None => seen(Fate::Kept, "Unplanned", "no plan has seen it yet"),
+            };
+            verdict.summary(&node.name, Some(machine), None, &[])
+        };
+        self.catalog.bills(&self.cluster).filter_map(summary).collect()
+    }
+}
+
+impl Verdict {
+    fn summary(
+        self,
+        name: &Name,
+        before: Option<Machine>,
+        after: Option<Machine>,
+        daemons: &[DaemonSet],
+    ) -> Option<NodeSummary> {
+        let Verdict { fate, reason, message, until, wave, price } = self;
         let labels = &before.as_ref().or(after.as_ref())?.labels;
         let label = |key| labels.well_known(key).cloned();
         Some(NodeSummary {

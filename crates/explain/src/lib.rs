@@ -20,6 +20,9 @@ mod restrictions;
 mod risks;
 mod rules;
 mod settle;
+mod sizing;
+mod spending;
+mod status;
 mod study;
 mod what_if;
 
@@ -27,6 +30,7 @@ pub use budgets::{BudgetState, Permit, Window};
 pub use case::Case;
 pub use effect::{Effect, Outcome};
 pub use fleet::{Fate, Fill, NodeSummary};
+pub use history::runs_beside_karpenter;
 pub use misses::{NearMiss, PoolFit};
 pub use names::NotFound;
 pub use node::{ChangeSummary, NodeExplanation, PodMove};
@@ -36,8 +40,11 @@ pub use ranking::{Obstacle, ObstacleKind, Ranking, default_replans};
 pub use restrictions::Allowance;
 pub use risks::{Busiest, Exposure, Gap, Gathering, Risks, Shift, ZoneLoss};
 pub use rules::{Replan, Rule};
+pub use sizing::{Overload, Resize, Sizing, Usage, Use};
+pub use spending::Spending;
+pub use status::{NextStep, PoolStatus, Prospect, Status};
 pub use study::Study;
-pub use tenon_control::{Conclusion, Decision};
+pub use tenon_control::{Conclusion, Day, Decision, LEDGER_DAYS};
 pub use what_if::{Change, WhatIf, what_if};
 
 fn dollars<S: serde::Serializer>(money: &tenon_model::Money, to: S) -> Result<S::Ok, S::Error> {

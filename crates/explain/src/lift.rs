@@ -41,6 +41,7 @@ pub(crate) fn lifts(reason: KeptReason) -> &'static [Lift] {
         KeptReason::SpotRules => &[open_spot_gate, drop_spot_rules],
         KeptReason::GuessedPrice => &[trust_guesses],
         KeptReason::UnknownSetting => &[drop_unknown_settings],
+        KeptReason::Observed => &[activate],
         KeptReason::Preference => &[ignore_preferences],
         KeptReason::Spread => &[allow_gathering],
         KeptReason::NoRoom => &[free_pods, drop_limits, drop_min_values, steer, open_pools, drop_buffers],
@@ -64,6 +65,7 @@ pub(crate) fn is_shared(reason: KeptReason) -> bool {
         LaunchLimit,
         GuessedPrice,
         UnknownSetting,
+        Observed,
         Preference,
         Spread,
     ]
@@ -254,6 +256,11 @@ fn open_spot_gate(case: &mut Case, _: &[Name]) -> Option<String> {
 fn trust_guesses(case: &mut Case, _: &[Name]) -> Option<String> {
     let had_guesses = std::mem::take(&mut std::sync::Arc::make_mut(&mut case.catalog).has_guesses);
     had_guesses.then(|| "Give real prices, in an instance-types file or NodeOverlays".to_owned())
+}
+
+fn activate(case: &mut Case, _: &[Name]) -> Option<String> {
+    case.request.overrides.mode = Some(tenon_model::Mode::Active);
+    Some("Set the mode Active, and end any pause (to see that plan, add --mode Active)".to_owned())
 }
 
 fn drop_unknown_settings(case: &mut Case, _: &[Name]) -> Option<String> {

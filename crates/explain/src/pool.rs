@@ -178,7 +178,7 @@ impl Study {
             budgets: budgets::states(pool, in_use, now),
             disrupting: in_use.used,
             allowed: budgets::permits(pool, in_use, now),
-            learned: history.learned.get(&pool.name).map(Learning::of),
+            learned: history.states.get(&pool.name).and_then(|state| state.learned()).map(Learning::of),
             decisions: history.decisions(|decision| decision.pool == pool.name),
             notes: self.notes_for(Some(name), history),
         })
@@ -196,7 +196,7 @@ impl Study {
 }
 
 impl Share {
-    fn of<'a>(nodes: impl Iterator<Item = &'a NodeSummary>) -> Self {
+    pub(crate) fn of<'a>(nodes: impl Iterator<Item = &'a NodeSummary>) -> Self {
         nodes.fold(Self::default(), |share, node| Self {
             nodes: share.nodes + 1,
             hourly_cost: share.hourly_cost + node.hourly_cost,

@@ -12,7 +12,9 @@ use crate::names::about;
 use crate::{Case, Study};
 
 /// For a rough price per size, this many bytes of memory count as much as a millicore.
-const BYTES_PER_MILLICORE: f64 = 8.0 * 1024.0 * 1024.0;
+pub(crate) const BYTES_PER_MILLICORE: f64 = 8.0 * 1024.0 * 1024.0;
+/// Spot is tried in so many pools, each alone.
+const MOST_SPOT_POOLS: usize = 3;
 
 /// A kind of machine that pools often leave out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +28,8 @@ pub enum Allowance {
 /// Something that pools could do without.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Restriction {
-    Without(Allowance),
+    /// In one pool, or in all.
+    Without(Allowance, Option<Name>),
     /// The requirements on this label.
     Requirement(Name),
     Limits,
@@ -48,10 +51,11 @@ impl Allowance {
         self.label().1
     }
 
-    /// Widens every pool that leaves it out, and says which, unless none does.
-    pub(crate) fn grant(self, case: &mut Case) -> Option<String> {
+    /// Widens the pool, or every pool, that leaves it out, and says which, unless none does.
+    pub(crate) fn grant(self, case: &mut Case, only: Option<&Name>) -> Option<String> {
         let (key, value) = self.label();
-        let pools = case.edit_pools(&case.pool_names(), |pool| {
+        let pools = only.map_or_else(|| case.pool_names(), |pool| vec![pool.clone()]);
+        let pools = case.edit_pools(&pools, |pool| {
             if pool.labels.get(key).is_some_and(|own| **own != *value) {
                 pool.labels.remove(key);
                 // Its nodes have not drifted for that.
@@ -72,7 +76,7 @@ impl Allowance {
 impl Restriction {
     pub(crate) fn name(&self) -> String {
         match self {
-            Self::Without(allowance) => allowance.as_str().to_owned(),
+            Self::Without(allowance, _) => allowance.as_str().to_owned(),
             Self::Requirement(key) => key.to_string(),
             Self::Limits => "limits".to_owned(),
             Self::Weights => "weight".to_owned(),
@@ -92,7 +96,7 @@ impl Restriction {
             }),
             Self::Limits => edit("the limits", &|pool| pool.limits.clear()),
             Self::Weights => edit("the weight", &|pool| pool.weight = 0),
-            Self::Without(allowance) => allowance.grant(case),
+            Self::Without(allowance, pool) => allowance.grant(case, pool.as_ref()),
             Self::Preferences => ignore_preferences(case, &[]),
         }
     }
@@ -111,7 +115,7 @@ impl Restriction {
         };
         match self {
             // A node that no longer counts as drifted saves its replacement.
-            Self::Without(_) | Self::Requirement(_) => {
+            Self::Without(..) | Self::Requirement(_) => {
                 replan.launches().any(is_excluded) || forced(replan) < forced(&study.plan)
             }
             Self::Limits => cluster.pools.values().any(|pool| exceeds_limits(pool, replan, &study.case)),
@@ -131,7 +135,10 @@ impl Restriction {
         let allowance = [Allowance::Spot, Allowance::Arm64].into_iter().find(|it| it.label().0 == key);
         match allowance {
             _ if key == keys::OS || unmet.any(|other| other != key) => None,
-            Some(allowance) => labels.has(key, allowance.as_str()).then_some(Self::Without(allowance)),
+            // Whether pods can bear interruptions differs from pool to pool.
+            Some(allowance) => labels
+                .has(key, allowance.as_str())
+                .then(|| Self::Without(allowance, (allowance == Allowance::Spot).then(|| pool.name.clone()))),
             None => Some(Self::Requirement(key.into())),
         }
     }
@@ -158,14 +165,28 @@ impl Study {
             best.into_iter().for_each(|(it, size)| *promise.entry(it).or_default() += size * spent.dollars());
         }
         let mut ranked = Vec::from_iter(promise);
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let (stateful, mut spot_pools) = (self.stateful_pools(), 0..MOST_SPOT_POOLS);
+        ranked.retain(|(restriction, _)| match restriction {
+            Restriction::Without(_, Some(pool)) => !stateful.contains(pool) && spot_pools.next().is_some(),
+            _ => true,
+        });
         // Spot and arm64 are what operators ask about, so a short list must have them.
-        let is_other = |restriction: &Restriction| !matches!(restriction, Restriction::Without(_));
-        ranked.sort_by(|a, b| is_other(&a.0).cmp(&is_other(&b.0)).then(b.1.total_cmp(&a.1)));
+        let is_other = |restriction: &Restriction| !matches!(restriction, Restriction::Without(..));
+        ranked.sort_by_key(|(restriction, _)| is_other(restriction));
         let pools = || cluster.pools.values();
         let has_weights = pools().zip(pools().skip(1)).any(|(a, b)| a.weight != b.weight);
         let limits = pools().any(|pool| !pool.limits.is_empty()).then_some(Restriction::Limits);
         let others = [has_weights.then_some(Restriction::Weights), self.preferences(), limits];
         ranked.into_iter().map(|(it, _)| it).chain(others.into_iter().flatten()).collect()
+    }
+
+    /// The pools in which the plan leaves a StatefulSet's pod, or one with a volume.
+    fn stateful_pools(&self) -> BTreeSet<&Name> {
+        let cluster = &self.settled().cluster;
+        let pods =
+            cluster.pods().filter(|pod| pod.needs_home() && (pod.is_owned_by("StatefulSet") || pod.has_volume()));
+        pods.filter_map(|pod| cluster.nodes().get(pod.node.as_ref()?)?.labels.get(keys::NODE_POOL)).collect()
     }
 
     /// Preferences that hold a node are ranked as a blocker. Those that only shape launches would go unseen.

@@ -16,8 +16,8 @@ pub enum Change {
     Add(String),
     /// This node goes, whatever holds it.
     RemoveNode(String),
-    /// Every pool allows this.
-    Allow(Allowance),
+    /// This pool, or every pool, allows this.
+    Allow(Allowance, Option<Name>),
     /// This PodDisruptionBudget is not there.
     IgnorePdb(String),
     /// These settings, as typed and as read, beat all others.
@@ -72,9 +72,13 @@ impl Change {
                     lost => format!("Remove node {}, and lose {}, which nothing recreates", machine.name, list(lost)),
                 }
             }
-            Self::Allow(allowance) => {
-                allowance.grant(case).unwrap_or_else(|| format!("Allow {}, as every pool does", allowance.as_str()))
+            Self::Allow(_, Some(pool)) if !case.cluster.pools.contains_key(pool) => {
+                return Err(NotFound::among("NodePool", pool, case.cluster.pools.keys()));
             }
+            Self::Allow(allowance, pool) => allowance.grant(case, pool.as_ref()).unwrap_or_else(|| {
+                let pools = pool.as_ref().map_or_else(|| "every pool".to_owned(), |pool| format!("NodePool {pool}"));
+                format!("Allow {}, as {pools} does", allowance.as_str())
+            }),
             Self::IgnorePdb(name) => {
                 let key = resolve("PodDisruptionBudget", name, case.cluster.pdbs.keys())?.clone();
                 case.cluster.remove(Kind::Pdb, &key);

@@ -27,6 +27,7 @@ impl State {
                 ledger.count(&names::POOL_DECISIONS, [&step.pool, &decision, &reason, &kind]);
             }
             Fact::Concluded(step) => concluded(ledger, step),
+            Fact::Refunded(pool, saving) => ledger.add(&names::REALISED_SAVING, [pool], saving.dollars()),
             Fact::Evicted { pool, reason } => {
                 ledger.count(&names::EVICTIONS, [pool, reason.map_or(TERMINATION, DisruptionReason::label)]);
                 ledger.count(&names::PODS_DRAINED, [reason.map_or("Forceful Termination", DisruptionReason::as_str)]);

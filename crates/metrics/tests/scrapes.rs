@@ -119,8 +119,8 @@ fn gauges_describe_the_cluster_in_karpenters_terms() {
          karpenter_nodepools_usage resource_type=nodes 2
          karpenter_nodepools_usage resource_type=nvidia.com/gpu 0
          karpenter_nodepools_limit resource_type=cpu 16
-         karpenter_nodepools_allowed_disruptions reason=Empty 2
-         karpenter_nodepools_nodes_consuming_budgets reason=Empty 1
+         karpenter_nodepools_allowed_disruptions reason=empty 2
+         karpenter_nodepools_nodes_consuming_budgets reason=empty 1
          karpenter_nodepools_cost_total nodepool=default 0.46
          karpenter_cluster_utilization_percent resource_type=cpu 15
          karpenter_cluster_state_node_count 3

@@ -28,6 +28,8 @@ pub struct Catalog {
     pub quotas: BTreeMap<Name, i64>,
     /// By machine, the part of its price that is spent whether or not it runs.
     pub paid_for: BTreeMap<Name, Money>,
+    /// What the reservations and commitments cost an hour, used or not.
+    pub committed: Money,
     /// Whether its estimates are mere guesses, on which no voluntary change may rest.
     pub has_guesses: bool,
     /// The zones that traffic has been shifted away from. Their offerings are not available.

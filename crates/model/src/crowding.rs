@@ -40,7 +40,7 @@ pub struct Load {
 pub struct HeadroomCost {
     /// The share of each node's CPU and memory that would stay free.
     pub share: f64,
-    /// How many nodes of the pools have less than that free after the plan.
+    /// How many nodes of the pools without headroom have less than that free after the plan.
     pub tight_nodes: usize,
     /// Dollars per hour more than the plan, whose pods would not be moved off the nodes that are too full already.
     pub hourly: Money,

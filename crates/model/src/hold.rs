@@ -62,6 +62,8 @@ pub enum KeptReason {
     UnknownSetting,
     /// Traffic has been shifted away from its zone.
     ImpairedZone,
+    /// Its pool is in the mode `Observe`, or Tenon is paused.
+    Observed,
 }
 
 impl KeptReason {

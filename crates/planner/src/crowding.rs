@@ -1,6 +1,6 @@
 //! How full the planned fleet is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{
     Catalog, Cluster, Crowding, DaemonSet, HeadroomCost, Launch, Load, Money, Name, NodeLoad, Plan, PodShape, Price,
@@ -24,7 +24,7 @@ struct PlannedNode<'a> {
     arriving: Vec<&'a PodShape>,
 }
 
-pub fn crowding(cluster: &Cluster, catalog: &Catalog, _request: &Request, plan: &Plan) -> Crowding {
+pub fn crowding(cluster: &Cluster, catalog: &Catalog, request: &Request, plan: &Plan) -> Crowding {
     let daemons = cluster.daemons();
     let kept = plan.kept.iter().filter_map(|kept| PlannedNode::kept(&kept.node, kept.price, cluster, &daemons));
     let launched = plan.launches().filter_map(|launch| PlannedNode::launched(launch, cluster, catalog, &daemons));
@@ -36,7 +36,9 @@ pub fn crowding(cluster: &Cluster, catalog: &Catalog, _request: &Request, plan: 
     }
     let nodes: Vec<PlannedNode> = nodes.into_values().filter(|node| node.allocatable.cpu > 0).collect();
     let loads: Vec<NodeLoad> = nodes.iter().map(PlannedNode::load).collect();
-    Crowding { headroom: headroom_cost(&nodes, &loads), fullest: fullest(loads) }
+    let lacks_headroom = |pool: &&Name| cluster.settings(pool, &request.overrides).headroom.0.is_empty();
+    let open: BTreeSet<&Name> = cluster.pools.keys().filter(lacks_headroom).collect();
+    Crowding { headroom: headroom_cost(&nodes, &loads, &open), fullest: fullest(loads) }
 }
 
 /// A tight plan has many nodes at the same whole percentage. Of those, the most overcommitted say the most.
@@ -49,10 +51,11 @@ fn fullest(mut loads: Vec<NodeLoad>) -> Vec<NodeLoad> {
 }
 
 /// What lies above the ceiling needs room elsewhere, at the price of its own node. Pods are treated as a fluid.
-fn headroom_cost(nodes: &[PlannedNode], loads: &[NodeLoad]) -> HeadroomCost {
+/// Only the `open` pools count, which have no headroom yet.
+fn headroom_cost(nodes: &[PlannedNode], loads: &[NodeLoad], open: &BTreeSet<&Name>) -> HeadroomCost {
     let ceiling = 1.0 - SHARE;
     let mut cost = HeadroomCost { share: SHARE, ..HeadroomCost::default() };
-    for (node, load) in nodes.iter().zip(loads).filter(|(node, _)| node.pool.is_some()) {
+    for (node, load) in nodes.iter().zip(loads).filter(|(node, _)| node.pool.is_some_and(|pool| open.contains(pool))) {
         let before = RESOURCES.map(|resource| node.load_of(resource, node.staying.iter().copied()).requests);
         let excess_over = |[cpu, memory]: [f64; 2]| {
             let excess = (load.cpu.requests - cpu.max(ceiling)).max(load.memory.requests - memory.max(ceiling));

@@ -98,13 +98,9 @@ fn add_up(draft: &Draft, fleet: &[usize], lower_bound: Money, plan: &mut Plan) {
     let paid: [Money; 2] = [before().map(|host| host.paid).sum(), after().map(|host| host.paid).sum()];
     let listed: [Money; 2] = [before().map(|it| it.price.hourly).sum(), after().map(|it| it.price.hourly).sum()];
     let credits = [plan.cost.before + paid[0] - listed[0], plan.cost.after + paid[1] - listed[1]];
-    for (amounts, what) in [
-        (paid, "leave out what reservations and commitments already pay for"),
-        (credits, "include the CPU credits that requests above the baseline of burstable nodes would burn"),
-    ] {
-        if amounts != [Money::ZERO; 2] {
-            let [before, after] = amounts.map(Money::dollars);
-            plan.notes.push(format!("Costs {what}: ${before:.4}/h now, and ${after:.4}/h after the plan"));
-        }
+    if credits != [Money::ZERO; 2] {
+        let [before, after] = credits.map(Money::dollars);
+        let what = "the CPU credits that requests above the baseline of burstable nodes would burn";
+        plan.notes.push(format!("Costs include {what}: ${before:.4}/h now, and ${after:.4}/h after the plan"));
     }
 }

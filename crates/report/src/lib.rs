@@ -3,17 +3,21 @@
 
 mod document;
 pub mod explanation;
+pub mod history;
 mod html;
 mod json;
+pub mod live;
 mod phrases;
 mod risks;
 pub mod simulation;
+mod sizing;
+pub mod status;
 mod text;
 
 pub use document::write_document;
 pub use html::write_html;
 pub use json::write_json;
-use tenon_explain::{Ranking, Risks, WhatIf};
+use tenon_explain::{Ranking, Risks, Sizing, WhatIf};
 use tenon_model::{Drain, Launch, Money, Plan, Step};
 pub use text::words::Escaped;
 pub use text::{write_risks, write_text};
@@ -29,11 +33,13 @@ pub struct PlanReport<'a> {
     pub ranking: Option<&'a Ranking>,
     /// How it differs from the plan for the unchanged cluster.
     pub what_if: Option<&'a WhatIf>,
+    /// What its pods' real use says of it.
+    pub sizing: Option<&'a Sizing>,
 }
 
 impl<'a> From<&'a Plan> for PlanReport<'a> {
     fn from(plan: &'a Plan) -> Self {
-        Self { plan, risks: None, ranking: None, what_if: None }
+        Self { plan, risks: None, ranking: None, what_if: None, sizing: None }
     }
 }
 

@@ -19,6 +19,10 @@ pub(crate) fn verdict(plan: &Plan) -> String {
             format!("Saves {difference} a month ({:.1}%).", 100.0 * (before - after).dollars() / before.dollars())
         }
         std::cmp::Ordering::Less => format!("Adds {difference} a month."),
+        _ if !plan.reliefs.is_empty() => {
+            let pods = plan.reliefs.iter().map(|step| step.moves.len()).sum();
+            format!("Moves {} off {} for headroom.", count(pods, "pod"), count(plan.reliefs.len(), "full node"))
+        }
         _ if plan.steps.is_empty() => "Nothing to do.".to_owned(),
         _ => "Costs the same.".to_owned(),
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Cluster, Money, Name, Request, Resources, SignedDuration, Timestamp};
+use tenon_model::{
+    Catalog, Cluster, Key, Kind, Money, Name, Object, Phase, Pod, Request, Resources, SignedDuration, Timestamp,
+};
 
 use crate::error::{check_replicas, require};
 use crate::world::World;
@@ -92,9 +94,28 @@ impl Simulation {
         Summary {
             floor_after: self.floor(&world.cluster, &world.market.catalog, world.now).dollars(),
             fullest_node_cpu: self.fullest_node_cpu(),
+            outages: world.outages(),
             workloads_missing_at_end: world.short_workloads().into_iter().map(ToString::to_string).collect(),
             ..world.meter.summary(world.gauges(), self.floor(cluster, catalog, world.options.start))
         }
+    }
+
+    /// The least that today's pods could cost on a fleet made afresh for them, whatever holds their nodes.
+    pub fn fresh_floor(&self) -> f64 {
+        let (old, mut fresh) = (self.cluster(), self.cluster().clone());
+        old.daemons().into_iter().for_each(|set| fresh.apply(Object::DaemonSet(set)));
+        for machine in old.machines().iter().filter(|machine| machine.pool.is_some_and(|pool| !pool.is_static())) {
+            for pod in old.pods_on(machine.name) {
+                fresh.remove(Kind::Pod, &pod.key);
+                if pod.is_active() && !pod.is_node_bound() && !pod.is_placeholder() {
+                    let (phase, pod) = (Phase::Pending, Pod::clone(pod));
+                    fresh.apply(Object::Pod(Arc::new(Pod { node: None, phase, unschedulable: true, ..pod })));
+                }
+            }
+            machine.claim.inspect(|claim| fresh.remove(Kind::Claim, &Key::new("", claim.name.clone())));
+            fresh.remove(Kind::Node, &Key::new("", machine.name.clone()));
+        }
+        self.floor(&fresh, &self.world.market.catalog, self.now()).dollars()
     }
 
     /// Waits that merely put a saving off are no reason to raise the bound.
@@ -108,7 +129,8 @@ impl Simulation {
         for pool in cluster.pools.values_mut().map(Arc::make_mut) {
             pool.consolidate_after = pool.consolidate_after.map(|_| SignedDuration::ZERO);
         }
-        tenon_planner::plan(&cluster, &catalog.in_force(&cluster), &request).cost.lower_bound
+        let catalog = catalog.in_force(&cluster);
+        tenon_planner::plan(&cluster, &catalog, &request).in_full(&catalog).cost.lower_bound
     }
 
     fn fullest_node_cpu(&self) -> f64 {

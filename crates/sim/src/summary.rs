@@ -41,6 +41,8 @@ pub struct Summary {
     pub missing_replica_seconds: u64,
     /// Workloads that wanted replicas and had none ready, summed over time.
     pub outage_seconds: u64,
+    /// Those workloads as `namespace/name`, each with its seconds, the longest first.
+    pub outages: Vec<(String, u64)>,
     /// Replicas that are wanted but not ready at the end.
     pub missing_at_end: u64,
     /// Their workloads, as `namespace/name` and in that order.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use tenon_api::{RESOURCES, Resource};
-use tenon_live::{ApiError, Connection, Reader};
+use tenon_live::{ApiError, Client, Connection, Reader};
 
 use crate::terminal;
 
@@ -25,8 +25,13 @@ impl Args {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    pub fn connection(self) -> Connection {
-        Connection { kubeconfig: self.kubeconfig, context: self.context }
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+
+    /// A client that has no means to write.
+    pub async fn reader(&self) -> anyhow::Result<Client> {
+        Ok(Client::connect(&self.connection()).await?.read_only())
     }
 }
 

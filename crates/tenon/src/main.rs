@@ -10,19 +10,23 @@ mod convert;
 mod crds;
 mod explain;
 mod files;
+mod history;
 mod invocation;
 #[cfg(test)]
 mod manual;
 mod pause;
 mod plan;
 mod preflight;
+mod prometheus;
 mod question;
 mod run;
 mod settings;
 mod simulate;
 mod snapshot;
 mod source;
+mod status;
 mod terminal;
+mod ui;
 
 use std::process::ExitCode;
 use std::{fmt, io};
@@ -50,6 +54,12 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Run a cluster through hours or days in virtual time; without files, a built-in one
     Simulate(Box<simulate::Args>),
+    /// Replay a cluster's past from Prometheus, and say what Tenon would have saved
+    History(Box<history::Args>),
+    /// Show each pool's bill against the floor, its steps, and what holds it
+    Status(Box<status::Args>),
+    /// Serve a live page of the cluster on loopback, without changing anything
+    Ui(Box<ui::Args>),
     /// Write what planning needs from a live cluster, without secrets, to standard output
     Snapshot(snapshot::Args),
     /// Provision and consolidate the nodes of a live cluster
@@ -99,6 +109,9 @@ fn main() -> ExitCode {
     let outcome = match invocation::parse().command {
         Command::Plan(args) => plan::run(*args),
         Command::Simulate(args) => simulate::run(*args),
+        Command::History(args) => history::run(*args),
+        Command::Status(args) => status::run(*args),
+        Command::Ui(args) => ui::run(*args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Run(args) => run::run(*args),
         Command::Explain(args) => explain::run(*args),

@@ -5,11 +5,11 @@ use std::{io, mem};
 
 use clap::ValueEnum;
 use tenon_api::{Input, setting};
-use tenon_explain::{Allowance, Change, Ranking, Study, WhatIf};
+use tenon_explain::{Allowance, Change, Ranking, Sizing, Study, WhatIf};
 use tenon_model::SettingsPatch;
 use tenon_report::PlanReport;
 
-use crate::question;
+use crate::{prometheus, question};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,6 +22,8 @@ pub struct Args {
     replans: Option<usize>,
     #[command(flatten)]
     what_if: WhatIfArgs,
+    #[command(flatten)]
+    prometheus: prometheus::Args,
     #[command(flatten)]
     question: question::Args,
 }
@@ -36,9 +38,9 @@ struct WhatIfArgs {
     /// This node went, whatever holds it
     #[arg(long, value_name = "NODE", value_delimiter = ',')]
     remove_node: Vec<String>,
-    /// Every NodePool allowed this
-    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
-    allow: Vec<Allow>,
+    /// Every NodePool allowed spot or arm64, or one did, as in spot:batch
+    #[arg(long, value_name = "KIND[:POOL]", value_delimiter = ',', value_parser = allowance)]
+    allow: Vec<Change>,
     /// This PodDisruptionBudget were not there
     #[arg(long, value_name = "[NAMESPACE/]NAME", value_delimiter = ',')]
     ignore_pdb: Vec<String>,
@@ -54,12 +56,6 @@ pub enum Output {
     Html,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Allow {
-    Spot,
-    Arm64,
-}
-
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (input, changes) = (args.question.read()?, args.what_if.changes());
     let (study, what_if) = if changes.is_empty() {
@@ -68,9 +64,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         args.compare(input, &changes).map(|(study, what_if)| (study, Some(what_if)))?
     };
     let ranking = if what_if.is_none() { args.rank(&study) } else { None };
-    let risks = study.risks();
-    let report =
-        PlanReport { plan: study.plan(), risks: Some(&risks), ranking: ranking.as_ref(), what_if: what_if.as_ref() };
+    let (risks, sizing) = (study.risks(), args.sizing(&study)?);
+    let report = PlanReport {
+        plan: study.plan(),
+        risks: Some(&risks),
+        ranking: ranking.as_ref(),
+        what_if: what_if.as_ref(),
+        sizing: sizing.as_ref(),
+    };
     match args.output {
         Output::Text => tenon_report::write_text(report, anstream::stdout())?,
         Output::Json => tenon_report::write_json(report, io::stdout())?,
@@ -101,6 +102,12 @@ impl Args {
         Ok((study.with_notes(notes), what_if))
     }
 
+    fn sizing(&self, study: &Study) -> anyhow::Result<Option<Sizing>> {
+        let (cluster, status) = (self.question.source.cluster.connection(), self.question.status(""));
+        let usage = self.prometheus.read(&cluster, study.case().request.now, &status, tenon_history::read_usage)?;
+        Ok(usage.map(|usage| study.sizing(&usage)))
+    }
+
     fn rank(&self, study: &Study) -> Option<Ranking> {
         let by_default = (self.output != Output::Json).then(|| tenon_explain::default_replans(study.plan().pods));
         let replans = match self.replans {
@@ -118,13 +125,9 @@ impl Args {
 
 impl WhatIfArgs {
     fn changes(&self) -> Vec<Change> {
-        let allowance = |allow: &Allow| match allow {
-            Allow::Spot => Allowance::Spot,
-            Allow::Arm64 => Allowance::Arm64,
-        };
         (self.add.iter().map(|path| Change::Add(path.to_string_lossy().into_owned())))
             .chain(self.remove_node.iter().cloned().map(Change::RemoveNode))
-            .chain(self.allow.iter().map(allowance).map(Change::Allow))
+            .chain(self.allow.iter().cloned())
             .chain(self.ignore_pdb.iter().cloned().map(Change::IgnorePdb))
             .chain(self.set.iter().cloned().map(|(text, patch)| Change::Set(text, patch.into())))
             .collect()
@@ -133,4 +136,10 @@ impl WhatIfArgs {
 
 fn settings(text: &str) -> Result<(String, SettingsPatch), String> {
     Ok((text.to_owned(), setting::inline(text)?))
+}
+
+fn allowance(text: &str) -> Result<Change, String> {
+    let (kind, pool) = text.split_once(':').map_or((text, None), |(kind, pool)| (kind, Some(pool.into())));
+    let allowance = [Allowance::Spot, Allowance::Arm64].into_iter().find(|it| it.as_str().eq_ignore_ascii_case(kind));
+    Ok(Change::Allow(allowance.ok_or("expected spot or arm64, perhaps with a pool, as in spot:batch")?, pool))
 }

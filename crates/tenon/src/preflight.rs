@@ -55,9 +55,10 @@ impl Args {
     fn study(&self, now: Timestamp) -> anyhow::Result<Study> {
         let mut input = Input::default();
         source::read_live(&self.cluster, &mut input)?;
-        let Subject { mut cluster, mut catalog, notes } = self.prices.complete(input.finish()?.cluster)?;
+        let Subject { mut cluster, mut catalog, notes, .. } = self.prices.complete(input.finish()?.cluster)?;
         let mut request = Request::new(now);
         self.settings.apply(&mut request, &mut cluster, &mut catalog);
+        request.overrides.mode.get_or_insert(tenon_model::Mode::Active);
         Ok(Study::new(Case::new(cluster, &catalog, request)).with_notes(notes))
     }
 }

@@ -6,7 +6,7 @@ use std::thread;
 use clap::ValueEnum;
 use tenon_api::Input;
 use tenon_explain::Case;
-use tenon_model::{Request, Timestamp};
+use tenon_model::{Cluster, Request, Timestamp};
 
 use crate::settings;
 use crate::source::{self, Subject};
@@ -48,9 +48,24 @@ impl Args {
         self.source.read(self.threads())
     }
 
-    /// The case, and what was assumed of it.
-    pub fn case(&self, Subject { mut cluster, mut catalog, mut notes }: Subject) -> (Case, Vec<String>) {
-        if self.source.prices.beside_karpenter {
+    /// The case from where the loop's running steps end, and what was assumed of it.
+    pub fn case(&self, subject: Subject) -> (Case, Vec<String>) {
+        let (mut case, notes) = self.case_now(subject);
+        case.finish_steps();
+        (case, notes)
+    }
+
+    /// The case for a cluster that is being followed.
+    pub fn prepare(&self, cluster: Cluster) -> anyhow::Result<(Case, Vec<String>)> {
+        Ok(self.case_now(self.source.complete(cluster)?))
+    }
+
+    /// The case as it stands.
+    pub fn case_now(
+        &self,
+        Subject { mut cluster, mut catalog, mut notes, is_beside_karpenter }: Subject,
+    ) -> (Case, Vec<String>) {
+        if is_beside_karpenter {
             cluster.open_entrusted_pools();
         } else if let Some(pool) = cluster.pools.values().find(|pool| cluster.is_entrusted(pool)) {
             notes.push(format!(

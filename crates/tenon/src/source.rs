@@ -52,6 +52,8 @@ pub struct Subject {
     pub catalog: Catalog,
     /// What was assumed.
     pub notes: Vec<String>,
+    /// Whether the flag, or the cluster's NodePoolStates, say that Tenon runs beside Karpenter.
+    pub is_beside_karpenter: bool,
 }
 
 impl Args {
@@ -83,13 +85,14 @@ impl Prices {
     pub fn complete(&self, mut cluster: Cluster) -> anyhow::Result<Subject> {
         let mut notes = Vec::from_iter(tenon_catalog::unbind_nodeless_pods(&mut cluster));
         let (mut catalog, note) = self.provider(&cluster)?.offer(&cluster)?;
-        if self.beside_karpenter {
+        let is_beside_karpenter = self.beside_karpenter || tenon_explain::runs_beside_karpenter(&cluster);
+        if is_beside_karpenter {
             catalog = tenon_catalog::beside_karpenter(catalog, &cluster, &Default::default());
         }
         notes.extend(Some(note).filter(|note| !note.is_empty()));
         notes.extend(tenon_catalog::add_default_pool(&mut cluster, &catalog));
         notes.extend(catalog.notes_on_terms(&cluster));
-        Ok(Subject { cluster, catalog, notes })
+        Ok(Subject { cluster, catalog, notes, is_beside_karpenter })
     }
 
     fn provider(&self, cluster: &Cluster) -> Result<Box<dyn Provider>, InputError> {

@@ -14,6 +14,7 @@
 
 mod api;
 pub mod aws;
+mod chromium;
 pub mod devices;
 pub mod helm;
 mod json;
@@ -38,6 +39,7 @@ use tokio::runtime::Runtime;
 
 use crate::api::Api;
 pub use crate::api::{Refusal, path_of};
+pub use crate::chromium::Chromium;
 pub use crate::json::*;
 pub use crate::karpenter::Karpenter;
 pub use crate::kubelets::{Delays, NEVER_READY};

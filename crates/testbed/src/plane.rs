@@ -32,7 +32,7 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     pub(crate) fn start_api_server(options: Options) -> Self {
-        let gates = feature_gates(options);
+        let (gates, alpha) = (feature_gates(options), options.alpha_devices);
         let folder = TempDir::with_prefix("tenon-testbed-").expect("a temporary folder");
         let mut plane = Self { processes: BTreeMap::new(), folder };
         let (port, store, peer) = (free_port(), free_port(), free_port());
@@ -55,7 +55,7 @@ impl ControlPlane {
                  --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer=testbed
                  --service-account-key-file=server.pub --service-account-signing-key-file=server.key
                  --audit-policy-file=audit-policy.json --audit-log-path=audit.log
-                 --disable-admission-plugins=ServiceAccount {gates}"
+                 --disable-admission-plugins=ServiceAccount {gates} --runtime-config=resource.k8s.io/v1alpha3={alpha}"
             ),
         );
         plane

@@ -71,6 +71,7 @@ fn fill(old: &mut Fields, parts: &mut Parts, draft: &mut Draft) -> Result<(), Fa
     let expire_after = seconds(old, "ttlSecondsUntilExpired")?;
     let never = "absent means never, which is written out since v1 would expire nodes after 720h";
     draft.note("spec.ttlSecondsUntilExpired", if expire_after.is_some() { FORCEFUL_EXPIRY } else { never });
+    draft.rebuilt("spec.template.spec.expireAfter", "spec.ttlSecondsUntilExpired");
     parts.node.set("expireAfter", expire_after.as_deref().unwrap_or("Never"));
 
     let (policy, after) = consolidation(old, draft)?;

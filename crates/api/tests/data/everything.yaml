@@ -350,3 +350,37 @@ spec:
   timeZone: UTC
   suspend: true
   jobTemplate: {spec: {template: {spec: {containers: [{name: report, image: SECRET}]}}}}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: gpu}
+spec:
+  extendedResourceName: example.com/gpu
+  selectors: [{cel: {expression: device.driver == 'gpu.example.com'}}]
+  config: [{opaque: {driver: gpu.example.com, parameters: {key: SECRET}}}]
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceSlice
+metadata: {name: node-1-gpus}
+spec:
+  driver: gpu.example.com
+  nodeName: node-1
+  pool: {name: node-1, generation: 1, resourceSliceCount: 1}
+  devices: [{attributes: {model: {string: a}}, capacity: {memory: {value: 16Gi}}, name: gpu-0}]
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {name: held, namespace: shop}
+spec:
+  devices:
+    requests: [{name: gpu, exactly: {deviceClassName: gpu}}]
+    config: [{opaque: {driver: gpu.example.com, parameters: {key: SECRET}}}]
+status:
+  allocation: {devices: {results: [{request: gpu, driver: gpu.example.com, pool: node-1, device: gpu-0}]}}
+  reservedFor: [{resource: pods, name: web-1}]
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata: {name: gpu, namespace: shop}
+spec:
+  spec: {devices: {requests: [{name: gpu, firstAvailable: [{name: two, deviceClassName: gpu, count: 2}]}]}}

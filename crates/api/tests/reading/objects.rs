@@ -40,7 +40,12 @@ fn a_pool_is_read_whole() {
 #[test]
 fn a_misspelt_or_unknown_setting_is_pointed_out() {
     let warnings = load(&pool("disruption: {budget: []}")).warnings;
-    assert_eq!(warnings, ["in: NodePool p: spec.disruption.budget: not a field of karpenter.sh/v1; it is ignored"]);
+    assert_eq!(
+        warnings,
+        [
+            "in: NodePool p: spec.disruption.budget: not a field of karpenter.sh/v1 that Tenon knows; pods get nodes without it, and no node goes as Empty or Underutilized or Drifted or Unhealthy"
+        ]
+    );
     let warnings = load(&pool("").replace("NodePool", "NodePools")).warnings;
     assert_eq!(warnings, ["NodePools objects are not read; Tenon knows no such kind"]);
 }

@@ -17,7 +17,7 @@ fn a_mistake_is_named_by_file_object_field_and_cause() {
         ("nodes: 20%", "nodes: 120%", format!("{pool}.disruption.budgets[0].nodes: \"120%\" is not")),
         ("0 9 * * mon-fri", "0 25 * * *", format!("{pool}.disruption.budgets[1].schedule: ")),
         ("duration: 8h,", "", format!("{pool}.disruption.budgets[1].duration: missing")),
-        ("[Underutilized]", "[Idle]", format!("{pool}.disruption.budgets[1].reasons[0]: \"Idle\" is not one of")),
+        ("[Underutilized]", "[Emtpy]", format!("{pool}.disruption.budgets[1].reasons[0]: \"Emtpy\" is not one of")),
         ("720h", "30d", format!("{pool}.template.spec.expireAfter: \"30d\" is not a duration")),
         ("minValues: 2", "minValues: 3", format!("{pool}.template.spec.requirements[0].minValues: 3 is more")),
         ("values: [4]", "values: [4, 8]", format!("{pool}.template.spec.requirements[1].values: Gte needs")),
@@ -39,8 +39,10 @@ fn a_mistake_is_named_by_file_object_field_and_cause() {
         ("kind: Namespace\n", "", "in: object 5: kind: missing".into()),
         ("apiVersion: policy/v1\n", "", "in: PodDisruptionBudget shop/web: apiVersion: missing".into()),
     ];
+    // A pool with a UID has passed some API server, and may be a later Karpenter's.
+    let manifest = EVERYTHING.replacen("uid: pool-1, ", "", 1);
     for (right, wrong, start) in mistakes {
-        assert_refused(&EVERYTHING.replacen(right, wrong, 1), &start);
+        assert_refused(&manifest.replacen(right, wrong, 1), &start);
     }
 }
 

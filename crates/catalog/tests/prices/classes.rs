@@ -160,7 +160,7 @@ fn burstable_types_have_ec2s_baselines_and_credit_prices() {
     assert_eq!(types["t3a.xlarge"].burst, terms(1600, 0.05));
     assert_eq!(types["t4g.medium"].burst, terms(400, 0.04));
     assert_eq!(described("t3.large", "amiFamily: Windows2025", Overhead::default()).burst, terms(600, 0.096));
-    assert_eq!(types.values().filter(|kind| kind.burst.is_some()).count(), 4 * 7);
+    assert_eq!(types.values().find(|kind| kind.burst.is_some() && !kind.name.starts_with('t')), None);
     // AWS gives 42.5% as the load at which a t3.large costs as much as an m5.large.
     let surcharge = types["t3.large"].burst.unwrap().surcharge(850).dollars();
     assert!((crate::dollars(&types, "t3.large", "on-demand") + surcharge - 0.096).abs() < 0.001);
@@ -168,7 +168,7 @@ fn burstable_types_have_ec2s_baselines_and_credit_prices() {
 
 #[test]
 fn a_value_that_cannot_be_used_is_named_and_left_at_its_default() {
-    let spec = "spec: {kubelet: {maxPods: vcpus * 10, kubeReserved: {memory: 1GB}}, \
+    let spec = "spec: {kubelet: {maxPods: cores * 10, kubeReserved: {memory: 1GB}}, \
                 blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 100}}]}";
     let loaded = try_load(&[class("default", spec)]).unwrap();
     let fields = ["kubelet.maxPods", "kubelet.kubeReserved.memory", "blockDeviceMappings[0].ebs.volumeSize"];

@@ -129,6 +129,11 @@ impl Consolidator {
         Some(plan)
     }
 
+    /// What the plan that is being made is for, if it is for all the nodes.
+    pub fn whole_goal(&self, replanner: &Replanner) -> Option<Goal> {
+        replanner.goal().filter(|_| self.sights != Sights::Base)
+    }
+
     pub fn unpin_all(&mut self, fleet: &mut Fleet) {
         self.pins.clear(fleet);
     }

@@ -7,7 +7,7 @@ use tenon_model::{ConsolidationPolicy, DisruptionReason, Launch, Money};
 
 use super::Peers;
 use super::steps::Step;
-use crate::ids::{PoolName, about_node};
+use crate::ids::{MachineId, PoolName, about_node};
 use crate::view::View;
 use crate::{Conclusion, Decision, Fact, NodePoolState};
 
@@ -16,7 +16,11 @@ const MOST_DECISIONS: usize = 40;
 
 /// Each pool's latest decisions, oldest first.
 #[derive(Debug, Default)]
-pub(super) struct Decisions(BTreeMap<PoolName, Vec<Arc<Decision>>>);
+pub(super) struct Decisions {
+    pools: BTreeMap<PoolName, Vec<Arc<Decision>>>,
+    /// The realised savings that no ledger has yet.
+    unbooked: BTreeMap<PoolName, Money>,
+}
 
 impl Decisions {
     pub fn record(&mut self, Peers { view, out, .. }: &mut Peers, step: &Step, launches: &[Launch], pods: usize) {
@@ -50,7 +54,7 @@ impl Decisions {
             out.info("DisruptionLaunching", claim.subject(), format!("{reason}: it replaces {node}"));
         }
         out.count(Fact::Decided(decision.clone()));
-        let decisions = self.0.entry(step.pool.clone()).or_default();
+        let decisions = self.pools.entry(step.pool.clone()).or_default();
         decisions.push(decision);
         let excess = decisions.len().saturating_sub(MOST_DECISIONS);
         // A running step keeps its record until it has an outcome.
@@ -59,27 +63,49 @@ impl Decisions {
 
     /// Adds the outcome to the step's decision, and returns its realised and its planned saving.
     pub fn conclude(&mut self, peers: &mut Peers, step: &Step, undone: Option<&str>) -> Option<(Money, Money)> {
-        let launched: Money = step.launches.iter().filter_map(|claim| peers.market.price_of(peers.view, claim)).sum();
-        let realised_saving = if undone.is_some() { Money::ZERO } else { step.price - launched };
+        let launched: Money = step.launches.iter().map(|launch| price_of(peers, launch)).sum();
+        let realised_saving = if undone.is_some() { Money::ZERO } else { step.price } - launched;
         let outcome = Conclusion { at: peers.view.now(), undone: undone.map(str::to_owned), realised_saving };
-        let decisions = self.0.get_mut(&step.pool)?;
+        let decisions = self.pools.get_mut(&step.pool)?;
         let decision = decisions.iter_mut().rfind(|known| known.node == step.node && known.outcome.is_none())?;
         Arc::make_mut(decision).outcome = Some(outcome);
         peers.out.count(Fact::Concluded(decision.clone()));
+        *self.unbooked.entry(step.pool.clone()).or_default() += realised_saving;
         Some((realised_saving, decision.planned_saving))
     }
 
+    /// The launch is about to go unused, which no step of its own will record.
+    pub fn refund(&mut self, peers: &mut Peers, launch: &MachineId) {
+        let (mut all, price) = (self.pools.values_mut().flatten(), price_of(peers, launch));
+        let Some(decision) = all.find(|it| it.launches.contains(&launch.0)).map(Arc::make_mut) else { return };
+        let Some(outcome) = &mut decision.outcome else { return };
+        outcome.realised_saving += price;
+        *self.unbooked.entry(PoolName(decision.pool.clone())).or_default() += price;
+        peers.out.count(Fact::Refunded(decision.pool.clone(), price));
+    }
+
+    pub fn take_unbooked(&mut self, pool: &PoolName) -> Money {
+        self.unbooked.remove(pool).unwrap_or_default()
+    }
+
     pub fn restore(&mut self, pool: &PoolName, state: &NodePoolState) {
-        self.0.insert(pool.clone(), state.decisions.clone());
+        self.pools.insert(pool.clone(), state.decisions.clone());
     }
 
     pub fn save_into(&self, pool: &PoolName, state: &mut NodePoolState) {
-        state.decisions = self.0.get(pool).cloned().unwrap_or_default();
+        state.decisions = self.pools.get(pool).cloned().unwrap_or_default();
+        state.under_way = state.decisions.iter().filter(|it| it.outcome.is_none()).count();
     }
 
     pub fn forget_lost_pools(&mut self, view: &View) {
-        self.0.retain(|pool, _| view.pool(pool).is_some());
+        self.pools.retain(|pool, _| view.pool(pool).is_some());
     }
+}
+
+/// What a launch costs, or is expected to, unless it is lost or going.
+fn price_of(Peers { view, market, fleet, .. }: &Peers, launch: &MachineId) -> Money {
+    let expected = || Some(market.expected_node(view, fleet.claim(view, launch)?)?.offering.price.hourly);
+    market.price_of(view, launch).or_else(expected).filter(|_| fleet.is_alive(view, launch)).unwrap_or_default()
 }
 
 /// A step that launches for later ones adds to the bill at first.

@@ -42,6 +42,8 @@ struct Account {
     settled: (Vec<(Timestamp, u32)>, Arc<MoveCounts>),
     /// The pods whose evictions are counted, and not yet settled.
     unsettled: BTreeSet<String>,
+    /// How many evictions have been counted since the last settlement, less those taken back.
+    unbooked: i32,
     /// The running steps, by source.
     records: BTreeMap<Name, Arc<StepRecord>>,
     /// The pool's pods when they were last counted.
@@ -119,7 +121,8 @@ impl Ledger {
     }
 
     /// Brings the counts for the pool's state up to date, and takes the pods that they now include out of its records.
-    pub(super) fn settle(&mut self, pool: &PoolName, now: Timestamp) {
+    /// Returns how many evictions that adds.
+    pub(super) fn settle(&mut self, pool: &PoolName, now: Timestamp) -> i32 {
         let period_end = |at: &Timestamp| {
             let second = at.as_second() + i64::from(at.subsec_nanosecond() > 0);
             second + (-second).rem_euclid(EVICTION_GRAIN)
@@ -135,6 +138,7 @@ impl Ledger {
             let (moves, workloads) = left.map(|(planned, workload)| (planned.clone(), *workload)).unzip();
             *record = Arc::new(StepRecord { moves, workloads, ..StepRecord::clone(record) });
         }
+        std::mem::take(&mut account.unbooked)
     }
 
     pub(super) fn restore(&mut self, pool: &PoolName, state: &NodePoolState) {
@@ -280,6 +284,7 @@ impl Ledger {
         }
         Arc::make_mut(&mut account.moves).uncount(workload);
         account.unsettled.remove(&pod.to_string());
+        account.unbooked -= 1;
     }
 
     fn of(&mut self, pool: &PoolName) -> &mut Account {
@@ -293,6 +298,7 @@ impl Account {
         self.recent.insert(self.recent.partition_point(|earlier| *earlier <= now), now);
         workload.into_iter().for_each(|workload| Arc::make_mut(&mut self.moves).count(workload, now));
         self.unsettled.insert(pod);
+        self.unbooked += 1;
     }
 
     fn last_minute(&self, now: Timestamp) -> impl ExactSizeIterator<Item = &Timestamp> {

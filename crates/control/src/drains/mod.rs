@@ -209,9 +209,10 @@ impl Drains {
     }
 
     /// The pool's state is about to be written, so it takes along what is not worth a write of its own.
-    pub fn settle(&mut self, view: &View, pool: &PoolName) {
+    /// Returns the evictions and the hourly saving since the last time.
+    pub fn settle(&mut self, view: &View, pool: &PoolName) -> (i32, tenon_model::Money) {
         self.pace.forget_lost_machines(view, pool);
-        self.moves.ledger.settle(pool, view.now());
+        (self.moves.ledger.settle(pool, view.now()), self.decisions.take_unbooked(pool))
     }
 
     pub fn save_into(&self, pool: &PoolName, state: &mut NodePoolState) {

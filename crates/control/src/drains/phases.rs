@@ -77,7 +77,7 @@ impl Phases<'_, '_> {
             }
         }
         self.begin_queued();
-        self.spares.remove_unused(self.peers, self.pace);
+        self.spares.remove_unused(self.peers, self.pace, self.decisions);
     }
 
     /// Undoes the steps on machines that have become Karpenter's, and the latest of those that leave it no budget.

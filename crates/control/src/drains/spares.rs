@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use tenon_model::DisruptionReason;
 
 use super::Peers;
+use super::decisions::Decisions;
 use super::pace::Pace;
 use crate::ids::{MachineId, PoolName};
 
@@ -25,8 +26,9 @@ impl Spares {
     }
 
     /// Deletes those that got no pod, unless another step has slots on them.
-    pub fn remove_unused(&mut self, Peers { view, out, fleet, bookings, replanner, .. }: &mut Peers, pace: &Pace) {
+    pub fn remove_unused(&mut self, peers: &mut Peers, pace: &Pace, decisions: &mut Decisions) {
         self.0.retain(|id| {
+            let Peers { view, fleet, bookings, replanner, .. } = peers;
             let is_unused = !view.is_inhabited(&view.name_of(id)) && !fleet.is_leaving(view, id);
             let Some(claim) = fleet.claim(view, id).filter(|_| is_unused) else { return false };
             let Some(pool) = PoolName::among(&claim.labels) else { return false };
@@ -43,8 +45,9 @@ impl Spares {
             }
             let has_budget = || !view.is_paused() && pace.budget(view, fleet, &pool, DisruptionReason::Empty).left > 0;
             if !view.is_initialized(id) || has_budget() {
-                fleet.delete(view, out, id, "unused");
-                out.info("Unused", id.subject(), "no step needs this launch any more");
+                decisions.refund(peers, id);
+                peers.fleet.delete(peers.view, peers.out, id, "unused");
+                peers.out.info("Unused", id.subject(), "no step needs this launch any more");
             }
             true
         });

@@ -160,6 +160,11 @@ impl Replanner {
         goal
     }
 
+    /// What the plan that is being made is still good for.
+    pub fn goal(&self) -> Option<Goal> {
+        self.planning.flatten()
+    }
+
     pub fn is_planning(&self) -> bool {
         self.planning.is_some()
     }

@@ -61,7 +61,7 @@ impl Store {
 
     pub fn save(&mut self, out: &mut Outbox, pool: &Arc<NodePool>, state: NodePoolState) {
         self.0.entry(PoolName::of(pool)).or_default().saving = Some(state.clone());
-        out.send(Purpose::Save(PoolName::of(pool)), Action::SaveState(pool.clone(), state));
+        out.send(Purpose::Save(PoolName::of(pool)), Action::SaveState(pool.clone(), state.into()));
     }
 
     pub fn finish(&mut self, out: &mut Outbox, pool: &PoolName, outcome: &Outcome, now: Timestamp) {

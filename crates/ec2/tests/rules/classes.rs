@@ -7,8 +7,10 @@ use crate::{cluster_info, minute, object, resolved};
 fn a_field_that_cannot_be_honoured_is_named() {
     let family = |alias: &str| json!([{"alias": alias}]);
     let cases = [
-        (json!({"hibernation": true}), "spec.hibernation: Tenon does not know this field"),
-        (json!({"cpuOptions": {"coreCount": 2}}), "spec.cpuOptions.coreCount: Tenon does not know"),
+        (
+            json!({"subnetSelectorTerms": [{"cidr": "10.0.0.0/8"}]}),
+            "spec.subnetSelectorTerms[0].cidr: Tenon does not know",
+        ),
         (json!({"amiFamily": "Ubuntu"}), "spec.amiFamily: unknown variant `Ubuntu`"),
         (json!({"amiFamily": "AL2"}), "spec.amiFamily: must be the alias's family"),
         (json!({"amiSelectorTerms": [{"id": "ami-1"}]}), "spec.amiFamily: required"),
@@ -16,7 +18,7 @@ fn a_field_that_cannot_be_honoured_is_named() {
         (json!({"subnetSelectorTerms": [{"id": "subnet-1"}, {}]}), "spec.subnetSelectorTerms[1]: the term selects by"),
         (json!({"instanceProfile": "also"}), "spec.role: set exactly one"),
         (json!({"tags": {"eks:eks-cluster-name": "x"}}), "spec.tags[\"eks:eks-cluster-name\"]: Tenon sets"),
-        (json!({"kubelet": {"maxPods": "vcpus * 8"}}), "spec.kubelet.maxPods: expected a number"),
+        (json!({"kubelet": {"maxPods": "cores * 8"}}), "spec.kubelet.maxPods: expected a number"),
         (json!({"kubelet": {"kubeReserved": {"cpu": "1' x"}}}), "spec.kubelet.kubeReserved.cpu: \"1' x\" is not"),
         (
             json!({"kubelet": {"evictionSoft": {"pid.available": "5%"}}}),

@@ -31,7 +31,10 @@ fn a_budget_shows_its_state_now_and_its_next_windows() {
     assert_eq!(windows(&pool), ["Mon 09:00 to Mon 17:00", "Fri 09:00 to Fri 17:00", "Mon 09:00 to Mon 17:00"]);
     assert_eq!((pool.budgets[0].cap, pool.budgets[1].active, pool.disrupting), (2, true, 1));
     let allowed: Vec<_> = pool.allowed.iter().map(|permit| (permit.nodes, permit.opens)).collect();
-    assert_eq!(allowed, [(Some(1), None), (Some(0), pool.budgets[1].windows[0].until), (Some(1), None)]);
+    assert_eq!(
+        allowed,
+        [(Some(1), None), (Some(0), pool.budgets[1].windows[0].until), (Some(1), None), (Some(1), None)]
+    );
 }
 
 #[test]

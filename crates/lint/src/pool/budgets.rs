@@ -16,9 +16,10 @@ const SMALL_SHARE: f64 = 0.26;
 pub(super) fn check(pool: &NodePool) -> Found {
     let budgets: Vec<(&Budget, Windows)> = pool.budgets.iter().map(|budget| (budget, Windows::of(budget))).collect();
     let reasons = reasons_in_use(pool);
+    let closed = Windows::union(budgets.iter().filter(|(budget, _)| is_zero(budget)).map(|(_, windows)| windows));
     let mut found = Vec::new();
     for (at, (budget, windows)) in budgets.iter().enumerate() {
-        let own = budget.schedule.as_ref().and_then(|schedule| of_schedule(budget, schedule, windows));
+        let own = budget.schedule.as_ref().and_then(|schedule| of_schedule(budget, schedule, windows, &closed));
         let finding = own.or_else(|| overruled(budget, windows, &budgets, &reasons));
         found.extend(
             finding.map(|(rule, field, message)| (rule, Fault::new(format_args!("{FIELD}[{at}].{field}"), message))),
@@ -48,7 +49,8 @@ pub(super) fn check(pool: &NodePool) -> Found {
 /// The rule, the budget's field and the message.
 type Remark = (Rule, &'static str, String);
 
-fn of_schedule(budget: &Budget, schedule: &Schedule, windows: &Windows) -> Option<Remark> {
+/// `closed` is when some budget of the pool allows nothing.
+fn of_schedule(budget: &Budget, schedule: &Schedule, windows: &Windows, closed: &Windows) -> Option<Remark> {
     let (cron, duration) = (schedule.cron.to_string(), format_duration(schedule.duration));
     let interval = Firings::of(schedule).shortest_interval().map(SignedDuration::from_secs);
     let overlap = interval.filter(|interval| *interval < schedule.duration).map(format_duration);
@@ -74,7 +76,7 @@ fn of_schedule(budget: &Budget, schedule: &Schedule, windows: &Windows) -> Optio
             "schedule",
             format!("{cron:?} fires on either the day or the weekday, not only when both match"),
         )
-    } else if schedule.duration <= SHORT_WINDOW && windows.share() < SMALL_SHARE {
+    } else if schedule.duration <= SHORT_WINDOW && Windows::union([windows, closed].into_iter()).share() < SMALL_SHARE {
         let effect = if is_zero(budget) { "blocks disruption" } else { "limits disruption" };
         let message = format!(
             "{cron:?} for {duration} {effect} only {:.1}% of the time. A budget never permits anything: to allow \

@@ -20,10 +20,12 @@ const BY_CLASS: [(&str, &str); 3] =
 /// Each value of these keys names instance types, so one that the other requirements exclude is a mistake.
 const TYPE_KEYS: [&str; 2] = [keys::INSTANCE_TYPE, FAMILY];
 const FAMILY: &str = "karpenter.k8s.aws/instance-family";
+const OWN_RESOURCES: [&str; 5] = ["cpu", "memory", "ephemeral-storage", "pods", "nodes"];
 const REQUIREMENTS: &str = "spec.template.spec.requirements";
 
 pub(super) fn check(pool: &NodePool, indexed: &IndexedCatalog) -> Found {
     let mut found = unmatched_values(pool, indexed);
+    found.extend(idle_limits(pool));
     let judged = judged_part(pool, indexed);
     let templates = judged.templates(&indexed.catalog, &Labels::default());
     let obstacle = contradiction(pool, indexed)
@@ -67,7 +69,8 @@ fn may_be_a_place(key: &str, value: &str) -> bool {
     }
 }
 
-/// Whether the value names a family that the catalog lacks, of one of its newest generations or a later one.
+/// Whether the value names a family that the catalog lacks, and that may be real: a variant of a generation that it has,
+/// or of a later one.
 fn may_be_new(key: &str, value: &str, indexed: &IndexedCatalog) -> bool {
     let family = value.split('.').next().unwrap_or_default();
     let numbered = family.trim_start_matches(|c: char| c.is_ascii_lowercase());
@@ -76,10 +79,8 @@ fn may_be_new(key: &str, value: &str, indexed: &IndexedCatalog) -> bool {
     let Ok(generation) = numbered[..numbered.len() - variant.len()].parse::<u32>() else { return false };
     let Some(families) = indexed.values.get(FAMILY).filter(|_| TYPE_KEYS.contains(&key)) else { return false };
     let has_generation = |number: u32| families.iter().any(|known| known.starts_with(&format!("{category}{number}")));
-    !category.is_empty()
-        && !variant.is_empty()
-        && !families.contains(family)
-        && !has_generation(generation.saturating_add(2))
+    let is_plausible = has_generation(generation) || !has_generation(generation.saturating_add(2));
+    !category.is_empty() && !variant.is_empty() && !families.contains(family) && is_plausible
 }
 
 fn unmatched_values(pool: &NodePool, indexed: &IndexedCatalog) -> Found {
@@ -102,7 +103,7 @@ fn unmatched_values(pool: &NodePool, indexed: &IndexedCatalog) -> Found {
             };
             let effect = if wanted.operator == Operator::NotIn { ", so it excludes nothing" } else { "" };
             let guess = match may_be_new(key, value, indexed) {
-                true => "; it may be newer than the catalog, or not sold in this region".to_owned(),
+                true => "; the catalog may lack it, or it is not sold in this region".to_owned(),
                 false => suggestion(value, known.iter().map(|name| &**name)),
             };
             // The nodes decide the catalog's region, which is news to someone who checks two clusters at once.
@@ -176,6 +177,19 @@ fn conflict(pool: &NodePool, mut judged: NodePool, indexed: &IndexedCatalog) -> 
         [] => Fault::new(field, "the catalog has no available offering"),
         _ => Fault::new(field, format_args!("no instance type is offered with {}", listed(&needed, "and"))),
     }
+}
+
+/// Any resource but Kubernetes' own has a domain, and overlays and drivers may add those.
+fn idle_limits(pool: &NodePool) -> impl Iterator<Item = (Rule, Fault)> {
+    let is_own = |name: &str| OWN_RESOURCES.contains(&name) || name.starts_with("hugepages-");
+    pool.limits.keys().filter(move |name| !name.contains('/') && !is_own(name)).map(|name| {
+        let guess = match name.to_lowercase().starts_with("gpu") {
+            true => "; a GPU is nvidia.com/gpu or amd.com/gpu".to_owned(),
+            false => suggestion(name, OWN_RESOURCES.into_iter()),
+        };
+        let message = format!("no node has a resource {name:?}, so this limits nothing{guess}");
+        (Rule::UnmatchedValue, Fault::new(format_args!("spec.limits.{name}"), message))
+    })
 }
 
 /// A limit of zero is a way to switch a pool off, and another rule's concern.

@@ -29,7 +29,7 @@ pub(crate) fn add(ledger: &mut Ledger, status: &Status, cluster: &Cluster, now: 
     ledger.add(&names::STALE, [], f64::from(status.stale_since.is_some()));
     waits(ledger, status, cluster, now);
     pools::add(ledger, &machines, cluster, &status.catalog, now);
-    status.plan.iter().for_each(|(at, plan)| plan::add(ledger, plan, *at));
+    status.plan.iter().for_each(|(at, plan)| plan::add(ledger, plan, status.catalog.committed, *at));
     status.observed.iter().for_each(|(pool, saving)| ledger.add(&names::OBSERVED_SAVING, [pool], saving.dollars()));
     for (pool, learned) in status.learned.iter().filter(|(pool, _)| cluster.pools.contains_key(*pool)) {
         ledger.add(&names::WINDOW, [pool], learned.window_seconds as f64);

@@ -5,10 +5,10 @@ use tenon_model::{DisruptionReason, Money, Plan, Timestamp};
 use crate::ledger::Ledger;
 use crate::names;
 
-pub(super) fn add(ledger: &mut Ledger, plan: &Plan, at: Timestamp) {
+pub(super) fn add(ledger: &mut Ledger, plan: &Plan, committed: Money, at: Timestamp) {
     ledger.add(&names::PLAN_TIME, [], at.as_second() as f64);
-    ledger.add(&names::FLOOR, [], plan.cost.lower_bound.dollars());
-    ledger.add(&names::PLAN_COST, [], plan.cost.after.dollars());
+    ledger.add(&names::FLOOR, [], (plan.cost.lower_bound + committed).dollars());
+    ledger.add(&names::PLAN_COST, [], (plan.cost.after + committed).dollars());
     ledger.add(&names::PLAN_SAVING, [], (plan.cost.before - plan.cost.after).dollars());
     plan.launches().for_each(|launch| ledger.count(&names::PLAN_LAUNCHES, [&launch.pool]));
     DisruptionReason::ALL.into_iter().for_each(|reason| ledger.add(&names::ELIGIBLE, [reason.label()], 0.0));

@@ -13,9 +13,11 @@ const UNLIMITED: u32 = i32::MAX as u32;
 
 pub(super) fn add(ledger: &mut Ledger, machines: &[Machine], cluster: &Cluster, catalog: &Catalog, now: Timestamp) {
     let mut pools: BTreeMap<&str, (Resources, BudgetUse)> = BTreeMap::new();
+    let bills: BTreeMap<_, _> = catalog.bills(cluster).map(|(node, price)| (&node.name, price)).collect();
     for machine in machines {
         let labels = [keys::NODE_POOL, keys::CAPACITY_TYPE].map(|key| label(&machine.labels, key));
-        let price = catalog.price_of(&machine.labels, &machine.capacity).hourly.dollars();
+        let listed = || catalog.price_of(&machine.labels, &machine.capacity);
+        let price = bills.get(machine.name).copied().unwrap_or_else(listed).hourly.dollars();
         ledger.count(&names::NODES, labels);
         ledger.add(&names::COST, labels, price);
         let Some(pool) = machine.pool else { continue };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::matching;
 use crate::{
-    Catalog, Cluster, Commitment, Coverage, InstanceType, Machine, Name, ON_DEMAND, Offering, Prepaid, RESERVED, SPOT,
-    Size, Types,
+    Catalog, Cluster, Commitment, Coverage, InstanceType, Machine, Money, Name, ON_DEMAND, Offering, Prepaid, RESERVED,
+    SPOT, Size, Types,
 };
 
 /// Bytes of memory that cost about as much as a millicore.
@@ -85,6 +85,27 @@ impl<'a> Ledger<'a> {
                 }
             }
         }
+    }
+
+    /// What all of it costs an hour. No agreement gives the price of a Reserved Instance, so that on demand stands in.
+    pub fn cost(&self, catalog: &Catalog) -> Money {
+        let of_commitment = |account: &Account| match &account.commitment.coverage {
+            Coverage::Spend { hourly, .. } => *hourly,
+            Coverage::Instances { instance_type, count, .. } => {
+                let offerings = catalog.types.get(instance_type).into_iter().flat_map(|kind| &kind.offerings);
+                let prices = offerings.filter(|it| &*it.capacity_type == ON_DEMAND).map(|it| it.price.hourly);
+                prices.min().unwrap_or_default().times((*count).into())
+            }
+        };
+        let kinds = catalog.by_class.values().chain([&catalog.types]).flat_map(Types::values);
+        let offerings = kinds.take_while(|_| !catalog.quotas.is_empty()).flat_map(|kind| &kind.offerings);
+        let reservations: BTreeMap<&Name, Money> = offerings
+            .filter_map(|offering| {
+                let Prepaid { quota, uses } = offering.prepaid.as_ref()?;
+                Some((quota, offering.price.hourly.times(*catalog.quotas.get(quota)? as f64 / *uses as f64)))
+            })
+            .collect();
+        self.accounts.iter().map(of_commitment).chain(reservations.into_values()).sum()
     }
 
     pub fn notes(&self, catalog: &Catalog) -> Vec<String> {

@@ -20,6 +20,7 @@ impl Catalog {
         let mut catalog = self.clone();
         // Commitments are measured in list prices, so they go first.
         let ledger = Ledger::draw_up(&catalog, cluster);
+        catalog.committed = ledger.cost(&catalog);
         ledger.offer_rest(&mut catalog);
         catalog.discount(cluster);
         catalog.overlay(cluster);

@@ -111,13 +111,7 @@ impl<W: Write> Page<'_, W> {
         }
         for decision in decisions.iter().take(MAX_LINES) {
             self.line(&format!("{}: {}", self.moment(decision.at), Escaped(&decision.reason)))?;
-            let verb = if decision.is_relief() { "Relieve" } else { "Remove" };
-            let mut step = format!("{verb} {}", Escaped(&decision.node));
-            if !decision.launches.is_empty() {
-                step += &format!(", launch {}", names(&decision.launches));
-            }
-            let (pods, planned) = (count(decision.pods as usize, "pod"), saving(decision.planned_saving));
-            self.field("  Planned", &format!("{step}, move {pods}: {planned}"))?;
+            self.field("  Planned", &step(decision))?;
             self.field("  Why", &escape(&decision.why))?;
             let outcome = match &decision.outcome {
                 None => "under way".to_owned(),
@@ -160,14 +154,22 @@ impl<W: Write> Page<'_, W> {
     }
 }
 
+/// `Remove a, launch b, move 3 pods: saves $12 a month`.
+pub(crate) fn step(decision: &Decision) -> String {
+    let verb = if decision.is_relief() { "Relieve" } else { "Remove" };
+    let launches = (!decision.launches.is_empty()).then(|| format!(", launch {}", names(&decision.launches)));
+    let (pods, planned) = (count(decision.pods as usize, "pod"), saving(decision.planned_saving));
+    format!("{verb} {}{}, move {pods}: {planned}", Escaped(&decision.node), launches.unwrap_or_default())
+}
+
 fn escape(text: impl std::fmt::Display) -> String {
     Escaped(text).to_string()
 }
 
-fn names(names: &[tenon_model::Name]) -> String {
+pub(crate) fn names(names: &[tenon_model::Name]) -> String {
     sample(names.iter().take(3).map(escape), names.len())
 }
 
-fn saving(hourly: Money) -> String {
+pub(crate) fn saving(hourly: Money) -> String {
     format!("{} {} a month", if hourly < Money::ZERO { "adds" } else { "saves" }, monthly(hourly, false))
 }

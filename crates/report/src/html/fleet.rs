@@ -1,9 +1,11 @@
 //! The fleet before and after: a picture, and a table to search.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use tenon_explain::{Fate, Fill, NodeSummary};
+use tenon_model::Money;
 
 use super::{Section, explorable};
 use crate::phrases;
@@ -14,6 +16,7 @@ const WIDTH: f64 = 1000.0;
 const LEAST_WIDTH: f64 = 0.15;
 /// A picture of one row has the instance types beneath it, where they fit.
 const LABEL_HEIGHT: f64 = 16.0;
+const LIVE_ROW_HEIGHT: f64 = 36.0;
 const LETTER_WIDTH: f64 = 6.5;
 /// The rest of the table waits for a search or a click, so that 5,000 rows need no layout.
 const ROWS_SHOWN: usize = 15;
@@ -26,6 +29,7 @@ struct Scale {
     per_dollar: f64,
     row_height: f64,
     is_labelled: bool,
+    names_nodes: bool,
 }
 
 pub(super) fn picture(fleet: &[NodeSummary]) -> Option<Section> {
@@ -42,16 +46,55 @@ pub(super) fn picture(fleet: &[NodeSummary]) -> Option<Section> {
         }
     };
     let body = html! {
-        ul.legend {
-            @for (fate, name) in FATES {
-                @let nodes = fleet.iter().filter(|node| node.fate == fate).count();
-                @if nodes > 0 { li { i class=(name) {} (thousands(nodes)) " " (name) } }
-            }
-            li.aside { "Width is price. The solid part is the CPU or memory requested, whichever is fuller." }
-        }
+        (legend(fleet, FATES.map(|(_, name)| name)))
         (explorable("The nodes now and after the plan", strips))
     };
     (!fleet.is_empty()).then(|| Section::new("fleet", "Fleet", body))
+}
+
+/// The nodes of each pool and zone, to one scale. A cell names its node, so that a script can ask about it.
+pub(crate) fn by_place(fleet: &[NodeSummary]) -> Section {
+    let mut places: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for node in fleet {
+        let zones = places.entry(node.node_pool.as_deref()).or_default();
+        zones.entry(node.zone.as_deref()).or_default().push((node, node.before.unwrap_or_default()));
+    }
+    let cost = |nodes: &[(&NodeSummary, Fill)]| nodes.iter().map(|(node, _)| node.hourly_cost).sum::<Money>();
+    let strips = || places.values().flat_map(BTreeMap::values).map(Vec::as_slice);
+    let [dearest, longest] =
+        [strips().max_by_key(|it| cost(it)), strips().max_by_key(|it| it.len())].map(Option::unwrap_or_default);
+    let scale = Scale::of([dearest, longest]);
+    let scale = Scale { names_nodes: true, row_height: scale.row_height.min(LIVE_ROW_HEIGHT), ..scale };
+    let strips = html! {
+        @for (pool, zones) in &places {
+            h3 { (Escaped(pool.unwrap_or("No NodePool"))) }
+            @for (zone, nodes) in zones {
+                div.place {
+                    span { (Escaped(zone.unwrap_or("no zone"))) small { (count(nodes.len(), "node")) ", " (hourly(cost(nodes), false)) } }
+                    (scale.strip(nodes))
+                }
+            }
+        }
+    };
+    let names = ["held by a rule", "staying", "draining or due to", "starting"];
+    let body = html! {
+        (legend(fleet, names))
+        @if fleet.is_empty() { p { "There is no node." } } @else { (explorable("The nodes by pool and zone. Enter explains one", strips)) }
+    };
+    Section::new("fleet", "Fleet", body)
+}
+
+/// `names` are in the order of [`FATES`].
+fn legend(fleet: &[NodeSummary], names: [&str; 4]) -> Markup {
+    html! {
+        ul.legend {
+            @for ((fate, class), name) in FATES.into_iter().zip(names) {
+                @let nodes = fleet.iter().filter(|node| node.fate == fate).count();
+                @if nodes > 0 { li { i class=(class) {} (thousands(nodes)) " " (name) } }
+            }
+            li.aside { "Width is price. The solid part is the CPU or memory requested, whichever is fuller." }
+        }
+    }
 }
 
 pub(super) fn table(fleet: &[NodeSummary]) -> Option<Section> {
@@ -100,6 +143,7 @@ impl Scale {
             per_dollar,
             row_height: (72.0 / rows.powf(0.62)).round().max(10.0),
             is_labelled: rows == 1.0,
+            names_nodes: false,
         }
     }
 
@@ -130,7 +174,7 @@ impl Scale {
         let say = format!("{name}: {}, {price}. {}.\n{}", phrases::machine(node), phrases::fill(fill), why(node));
         let fits = |label: &&tenon_model::Name| self.is_labelled && width >= LETTER_WIDTH * label.len() as f64;
         html! {
-            g class=(class(node.fate)) data-say=(say) {
+            g class=(class(node.fate)) data-say=(say) data-node=[self.names_nodes.then_some(&*node.name)] {
                 rect x=(short(x)) y=(short(y)) width=(short(width)) height=(height) {}
                 rect x=(short(x)) y=(short(y + height - filled)) width=(short(width)) height=(short(filled)) {}
                 @if let Some(label) = node.instance_type.as_ref().filter(fits) {

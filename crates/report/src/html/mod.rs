@@ -1,10 +1,10 @@
 //! A report as one page that needs no network. `maud` escapes its markup, and [`Escaped`] its invisible characters.
 
 pub(crate) mod chart;
-mod fleet;
-mod obstacles;
-mod plan;
-mod risks;
+pub(crate) mod fleet;
+pub(crate) mod obstacles;
+pub(crate) mod plan;
+pub(crate) mod risks;
 mod waves;
 
 use std::io::{self, Write};
@@ -19,9 +19,9 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 
 /// A titled part of a page, with a link in its header.
 pub(crate) struct Section {
-    id: &'static str,
-    title: &'static str,
-    body: Markup,
+    pub id: &'static str,
+    pub title: &'static str,
+    pub body: Markup,
 }
 
 impl Section {
@@ -43,31 +43,35 @@ pub(crate) fn write_page(
     mut out: impl Write,
 ) -> io::Result<()> {
     let sections: Vec<Section> = sections.into_iter().flatten().collect();
-    let page = html! {
+    let links: Vec<_> = sections.iter().map(|it| (it.id, it.title)).collect();
+    let main = html! { (lead) @for it in &sections { section id=(it.id) { h2 { (it.title) } (it.body) } } };
+    let page = page(title, POLICY, &links, main, "");
+    writeln!(out, "{}", page.0)?;
+    out.flush()
+}
+
+/// `links` has the ID and title of each section, and `script` runs after the one that all pages have.
+pub(crate) fn page(title: &str, policy: &str, links: &[(&str, &str)], main: Markup, script: &'static str) -> Markup {
+    html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta http-equiv="Content-Security-Policy" content=(policy);
                 title { "Tenon: " (title) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
                 header {
                     p { b { "Tenon" } " " (title) }
-                    nav aria-label="Sections" { @for it in &sections { a href={ "#" (it.id) } { (it.title) } } }
+                    nav aria-label="Sections" { @for (id, title) in links { a href={ "#" (id) } { (title) } } }
                 }
-                main {
-                    (lead)
-                    @for it in &sections { section id=(it.id) { h2 { (it.title) } (it.body) } }
-                }
-                script { (PreEscaped(include_str!("script.js"))) }
+                main { (main) }
+                script { (PreEscaped(include_str!("script.js"))) (PreEscaped(script)) }
             }
         }
-    };
-    writeln!(out, "{}", page.0)?;
-    out.flush()
+    }
 }
 
 /// A picture whose parts, each with `data-say`, speak when the pointer or an arrow key reaches them.

@@ -13,7 +13,7 @@ use crate::text::words::{Escaped, count, grouped, monthly, sample, signed};
 const MAX_EXAMPLES: usize = 10;
 const MAX_CAUSES: usize = 100;
 
-pub(super) fn blockers(plan: &Plan, ranking: Option<&Ranking>) -> Option<Section> {
+pub(crate) fn blockers(plan: &Plan, ranking: Option<&Ranking>) -> Option<Section> {
     let sum = |nodes: &[&Kept], part: fn(&Kept) -> Money| nodes.iter().map(|kept| part(kept)).sum::<Money>();
     let mut groups = grouped(plan.kept.iter().filter(|kept| kept.hold.reason.is_blocker()), |kept| kept.hold.reason);
     groups.sort_by_key(|(_, nodes)| Reverse((sum(nodes, |it| it.blocked_saving), sum(nodes, |it| it.price.hourly))));
@@ -32,7 +32,7 @@ pub(super) fn blockers(plan: &Plan, ranking: Option<&Ranking>) -> Option<Section
                 }
                 ul {
                     @for kept in nodes.iter().take(MAX_EXAMPLES) { li { b { (Escaped(&kept.node)) } " " (Escaped(&kept.hold.message)) } }
-                    @if nodes.len() > MAX_EXAMPLES { li { "The others are among the " a href="#nodes" { "nodes" } "." } }
+                    @if nodes.len() > MAX_EXAMPLES { li { "and " (nodes.len() - MAX_EXAMPLES) " more. A search for a node's name finds its reason." } }
                 }
             }
         }
@@ -73,7 +73,7 @@ fn ranked(ranking: &Ranking) -> Markup {
     }
 }
 
-pub(super) fn pending(plan: &Plan) -> Option<Section> {
+pub(crate) fn pending(plan: &Plan) -> Option<Section> {
     let groups = grouped(&plan.unschedulable, |waiting| waiting.message.as_str());
     let body = html! {
         ul.notes {
@@ -88,7 +88,7 @@ pub(super) fn pending(plan: &Plan) -> Option<Section> {
     (!groups.is_empty()).then(|| Section::new("pending", "Left pending", body))
 }
 
-pub(super) fn buffers(plan: &Plan) -> Option<Section> {
+pub(crate) fn buffers(plan: &Plan) -> Option<Section> {
     let body = html! {
         ul.notes { @for room in &plan.buffers { li { b { (Escaped(&room.buffer)) } ": " (phrases::buffer(room)) } } }
     };

@@ -12,7 +12,7 @@ use crate::{PlanReport, phrases};
 
 /// Writes the plan that was made at `now` for this fleet as one self-contained page.
 pub fn write_html(report: PlanReport, fleet: &[NodeSummary], now: Timestamp, out: impl Write) -> io::Result<()> {
-    let PlanReport { plan, risks, ranking, what_if } = report;
+    let PlanReport { plan, risks, ranking, what_if, sizing } = report;
     let lead = html! {
         @match what_if {
             Some(what_if) => (supposing(what_if, plan)),
@@ -30,6 +30,7 @@ pub fn write_html(report: PlanReport, fleet: &[NodeSummary], now: Timestamp, out
         fleet::picture(fleet),
         risks.and_then(risks::section),
         obstacles::blockers(plan, ranking),
+        sizing.map(|sizing| crate::sizing::section(sizing, plan)),
         waves::section(plan),
         obstacles::pending(plan),
         obstacles::buffers(plan),
@@ -50,7 +51,7 @@ fn supposing(what_if: &WhatIf, plan: &Plan) -> Markup {
     }
 }
 
-fn costs(cost: Cost) -> Markup {
+pub(crate) fn costs(cost: Cost) -> Markup {
     let (floor, widest) = (cost.lower_bound.dollars(), cost.before.max(cost.after).dollars());
     let over = |dollars: f64| {
         (floor > 0.0 && dollars >= floor).then(|| format!("{:.1}% over the floor", 100.0 * (dollars / floor - 1.0)))

@@ -10,7 +10,7 @@ use crate::text::words::{Escaped, sample, thousands};
 const MAX_CASES: usize = 100;
 const MAX_NAMED: usize = 3;
 
-pub(super) fn section(risks: &Risks) -> Option<Section> {
+pub(crate) fn section(risks: &Risks) -> Option<Section> {
     let body = html! {
         @for Harm { title, total, cases } in harms(risks) {
             @if cases.is_empty() {

@@ -11,11 +11,14 @@
 const all = (parent, selector, type) =>
   [...parent.querySelectorAll(selector)].flatMap((found) => (found instanceof type ? [found] : []));
 
-// A picture reads out the part under the pointer, or the one that the arrow keys have reached.
-for (const picture of all(document, ".explore", HTMLElement)) {
+/**
+ * Has a picture read out the part under the pointer, or the one that the arrow keys have reached.
+ * @param {HTMLElement} picture
+ */
+const explore = (picture) => {
   const parts = all(picture, "[data-say]", Element);
   const [output] = all(picture, "output", HTMLOutputElement);
-  let at = -1;
+  let at = parts.findIndex((part) => part.classList.contains("current"));
   /** @param {number} next */
   const show = (next) => {
     parts[at]?.classList.remove("current");
@@ -35,7 +38,9 @@ for (const picture of all(document, ".explore", HTMLElement)) {
     event.preventDefault();
     show(next);
   });
-}
+  if (at >= 0) show(at);
+};
+all(document, ".explore", HTMLElement).forEach(explore);
 
 for (const box of all(document, "[data-shows]", HTMLInputElement)) {
   const lines = document.querySelectorAll(`[data-line="${box.dataset.shows}"]`);
@@ -43,7 +48,7 @@ for (const box of all(document, "[data-shows]", HTMLInputElement)) {
 }
 
 // The table shows the first of the nodes that have every word of the search.
-for (const search of document.querySelectorAll(".search")) {
+for (const search of document.querySelectorAll("#nodes .search")) {
   const [input] = all(search, "input", HTMLInputElement);
   const [output] = all(search, "output", HTMLOutputElement);
   const [more] = all(search, "button", HTMLButtonElement);

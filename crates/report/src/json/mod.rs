@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use tenon_explain::{Ranking, Risks, WhatIf};
+use tenon_explain::{Ranking, Risks, Sizing, WhatIf};
 use tenon_model::{BufferRoom, Key, Money};
 
 use self::crowding::Crowding;
@@ -38,6 +38,8 @@ struct Document<'a> {
     risks: Option<&'a Risks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     crowding: Option<Crowding<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sizing: Option<&'a Sizing>,
     waves: Vec<WaveSummary>,
     launch: Vec<Launch<'a>>,
     remove: Vec<Removal<'a>>,
@@ -51,7 +53,7 @@ struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    fn new(PlanReport { plan, risks, ranking, what_if }: PlanReport<'a>) -> Self {
+    fn new(PlanReport { plan, risks, ranking, what_if, sizing }: PlanReport<'a>) -> Self {
         let steps = || plan.steps.iter().enumerate();
         let (cost, dollars) = (plan.cost, Money::dollars);
         Self {
@@ -68,6 +70,7 @@ impl<'a> Document<'a> {
             what_if,
             ranking,
             risks,
+            sizing,
             crowding: plan.crowding.as_ref().map(Crowding::new),
             waves: Wave::all(plan).iter().map(WaveSummary::new).collect(),
             launch: steps()

@@ -87,13 +87,11 @@ impl Measure {
                 values.map(|(run, it)| format!("{}: {}", Escaped(&run.name), spell(*it))).collect();
             (*at, format!("{} ({}) · {}", span(*at as u64), clock.strftime("%a %R UTC"), values.join(" · ")))
         };
-        let steps = TICK_STEPS.map(|minutes| minutes * 60);
-        let step = steps.into_iter().find(|step| step * MOST_TICKS >= first.seconds).unwrap_or(first.seconds);
         let chart = Chart {
             title: self.title,
             lines: runs.iter().map(|values| times.iter().copied().zip(values.iter().copied()).collect()).collect(),
             level: None,
-            ticks: (0..=first.seconds).step_by(step as usize).map(|at| (at as f64, span(at))).collect(),
+            ticks: ticks(first.seconds),
             readings: times.iter().enumerate().skip(1).map(reading).collect(),
             spell: if self.is_money { spell_dollars } else { |value, _| thousands(value) },
             least_step: if self.is_money { 0.001 } else { 1.0 },
@@ -112,4 +110,11 @@ fn restarts(run: &Summary) -> Vec<f64> {
         total += point.restarts;
         total as f64
     })
+}
+
+/// Round times along a run of this length.
+pub(crate) fn ticks(seconds: u64) -> Vec<(f64, String)> {
+    let steps = TICK_STEPS.map(|minutes| minutes * 60);
+    let step = steps.into_iter().find(|step| step * MOST_TICKS >= seconds).unwrap_or(seconds);
+    (0..=seconds).step_by(step as usize).map(|at| (at as f64, span(at))).collect()
 }

@@ -7,10 +7,12 @@ mod text;
 use std::io::{self, Write};
 
 pub(crate) use chart::span;
+pub(crate) use html::ticks;
 pub use html::write_html;
 use serde::Serialize;
 use tenon_model::Timestamp;
 use tenon_sim::Summary;
+pub(crate) use text::harm;
 pub use text::write_text;
 
 /// Rises when a field is removed or changes its meaning.

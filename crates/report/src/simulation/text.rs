@@ -9,7 +9,7 @@ use tenon_sim::Summary;
 use super::chart::{self, Scale};
 use super::{Outcome, Report};
 use crate::text::words::{self, Escaped, count, dollars, thousands};
-use crate::text::{ASIDE, BAD, HEADING, HOURS_PER_MONTH, heading};
+use crate::text::{BAD, HEADING, HOURS_PER_MONTH, write_notes};
 
 /// The table cuts a longer name. It is whole above the run's picture.
 const NAME_WIDTH: usize = 24;
@@ -33,25 +33,14 @@ pub fn write_text(report: &Report, out: impl Write) -> io::Result<()> {
         scale.draw(summary, decimals, out)?;
         ending(summary, decimals, out)?;
     }
-    if !report.notes.is_empty() {
-        heading("Notes", out)?;
-    }
-    report.notes.iter().try_for_each(|note| words::wrap("  - ", &Escaped(note).to_string(), out))?;
+    write_notes(report.notes, out)?;
     out.flush()
 }
 
 fn table(outcomes: &[Outcome], decimals: usize, out: &mut impl Write) -> io::Result<()> {
     let rows: Vec<(String, [String; 6])> =
         outcomes.iter().map(|outcome| (short(&outcome.name), figures(&outcome.summary, decimals))).collect();
-    let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-    let width =
-        |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).fold(TITLES[column].len(), usize::max);
-    let line = |name: &str, cells: &[String]| {
-        let cells = cells.iter().enumerate().map(|(column, cell)| format!("  {cell:>0$}", width(column)));
-        format!("  {name:name_width$}{}", cells.collect::<String>())
-    };
-    writeln!(out, "{ASIDE}{}{ASIDE:#}", line("", &TITLES.map(str::to_owned)))?;
-    rows.iter().try_for_each(|(name, cells)| writeln!(out, "{}", line(name, cells)))
+    crate::text::table(TITLES, &rows, out)
 }
 
 pub(super) fn figures(summary: &Summary, decimals: usize) -> [String; 6] {
@@ -77,7 +66,14 @@ pub(super) fn verdict(other: &Outcome, first: &Outcome) -> String {
         Ordering::Less => count((base.pod_restarts - own.pod_restarts) as usize, "fewer pod"),
         Ordering::Greater => count((own.pod_restarts - base.pod_restarts) as usize, "more pod"),
     };
-    format!("\"{}\" costs {cost} and restarts {restarts}.", Escaped(&other.name))
+    let outage = match own.outage_seconds.cmp(&base.outage_seconds) {
+        Ordering::Equal => String::new(),
+        order => {
+            let length = chart::span(own.outage_seconds.abs_diff(base.outage_seconds));
+            format!(", with {length} {} outage", if order.is_lt() { "less" } else { "more" })
+        }
+    };
+    format!("\"{}\" costs {cost} and restarts {restarts}{outage}.", Escaped(&other.name))
 }
 
 fn short(name: &str) -> String {
@@ -88,7 +84,7 @@ fn short(name: &str) -> String {
 
 fn ending(summary: &Summary, decimals: usize, out: &mut impl Write) -> io::Result<()> {
     course(summary, decimals).try_for_each(|sentence| writeln!(out, "  {sentence}"))?;
-    harm(summary).try_for_each(|sentence| writeln!(out, "  {BAD}{sentence}{BAD:#}"))
+    harm(summary).try_for_each(|sentence| words::wrap("  ", &format!("{BAD}{sentence}{BAD:#}"), out))
 }
 
 pub(super) fn course(summary: &Summary, decimals: usize) -> impl Iterator<Item = String> {
@@ -99,13 +95,17 @@ pub(super) fn course(summary: &Summary, decimals: usize) -> impl Iterator<Item =
     [way].into_iter().chain(if_any("The cloud took back", summary.interruptions, "spot node"))
 }
 
-pub(super) fn harm(summary: &Summary) -> impl Iterator<Item = String> {
+pub(crate) fn harm(summary: &Summary) -> impl Iterator<Item = String> {
     let lost = if_any("Lost with their node:", summary.pods_lost_with_node, "pod");
     let (replicas, workloads) = (summary.missing_at_end as usize, &summary.workloads_missing_at_end);
     let whose = words::sample(workloads.iter().take(3).map(|name| Escaped(name).to_string()), workloads.len());
     let missing = (replicas > 0).then(|| format!("Not ready at the end: {} of {whose}.", count(replicas, "replica")));
     let cut_short = if_any("Cut short:", summary.job_pods_cut_short, "Job pod");
-    lost.into_iter().chain(cut_short).chain(missing)
+    let down =
+        summary.outages.iter().take(3).map(|(name, length)| format!("{} ({})", Escaped(name), chart::span(*length)));
+    let down = (!summary.outages.is_empty())
+        .then(|| format!("No ready replica: {}.", words::sample(down, summary.outages.len())));
+    lost.into_iter().chain(down).chain(cut_short).chain(missing)
 }
 
 fn if_any(lead: &str, number: u64, noun: &str) -> Option<String> {

@@ -11,7 +11,7 @@ pub(super) fn write(plan: &Plan, out: &mut impl Write) -> io::Result<()> {
     let Some(crowding) = plan.crowding.as_ref().filter(|crowding| !crowding.fullest.is_empty()) else { return Ok(()) };
     heading("Fullest nodes after the plan", out)?;
     write_nodes(&crowding.fullest, out)?;
-    wrap("  ", &headroom(&crowding.headroom), out)
+    if crowding.headroom.tight_nodes == 0 { Ok(()) } else { wrap("  ", &headroom(&crowding.headroom), out) }
 }
 
 fn write_nodes(nodes: &[NodeLoad], out: &mut impl Write) -> io::Result<()> {
@@ -34,9 +34,6 @@ fn write_nodes(nodes: &[NodeLoad], out: &mut impl Write) -> io::Result<()> {
 
 fn headroom(cost: &HeadroomCost) -> String {
     let share = percent(cost.share);
-    if cost.tight_nodes == 0 {
-        return format!("Every node of a pool keeps {share} of its CPU and memory free.");
-    }
     let price = |money: Money| {
         format!("{} ({} a month)", hourly(money, true), amount(money.dollars() * HOURS_PER_MONTH, 0, true))
     };

@@ -27,7 +27,7 @@ pub(crate) const ASIDE: Style = Style::new().dimmed();
 
 /// Writes a summary of the plan, with ANSI colours. An `anstream` stream drops them where they do not belong.
 pub fn write_text<'a>(report: impl Into<PlanReport<'a>>, out: impl Write) -> io::Result<()> {
-    let (PlanReport { plan, risks, ranking, what_if }, out) = (report.into(), &mut BufWriter::new(out));
+    let (PlanReport { plan, risks, ranking, what_if, sizing }, out) = (report.into(), &mut BufWriter::new(out));
     what_if.into_iter().try_for_each(|what_if| replans::write_what_if(what_if, out))?;
     headline(plan, out)?;
     costs(plan, out)?;
@@ -38,6 +38,7 @@ pub fn write_text<'a>(report: impl Into<PlanReport<'a>>, out: impl Write) -> io:
     held::write_pods(plan, out)?;
     held::write_buffers(plan, out)?;
     crowding::write(plan, out)?;
+    sizing.into_iter().try_for_each(|sizing| crate::sizing::write(sizing, plan, out))?;
     notes(plan, out)?;
     out.flush()
 }
@@ -92,4 +93,30 @@ pub(crate) fn omitted(indent: &str, number: usize, noun: &str, out: &mut impl Wr
         0 => Ok(()),
         _ => writeln!(out, "{indent}{ASIDE}and {} (see --output json){ASIDE:#}", count(number, noun)),
     }
+}
+
+/// Rows under titles, each after its name, with the cells to the right.
+pub(crate) fn table<const N: usize>(
+    titles: [&str; N],
+    rows: &[(String, [String; N])],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter().map(|(_, cells)| cells[column].chars().count()).fold(titles[column].len(), usize::max)
+    };
+    let line = |name: &str, cells: &[String]| {
+        let cells = cells.iter().enumerate().map(|(column, cell)| format!("  {cell:>0$}", width(column)));
+        format!("  {name:name_width$}{}", cells.collect::<String>()).trim_end().to_owned()
+    };
+    writeln!(out, "{ASIDE}{}{ASIDE:#}", line("", &titles.map(str::to_owned)))?;
+    rows.iter().try_for_each(|(name, cells)| writeln!(out, "{}", line(name, cells)))
+}
+
+/// The section on notes, if there are any.
+pub(crate) fn write_notes(notes: &[String], out: &mut impl Write) -> io::Result<()> {
+    if !notes.is_empty() {
+        heading("Notes", out)?;
+    }
+    notes.iter().try_for_each(|note| words::wrap("  - ", &Escaped(note).to_string(), out))
 }

@@ -1,23 +1,12 @@
 //! The HTML reports in a real Chromium. `TENON_SCREENSHOTS=folder` keeps a picture of each.
 
-mod chromium;
 mod pages;
 
 use serde_json::json;
+use tenon_testbed::Chromium;
 
-use crate::chromium::Chromium;
 use crate::pages::ODD;
 
-/// The lowest contrast, as WCAG defines it, between any text and what is behind it; and the page's own luminance.
-const CONTRAST: &str = r"(() => {
-  const channel = (it) => (it /= 255) <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4;
-  const light = (colour) => [0.2126, 0.7152, 0.0722].reduce((sum, weight, at) => sum + weight * channel(colour.match(/[\d.]+/g)[at]), 0);
-  const behind = (it) => { const own = getComputedStyle(it).backgroundColor; return own.startsWith('rgba') ? behind(it.parentElement) : light(own); };
-  const hasText = (it) => it.checkVisibility() && [...it.childNodes].some((child) => child.nodeType == 3 && child.data.trim());
-  const ratio = (a, b) => (Math.max(a, b) + 0.05) / (Math.min(a, b) + 0.05);
-  const texts = [...document.body.querySelectorAll('*')].filter(hasText);
-  return [Math.min(...texts.map((it) => ratio(light(getComputedStyle(it).color), behind(it)))), behind(document.body)];
-})()";
 const ROWS_SHOWN: &str = "document.querySelectorAll('.nodes tbody tr:not([hidden])').length";
 
 #[test]
@@ -32,14 +21,7 @@ fn every_page_is_legible_in_light_and_dark_on_any_screen_and_needs_no_network() 
     for (name, page, headline) in all {
         browser.open(&page);
         assert!(browser.text("h1").starts_with(headline), "{}", browser.text("h1"));
-        for (scheme, width) in [("light", 1200), ("dark", 1200), ("light", 375)] {
-            browser.look(scheme, width);
-            browser.screenshot(&format!("{name}-{scheme}-{width}"));
-            let [contrast, page] = serde_json::from_value::<[f64; 2]>(browser.eval(CONTRAST)).unwrap();
-            assert!(contrast >= 4.5 && (page < 0.5) == (scheme == "dark"), "{name}, {scheme}: {contrast}, {page}");
-            assert_eq!(browser.eval("document.documentElement.scrollWidth <= innerWidth"), true, "{name}, {width}");
-        }
-        assert_eq!(browser.eval("/NaN|\\binf\\b/.test(document.querySelector('main').innerHTML)"), false, "{name}");
+        browser.assert_legible(name);
         assert_eq!(browser.incidents(), [""; 0], "{name}");
     }
 }

@@ -26,10 +26,12 @@ struct Kind {
 type Add = fn(&Entry, SignedDuration, &mut Compiler) -> Result<(), Fault>;
 
 /// The first is that of an entry which names none.
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 11] = [
     Kind::once("scale", &[&["deployment", "replicas"]], scale),
     Kind::once("rollout", &[&["deployment", "cpu", "memory"]], rollout),
     Kind::lasting("cronJob", &[&["name", "runsFor", "schedule", "pods"], &cron_job::DESCRIPTION], cron_job::add),
+    Kind::once("job", &[&["name", "runsFor", "pods"], &cron_job::DESCRIPTION], cron_job::once),
+    Kind::once("endJobs", &[], end_jobs),
     Kind::lasting("hpa", &[&autoscaler::FIELDS], autoscaler::hpa),
     Kind::lasting("keda", &[&autoscaler::FIELDS, &["cooldown", "activation"]], autoscaler::keda),
     Kind::once("stockOut", &[&["for"], &cloud::OFFERINGS], cloud::stock_out),
@@ -90,4 +92,9 @@ fn rollout(entry: &Entry, at: SignedDuration, compiler: &mut Compiler) -> Result
 
 fn restart(entry: &Entry, at: SignedDuration, compiler: &mut Compiler) -> Result<(), Fault> {
     compiler.add(entry, at, Incident::Restart { loses_requests: false })
+}
+
+fn end_jobs(entry: &Entry, at: SignedDuration, compiler: &mut Compiler) -> Result<(), Fault> {
+    let mut pods = compiler.context.cluster.pods().filter(|pod| pod.shape.runs_once && !pod.is_node_bound());
+    pods.try_for_each(|pod| compiler.add(entry, at, Incident::Remove(tenon_model::Kind::Pod, pod.key.clone())))
 }

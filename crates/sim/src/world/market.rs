@@ -22,6 +22,8 @@ pub struct Market {
     /// What all nodes cost an hour.
     pub bill: Money,
     charges: BTreeMap<Name, Money>,
+    /// What commitments cost, less the prices that they cover.
+    prepayment: Money,
     original: Arc<Catalog>,
     /// For each offering, in the catalog's order.
     quotes: Vec<(OfferingId, Quote)>,
@@ -49,6 +51,7 @@ impl Market {
             billed: catalog.in_force(cluster),
             bill: Money::ZERO,
             charges: BTreeMap::new(),
+            prepayment: Money::ZERO,
             original: catalog.clone(),
             quotes: offerings(&catalog).map(quote).filter(|(id, _)| seen.insert(id.clone())).collect(),
             stock_outs: Vec::new(),
@@ -82,6 +85,16 @@ impl Market {
     pub fn charge_for(&mut self, node: &Node) {
         let price = self.billed.price_of(&node.labels, &node.capacity).hourly;
         self.bill += price - self.charges.insert(node.name.clone(), price).unwrap_or_default();
+    }
+
+    /// Draws the commitments down anew, now that the nodes have changed.
+    pub fn charge_for_commitments(&mut self, cluster: &Cluster) {
+        if self.billed.committed > Money::ZERO {
+            let terms = self.catalog.in_force(cluster);
+            let covered = cluster.nodes().keys().filter_map(|node| terms.paid_for.get(node)).copied().sum();
+            let prepayment = terms.committed - covered;
+            self.bill += prepayment - std::mem::replace(&mut self.prepayment, prepayment);
+        }
     }
 
     pub fn stop_charging_for(&mut self, node: &Name) {
@@ -133,6 +146,7 @@ impl World {
         }
         (self.market.billed, self.market.catalog) = (catalog.in_force(&self.cluster), Arc::new(catalog));
         self.cluster.nodes().values().for_each(|node| self.market.charge_for(node));
+        self.market.charge_for_commitments(&self.cluster);
         self.publish(Event::Catalog(self.market.catalog.clone()));
     }
 }

@@ -80,6 +80,7 @@ impl World {
         }
         self.market.charge_for(node);
         if old.is_none() {
+            self.market.charge_for_commitments(&self.cluster);
             self.meter.count_launch();
             self.note(|| Record::Launched { node: node.name.clone(), labels: node.labels.clone() });
         }
@@ -93,6 +94,7 @@ impl World {
     fn follow_removal_of(&mut self, node: &Node) {
         self.draining.remove(&node.name);
         self.market.stop_charging_for(&node.name);
+        self.market.charge_for_commitments(&self.cluster);
         self.lose_pods_of(&node.name);
         self.retry_parked_pods();
         let cause = self.cloud.forget_node(node);

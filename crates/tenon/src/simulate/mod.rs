@@ -4,7 +4,7 @@ mod day;
 mod progress;
 mod runs;
 mod variants;
-mod world;
+pub mod world;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let is_built_in = args.source.files.is_empty() && !args.source.cluster.is_given();
     let mut input = if is_built_in { day::input()? } else { args.source.read(threads)? };
     let cron_jobs = input.cron_jobs();
-    let Subject { mut cluster, mut catalog, mut notes } = args.source.finish(input)?;
+    let Subject { mut cluster, mut catalog, mut notes, .. } = args.source.finish(input)?;
     tenon_devices::count_as_extended_resources(&mut cluster, &mut catalog);
     let options = args.options(&cluster);
     let mut scenario = Scenario::new(cluster, catalog);

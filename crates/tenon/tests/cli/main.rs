@@ -2,6 +2,7 @@
 
 mod clouds;
 mod explain;
+mod figures;
 mod habits;
 mod manual;
 mod protections;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tenon_testbed::devices::{self, SLICES};
 use tenon_testbed::manifests::{self, LARGE, MEDIUM, SMALL, Size, TYPE_LABEL};
 use tenon_testbed::paths::{CLAIMS, NODES};
-use tenon_testbed::{Delays, World, condition, label, name_of, path_of};
+use tenon_testbed::{Delays, World, label, name_of, path_of};
 
 const DRIVER: &str = "gpu.nvidia.com";
 const GPUS: [(Size, usize); 3] = [(SMALL, 1), (MEDIUM, 4), (LARGE, 16)];
@@ -54,9 +54,8 @@ fn pods_with_claims_get_nodes_from_none_and_shrink_as_those_with_an_extended_res
         }
         paths.push(path_of(&world.create(&deployment)));
     }
-    let tenon = world.run_tenon(&[]);
-    let waits = |claim: &Value| condition(claim, "Initialized").contains("DRADriverPoolsNotPublished");
-    world.wait_until("a node waits for its driver", || world.of_pool(CLAIMS, "claims").iter().any(waits));
+    let tenon = world.run_tenon(&["--stabilization-window=0s", "--min-node-lifetime=0s"]);
+    world.wait_until("the pods with the extended resource run", || world.serving("plugin").len() == 40);
     assert_eq!(world.of_pool(CLAIMS, "claims").len(), 1, "one node shows first that the pool has the driver");
 
     let cost = |pool| world.of_pool(NODES, pool).iter().map(|node| size_of(node).0.price).sum::<f64>();

@@ -24,4 +24,5 @@ mod shedding;
 mod start_before_stop;
 mod takeover;
 mod termination;
+mod watching;
 mod workloads;

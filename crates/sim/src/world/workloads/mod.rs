@@ -28,6 +28,7 @@ pub struct Workloads {
     pub missing: u64,
     /// Workloads that want replicas and have none ready.
     pub down: u64,
+    outages: BTreeMap<Key, i64>,
     all: BTreeMap<WorkloadId, Workload>,
     /// By name, namespace and kind.
     ids: BTreeMap<(Name, Name, Name), WorkloadId>,
@@ -117,6 +118,7 @@ impl Workloads {
         Self {
             missing: 0,
             down: 0,
+            outages: BTreeMap::new(),
             all: BTreeMap::new(),
             ids: BTreeMap::new(),
             members: FxHashMap::default(),
@@ -177,6 +179,18 @@ impl World {
     /// Those that miss replicas.
     pub fn short_workloads(&self) -> BTreeSet<&Key> {
         self.workloads.all.values().filter(|workload| workload.shortage().0 > 0).map(|workload| &workload.key).collect()
+    }
+
+    /// The workloads that have had no ready replica, with the seconds of that, the longest first.
+    pub fn outages(&self) -> Vec<(String, u64)> {
+        let mut millis = self.workloads.outages.clone();
+        for workload in self.workloads.all.values().filter(|workload| workload.shortage().1 > 0) {
+            *millis.entry(workload.key.clone()).or_default() += self.elapsed().as_millis() as i64;
+        }
+        let seconds = millis.into_iter().map(|(key, millis)| (key.to_string(), (millis.max(0) as u64 + 500) / 1000));
+        let mut outages: Vec<_> = seconds.filter(|(_, seconds)| *seconds > 0).collect();
+        outages.sort_by_key(|(_, seconds)| std::cmp::Reverse(*seconds));
+        outages
     }
 
     /// Adds a pod from outside to its owner's replicas.
@@ -293,6 +307,11 @@ impl World {
         edit(workload);
         let after = workload.shortage();
         (own.missing, own.down) = (own.missing + after.0 - before.0, own.down + after.1 - before.1);
+        if after.1 != before.1 {
+            // The sum of the ends less that of the starts, with an open outage's end left for `outages` to add.
+            let at = self.now.duration_since(self.options.start).as_millis() as i64;
+            *own.outages.entry(workload.key.clone()).or_default() += if after.1 > before.1 { -at } else { at };
+        }
         own.dirty.insert(id);
         if !std::mem::replace(&mut own.is_due, true) {
             self.after(self.options.delays.reaction, Task::Reconcile);

@@ -18,6 +18,8 @@ fn a_pool_whose_nodes_publish_no_slices_wastes_one_launch_and_says_so() {
     cluster.apply(Object::DeviceClass(Arc::new(DeviceClass { name: "gpu".into(), ..DeviceClass::default() })));
     cluster.apply(Object::ResourceClaimTemplate(Arc::new(ResourceClaimTemplate { key: key("gpu"), spec })));
     let claims = pod("train").shape(|shape| {
+        // The simulated scheduler reads no claims. This keeps it from binding the pods, and the loop counts anew.
+        shape.requests.set("devices.tenon.sh/unserved", 1);
         (shape.device_claims, shape.unmodelled) =
             (vec![DeviceClaim::Template("gpu".into())], Some("has DRA claims".into()));
     });

@@ -59,7 +59,8 @@ fn a_launch_that_fails_evicts_nothing_and_leaves_nothing() {
         world.intercept(|_| None);
         world.run(7200);
         world.assert_settled(3);
-        assert_eq!(world.evictions().len(), 3);
+        // Offerings that have timed out are shunned for an hour, so the way down may take two moves.
+        assert!((3..=6).contains(&world.evictions().len()), "{}", world.story());
     }
 }
 

@@ -104,7 +104,7 @@ fn a_node_that_still_serves_is_replaced_first_and_its_drain_ends_in_time() {
     world.apply(pod("batch-0").cpu(50).do_not_disrupt().on("n0"));
     corrupt(&mut world, "n0");
     world.run(HOUR);
-    let (launched, evicted, (_, gone)) = (world.launches()[0], world.evictions()[0].0, world.removals()[0]);
+    let (launched, evicted, (gone, _)) = (world.launches()[0], world.evictions()[0].0, world.removals()[0]);
     assert!((evicted - launched).as_secs() >= 30, "{}", world.story());
     assert!((540..660).contains(&(gone - evicted).as_secs()), "{}", world.story());
     world.assert_settled(6);

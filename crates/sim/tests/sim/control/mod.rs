@@ -12,6 +12,7 @@ mod health;
 mod jobs;
 mod large;
 mod launches;
+mod ledger;
 mod pools;
 mod provisioning;
 mod record;

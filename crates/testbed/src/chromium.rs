@@ -1,4 +1,4 @@
-//! A headless Chromium with no network, driven through the DevTools protocol on a pipe.
+//! A headless Chromium that reaches only loopback, driven through the DevTools protocol on a pipe.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
@@ -13,6 +13,18 @@ use tempfile::TempDir;
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync --disable-dev-shm-usage";
 
+/// The lowest contrast, as WCAG defines it, between any text and what is behind it; and the page's own luminance.
+const CONTRAST: &str = r"(() => {
+  const channel = (it) => (it /= 255) <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4;
+  const light = (colour) => [0.2126, 0.7152, 0.0722].reduce((sum, weight, at) => sum + weight * channel(colour.match(/[\d.]+/g)[at]), 0);
+  const behind = (it) => { const own = getComputedStyle(it).backgroundColor; return own.startsWith('rgba') ? behind(it.parentElement) : light(own); };
+  const hasText = (it) => it.checkVisibility() && [...it.childNodes].some((child) => child.nodeType == 3 && child.data.trim());
+  const ratio = (a, b) => (Math.max(a, b) + 0.05) / (Math.min(a, b) + 0.05);
+  const texts = [...document.body.querySelectorAll('*')].filter(hasText);
+  return [Math.min(...texts.map((it) => ratio(light(getComputedStyle(it).color), behind(it)))), behind(document.body)];
+})()";
+
+/// One tab. Every method panics when it fails.
 pub struct Chromium {
     process: Child,
     replies: BufReader<ChildStdout>,
@@ -24,6 +36,7 @@ pub struct Chromium {
 }
 
 impl Chromium {
+    /// Starts it on an empty page.
     pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let is_root = folder.path().metadata().unwrap().uid() == 0;
@@ -31,7 +44,7 @@ impl Chromium {
         let mut process = Command::new("sh")
             .args(["-c", "exec chromium \"$@\" 3<&0 4>&1 </dev/null >/dev/null 2>&1", "sh"])
             .args(FLAGS.split_whitespace().chain(is_root.then_some("--no-sandbox")))
-            .arg("--host-resolver-rules=MAP * ~NOTFOUND")
+            .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
             .arg(format!("--user-data-dir={}", folder.path().display()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -49,18 +62,25 @@ impl Chromium {
         browser
     }
 
+    /// Shows this HTML, and waits until it has loaded.
     pub fn open(&mut self, page: &[u8]) {
         let file = self.folder.path().join(format!("{}.html", self.calls));
         fs::write(&file, page).unwrap();
+        self.visit(&format!("file://{}", file.display()));
+    }
+
+    /// Goes to the URL, and waits until its page has loaded.
+    pub fn visit(&mut self, url: &str) {
         self.look("light", 1200);
         self.events.clear();
-        self.call("Page.navigate", json!({"url": format!("file://{}", file.display())}));
+        self.call("Page.navigate", json!({"url": url}));
         while !self.events.iter().any(|event| event["method"] == "Page.loadEventFired") {
             let event = self.read();
             self.events.push(event);
         }
     }
 
+    /// Sets the colour scheme and the width.
     pub fn look(&mut self, scheme: &str, width: u32) {
         self.call(
             "Emulation.setEmulatedMedia",
@@ -70,6 +90,7 @@ impl Chromium {
         self.call("Emulation.setDeviceMetricsOverride", screen);
     }
 
+    /// The value of JavaScript.
     #[track_caller]
     pub fn eval(&mut self, expression: &str) -> Value {
         let mut answer = self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}));
@@ -77,11 +98,13 @@ impl Chromium {
         answer["result"]["value"].take()
     }
 
+    /// The text of the first element that matches.
     #[track_caller]
     pub fn text(&mut self, selector: &str) -> String {
         self.eval(&format!("document.querySelector({selector:?}).innerText")).as_str().unwrap().to_owned()
     }
 
+    /// Presses one key.
     pub fn press(&mut self, key: &str) {
         let keys = [("Tab", 9, ""), ("Enter", 13, "\r"), (" ", 32, " "), ("End", 35, ""), ("ArrowRight", 39, "")];
         let (_, code, text) = keys.into_iter().find(|(name, ..)| *name == key).unwrap();
@@ -93,6 +116,7 @@ impl Chromium {
         }
     }
 
+    /// Presses Tab until an element that matches has the focus.
     #[track_caller]
     pub fn tab_to(&mut self, selector: &str) {
         let mut reaches = || {
@@ -102,14 +126,31 @@ impl Chromium {
         assert!((0..40).any(|_| reaches()), "the keyboard does not reach {selector}");
     }
 
+    /// Types into what has the focus.
     pub fn type_in(&mut self, text: &str) {
         self.call("Input.insertText", json!({"text": text}));
     }
 
-    /// Errors, dialogs, and requests for anything but the page.
+    /// Looks at the page in light and dark, and on a phone, and keeps a screenshot of each under this name.
+    #[track_caller]
+    pub fn assert_legible(&mut self, name: &str) {
+        for (scheme, width) in [("light", 375), ("dark", 1200), ("light", 1200)] {
+            self.look(scheme, width);
+            self.screenshot(&format!("{name}-{scheme}-{width}"));
+            let [contrast, page] = serde_json::from_value::<[f64; 2]>(self.eval(CONTRAST)).unwrap();
+            assert!(contrast >= 4.5 && (page < 0.5) == (scheme == "dark"), "{name}, {scheme}: {contrast}, {page}");
+            assert_eq!(self.eval("document.documentElement.scrollWidth <= innerWidth"), true, "{name}, {width}");
+        }
+        assert_eq!(self.eval("/NaN|\\binf\\b/.test(document.querySelector('main').innerHTML)"), false, "{name}");
+    }
+
+    /// Errors, dialogs, and requests for anything but the page and loopback.
     pub fn incidents(&self) -> Vec<String> {
         let is_incident = |event: &&Value| match event["method"].as_str() {
-            Some("Network.requestWillBeSent") => event["params"]["type"] != "Document",
+            Some("Network.requestWillBeSent") => {
+                let url = event["params"]["request"]["url"].as_str().unwrap_or_default();
+                event["params"]["type"] != "Document" && !url.starts_with("http://127.0.0.1:")
+            }
             Some("Runtime.exceptionThrown" | "Log.entryAdded" | "Page.javascriptDialogOpening") => true,
             _ => false,
         };
