@@ -292,7 +292,26 @@ definitions:
       singular: nodepoolstate
     scope: Cluster
     versions:
-    - name: v1alpha1
+    - additionalPrinterColumns:
+      - jsonPath: .state.ledger.nodes
+        name: Nodes
+        type: integer
+      - jsonPath: .state.ledger.bill
+        name: Bill/h
+        type: number
+      - jsonPath: .state.ledger.floor
+        name: Floor/h
+        type: number
+      - jsonPath: .state.underWay
+        name: Steps
+        type: integer
+      - jsonPath: .state.history.learned.windowSeconds
+        name: Window/s
+        type: integer
+      - jsonPath: .metadata.creationTimestamp
+        name: Age
+        type: date
+      name: v1alpha1
       schema:
         openAPIV3Schema:
           description: >-

@@ -231,7 +231,7 @@ metadata:
   annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
 spec:
   schedulingGates: [{name: example.com/quota}]
-  resourceClaims: [{name: gpu, resourceClaimName: SECRET}]
+  resourceClaims: [{name: gpu, resourceClaimName: batch-gpu}]
   containers: [{name: batch}]
 status:
   nominatedNodeName: node-1

@@ -18,7 +18,7 @@ fn values_must_match_an_instance_type() {
                  \"r6\" matches no instance type in the catalog; did you mean r6a, r6g, r6gd, r6i or one of 3 more?";
     assert_finds(&requiring(&[(FAMILY, "[m6i, r6]"), on_demand]), &[("unmatched-value", words)]);
     assert_finds(&requiring(&[(FAMILY, "[m6i, m6g]"), on_demand]), &[("unmatched-value", "requirements rule out m6g")]);
-    assert_finds(&requiring(&[(TYPE, "[m19i.large]")]), &[("unmatched-value", "may be newer than the catalog")]);
+    assert_finds(&requiring(&[(TYPE, "[m19i.large]")]), &[("unmatched-value", "the catalog may lack it")]);
     assert_finds(&requiring(&[(CAPACITY, "[spot, ondemand]")]), &[("unmatched-value", "did you mean on-demand?")]);
     assert_finds(&requiring(&[("node.k8s.aws/instance-type", "[m5.large]")]), &[("unknown-label", TYPE)]);
 }

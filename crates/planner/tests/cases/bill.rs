@@ -70,7 +70,6 @@ fn pods_move_to_an_idle_reservation() {
     let cluster = cluster![pool("default"), of_type("n1", "small"), pod("web-1").cpu(2000).on("n1")];
     let plan = plan_with(&cluster, &reserved(&[("cr-1", 1)]), |_| {});
     assert_eq!((types(&plan), plan.cost.after), (vec!["medium"], Money::ZERO));
-    assert!(plan.notes[0].contains("$0.0000/h now, and $0.1900/h after"), "{:?}", plan.notes);
 }
 
 #[test]

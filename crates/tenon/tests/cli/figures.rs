@@ -33,10 +33,10 @@ fn every_total_includes_a_savings_plan() {
         (cost(&committed, "before") - (listed - 0.1)).abs() < 1e-6 && cost(&committed, "lowerBound") >= 0.4,
         "{committed}"
     );
-    let run = json_of(&["simulate", EXAMPLE, "-", "--for=1h", "-o=json", "-q"], &agreement);
+    let run = json_of(&["simulate", EXAMPLE, "-", "--for=1h", "-q"], &agreement);
     assert!((run["costBefore"].as_f64().unwrap() - (listed - 0.1)).abs() < 1e-6);
     assert!((0.4..=run["costAfter"].as_f64().unwrap()).contains(&run["floorAfter"].as_f64().unwrap()), "{run}");
-    let status = json_of(&["status", EXAMPLE, "-", "-o=json"], &agreement);
+    let status = json_of(&["status", EXAMPLE, "-"], &agreement);
     assert!((status["fleet"]["hourlyCost"].as_f64().unwrap() - (listed - 0.1)).abs() < 1e-6);
 }
 
@@ -94,7 +94,10 @@ fn spot_is_advised_by_pool_and_never_for_stateful_pods() {
 
 #[test]
 fn headroom_is_not_advised_where_it_is_set() {
-    let advises = |flags: &[&str]| text(&[&["plan", EXAMPLE], flags].concat(), "").contains("--headroom 5%");
+    let advises = |flags: &[&str]| {
+        let full = crate::DEPLOYMENT.replace("replicas: 3", "replicas: 300");
+        text(&[&["plan", "-"], flags].concat(), &full).contains("--headroom 5%")
+    };
     assert_eq!([advises(&[]), advises(&["--headroom=10%"])], [true, false]);
 }
 

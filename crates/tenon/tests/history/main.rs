@@ -103,7 +103,7 @@ fn a_simulated_week_with_gaps_and_a_doubled_exporter_replays_to_its_own_bill() {
     let (saved, now) = (folder.path().join("week.json").display().to_string(), days_ago(0).to_string());
     let history = ["history", "-", "--prometheus", &prometheus.url, "--now", &now];
 
-    let report = json_of(&[&history[..], &["-o=json", "--save-timeline", &saved]].concat(), &manifests("750m"));
+    let report = json_of(&[&history[..], &["--save-timeline", &saved]].concat(), &manifests("750m"));
 
     let bill = original.cost_mean * 168.0;
     assert_near(&report["past"]["dollars"], bill, 0.01);
@@ -115,7 +115,7 @@ fn a_simulated_week_with_gaps_and_a_doubled_exporter_replays_to_its_own_bill() {
         [&report["gapSeconds"], &report["unreplayedShare"], &report["missingSeries"]],
         [&json!(4 * 26 * 60), &json!(0.0), &json!([])]
     );
-    let again = json_of(&["simulate", "-", "--timeline", &saved, "--for=7d", "-o=json", "-q"], &manifests("750m"));
+    let again = json_of(&["simulate", "-", "--timeline", &saved, "--for=7d", "-q"], &manifests("750m"));
     assert_near(&again["costMean"], original.cost_mean, 0.03);
 
     let day = |format| {
