@@ -44,11 +44,7 @@ def main() -> None:
     parser.add_argument("--tenon", type=Path, help="the binary to run; by default a release build is made")
     parser.add_argument("--keep", type=Path, help="where to save Tenon's log")
     args = parser.parse_args()
-    tenon, store = args.tenon or build(), Store()
-    for item in cluster(Random(args.seed), args.nodes):
-        store.load(item["kind"].lower() + ("es" if item["kind"].endswith("s") else "s"), item)
-    server = Server(store)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    tenon, (store, server) = args.tenon or build(), serve(Random(args.seed), args.nodes)
     with TemporaryDirectory() as folder:
         log, port = args.keep or Path(folder, "tenon.log"), free_port()
         process = start(tenon, server, Path(folder), log, port)
@@ -57,6 +53,15 @@ def main() -> None:
         finally:
             process.kill()
             process.wait()
+
+
+def serve(rng: Random, nodes: int) -> tuple[Store, Server]:
+    store = Store()
+    for item in cluster(rng, nodes):
+        store.load(item["kind"].lower() + ("es" if item["kind"].endswith("s") else "s"), item)
+    server = Server(store)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return store, server
 
 
 def measure(process: subprocess.Popen[bytes], store: Store, log: Path, metrics_port: int, idle: int) -> Json:
@@ -139,7 +144,7 @@ def instance_types() -> Iterator[Json]:
             }
 
 
-def start(tenon: Path, server: Server, folder: Path, log: Path, metrics_port: int) -> subprocess.Popen[bytes]:
+def write_inputs(server: Server, folder: Path) -> None:
     kubeconfig = {
         "current-context": "stand-in",
         "clusters": [{"name": "stand-in", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
@@ -147,6 +152,10 @@ def start(tenon: Path, server: Server, folder: Path, log: Path, metrics_port: in
     }
     (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
     (folder / "types.json").write_text(json.dumps(list(instance_types())))
+
+
+def start(tenon: Path, server: Server, folder: Path, log: Path, metrics_port: int) -> subprocess.Popen[bytes]:
+    write_inputs(server, folder)
     flags = "--provider=kwok --kubeconfig=kubeconfig --instance-types=types.json --mode=Observe --log-level=debug"
     flags += f" --stabilization-window=0s --health-probe-port=0 --metrics-port={metrics_port}"
     with log.open("wb") as output:

@@ -68,3 +68,23 @@ fn permissions(class: &str, page: &str) -> Finding {
         ["ec2:CreateFleet", "ec2:TerminateInstances"].iter().all(|action| allowed.iter().any(|it| it == action));
     if is_whole { finding } else { finding.without_proof(PROOF) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_classs_own_dry_runs_prove_its_permissions() {
+        let line = |class, action, code| format!("{SERIES}nodeclass=\"{class}\",action=\"{action}\",code=\"{code}\"}} 1\n");
+        let verdict = |lines: &[String]| {
+            let finding = permissions("a", &lines.concat());
+            (finding.level, finding.unproven.is_none())
+        };
+        let launch = || line("a", "ec2:CreateFleet", "");
+        let terminate = |class, code| line(class, "ec2:TerminateInstances", code);
+        assert_eq!(verdict(&[terminate("b", "")]), (Level::Warning, false));
+        assert_eq!(verdict(&[launch(), terminate("b", "")]), (Level::Ok, false));
+        assert_eq!(verdict(&[launch(), terminate("a", "")]), (Level::Ok, true));
+        assert_eq!(verdict(&[launch(), terminate("a", "UnauthorizedOperation")]).0, Level::Unsafe);
+    }
+}

@@ -153,5 +153,7 @@ mod tests {
         let few = || vec![own("a"), own("b").taint("gpu"), node("c", &catalog().types["small"])];
         assert_eq!(hosts(&cluster![few()]).level, Level::Warning);
         assert_eq!(hosts(&cluster![few(), own("d").taint("CriticalAddonsOnly")]).level, Level::Ok);
+        let karpenter = pod("karpenter-0").cpu(1800).shape(|shape| shape.critical = true).on("d");
+        assert_eq!(hosts(&cluster![few(), own("d"), karpenter]).level, Level::Warning);
     }
 }

@@ -19,7 +19,7 @@ pub struct Args {
     /// From a pod's deletion until it is gone [default: 3s]
     #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_parser = setting::duration)]
     pod_stop: Option<SignedDuration>,
-    /// How many pods the control plane creates in a second [default: 7]
+    /// How many pods the control plane creates in a second [default: 9]
     #[arg(long, value_name = "RATE", allow_hyphen_values = true, value_parser = rate)]
     pods_per_second: Option<f64>,
     /// The share of spot nodes that the cloud takes back in a day, such as 5% [default: 0]

@@ -152,6 +152,7 @@ fn mistaken_values_are_refused_by_name() {
         ("dryrun=true", "dryrun"),
         ("dryRun=yes please", "dryRun"),
         ("provider=gce", "provider"),
+        ("serviceAccount.create=false", "needs serviceAccount.name"),
         ("webhook.port=8080", "must differ"),
         ("controller.image.repository=example.com/karpenter/controller", "controller.image is Karpenter's"),
     ] {

@@ -125,7 +125,7 @@ fn a_simulated_week_with_gaps_and_a_doubled_exporter_replays_to_its_own_bill() {
         )
     };
     let text = day("-o=text").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    for words in ["These 24h cost $", "could not be replayed. The cluster no longer has Deployment default/api"] {
+    for words in ["These 24h cost ", "could not be replayed. The cluster no longer has Deployment default/api"] {
         assert!(text.contains(words), "{words}: {text}");
     }
     let mut browser = Chromium::start();

@@ -54,7 +54,7 @@ fn pods_with_claims_get_nodes_from_none_and_shrink_as_those_with_an_extended_res
         }
         paths.push(path_of(&world.create(&deployment)));
     }
-    let tenon = world.run_tenon(&["--stabilization-window=0s", "--min-node-lifetime=0s"]);
+    let tenon = world.run_tenon(&["--min-node-lifetime=0s"]);
     world.wait_until("the pods with the extended resource run", || world.serving("plugin").len() == 40);
     assert_eq!(world.of_pool(CLAIMS, "claims").len(), 1, "one node shows first that the pool has the driver");
 

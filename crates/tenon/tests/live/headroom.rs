@@ -24,6 +24,8 @@ fn placeholders_hold_room_follow_the_policy_and_go_with_their_node() {
 
     world.wait_until("a quarter of the roomy node is held", || held_on(&world, "roomy") == ["2"]);
     assert!(placeholders(&world).iter().all(|pod| pod["spec"]["containers"][0]["image"] == IMAGE));
+    let is_off_fargate = |pod: &Value| pod["metadata"]["annotations"]["eks.amazonaws.com/compute-type"] == "ec2";
+    assert!(placeholders(&world).iter().all(is_off_fargate));
     assert_eq!(world.count_changes("create nodeclaims"), 0, "the budget holds the node that is too full");
 
     world.deploy(&manifests::deployment("web", 13));

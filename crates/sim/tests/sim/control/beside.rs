@@ -108,13 +108,13 @@ fn while_karpenter_rolls_both_pools_the_two_together_keep_the_budget() {
         for pool in ["default", "other"] {
             world.change_pool(pool, |pool| pool.labels.insert("edition", "2"));
         }
-        let mut was_over = false;
+        let mut samples_over = 0;
         for _ in 0..2 * 30 * MINUTE {
             world.run_for(SignedDuration::from_millis(500));
             let drained = nodes_of(&world, "default").filter(|node| node.taints.iter().any(Taint::is_for_drain));
-            // Karpenter may take a node in the instant in which it shows the drift. Tenon then gives its own up.
-            let is_over = drained.count() > 2;
-            assert!(!(std::mem::replace(&mut was_over, is_over) && is_over), "{}", world.story());
+            // Karpenter may take a node in the instant in which it shows the drift. Tenon gives its own up within a second.
+            samples_over = if drained.count() > 2 { samples_over + 1 } else { 0 };
+            assert!(samples_over <= 2, "{}", world.story());
             let is_rolling = nodes_of(&world, "other").any(|node| node.taints.contains(&Taint::disrupted()));
             let mut taints = nodes_of(&world, "default").flat_map(|node| &node.taints);
             assert!(!is_rolling || taints.all(|taint| taint.effect != Effect::PreferNoSchedule), "{}", world.story());

@@ -27,8 +27,8 @@ fn shrinks_a_sparse_cluster_moving_each_pod_once_and_then_rests() {
     let writes = |world: &World| world.count(|action| !matches!(action, Action::Plan { .. } | Action::ProbeWebhook));
     let (before, actions) = (writes(&world), world.actions().len());
     world.run(24 * 3600);
-    assert_eq!(writes(&world), before);
-    assert!(world.actions().len() <= actions + 4);
+    assert_eq!(writes(&world), before + 1, "only the ledger is written, at midnight");
+    assert!(world.actions().len() <= actions + 5);
 }
 
 #[test]

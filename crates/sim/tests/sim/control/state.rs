@@ -68,8 +68,9 @@ fn resume(state: NodePoolState) -> (Vec<Action>, Vec<Notice>) {
     (actions, std::iter::from_fn(|| controller.poll_notice()).collect())
 }
 
-/// Without the counts that only served to lengthen the window.
+/// Without the counts that only served to lengthen the window, and with the column that the next write fills.
 fn migrated(mut state: Value) -> Value {
+    state["underWay"] = 0.into();
     state["history"].as_object_mut().unwrap().retain(|field, _| !["removal", "relaunches"].contains(&&**field));
     state
 }

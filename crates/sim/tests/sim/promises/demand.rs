@@ -92,7 +92,8 @@ fn after_any_swings_a_lasting_surplus_goes_and_the_fleet_comes_to_rest() {
         let churn = (world.churn(), world.actions().len());
         world.run(24 * HOUR);
         let is_write = |(_, action): &&(_, Action)| !matches!(action, Action::ListInstances);
-        assert_eq!((world.churn(), world.actions()[churn.1..].iter().filter(is_write).count()), (churn.0, 0));
+        // The one write is the ledger's, at midnight.
+        assert_eq!((world.churn(), world.actions()[churn.1..].iter().filter(is_write).count()), (churn.0, 1));
         assert!(world.cluster().pods().all(|pod| pod.shedding_rank.is_none()));
         assert!(world.cluster().nodes().values().flat_map(|it| &it.taints).all(|it| *it.key != *keys::SURPLUS));
     });
