@@ -57,8 +57,15 @@ def main() -> None:
             prometheus.kill()
             prometheus.wait()
         result = json.loads(output.read_bytes())
-    figures = {name: result[name] for name in ("replayDollars", "floorDollars", "unreplayedShare", "missingSeries", "gapSeconds")}
-    print(json.dumps({"seconds": round(seconds), "peak_mib": mib, "pastDollars": result["past"]["dollars"]} | figures, indent=2))
+    figures = {
+        name: result[name]
+        for name in ("replayDollars", "floorDollars", "unreplayedShare", "missingSeries", "gapSeconds")
+    }
+    print(
+        json.dumps(
+            {"seconds": round(seconds), "peak_mib": mib, "pastDollars": result["past"]["dollars"]} | figures, indent=2
+        )
+    )
 
 
 def is_ready(address: str) -> bool:
@@ -72,7 +79,9 @@ def backfill(address: str, items: list[Json], start: int, end: int) -> None:
     series: list[tuple[bytes, float]] = []
     for at in range(start, end, BATCH):
         if at % DAY in (0, NIGHT):
-            series = [(encode_labels(labels | {"__name__": name}), value) for name, labels, value in scrape(items, start, at)]
+            series = [
+                (encode_labels(labels | {"__name__": name}), value) for name, labels, value in scrape(items, start, at)
+            ]
         message = b"".join(field(1, labels + encode_samples(at, value)) for labels, value in series)
         # A block of Snappy may be one literal.
         body = varint(len(message)) + struct.pack("<BI", 63 << 2, len(message) - 1) + message
@@ -86,7 +95,9 @@ def scrape(items: list[Json], start: int, at: int) -> Iterator[Series]:
     for item in items:
         metadata = item["metadata"]
         if item["kind"] == "Node":
-            labels = {f"label_{key}".translate(str.maketrans("./-", "___")): it for key, it in metadata["labels"].items()}
+            labels = {
+                f"label_{key}".translate(str.maketrans("./-", "___")): it for key, it in metadata["labels"].items()
+            }
             yield "kube_node_labels", labels | {"node": metadata["name"]}, 1
             yield "kube_node_created", {"node": metadata["name"]}, start - DAY
         elif item["kind"] == "Pod" and (owner := metadata["ownerReferences"][0])["kind"] == "ReplicaSet":
@@ -102,7 +113,9 @@ def scrape(items: list[Json], start: int, at: int) -> Iterator[Series]:
             yield "kube_pod_info", own | {"created_by_kind": "ReplicaSet", "created_by_name": name}, 1
             yield "kube_pod_created", own, created
             for resource, text in pod["spec"]["containers"][0]["resources"]["requests"].items():
-                amount = next(float(text.removesuffix(unit)) * size for unit, size in UNITS.items() if text.endswith(unit))
+                amount = next(
+                    float(text.removesuffix(unit)) * size for unit, size in UNITS.items() if text.endswith(unit)
+                )
                 yield "kube_pod_container_resource_requests", own | {"container": "main", "resource": resource}, amount
 
 

@@ -25,7 +25,12 @@ SEARCH = "query.value = 'team-1'; query.dispatchEvent(new Event('input'))"
 
 class Browser:
     def __init__(self, folder: str) -> None:
-        flags = ["--headless", "--remote-debugging-pipe", "--disable-background-networking", f"--user-data-dir={folder}"]
+        flags = [
+            "--headless",
+            "--remote-debugging-pipe",
+            "--disable-background-networking",
+            f"--user-data-dir={folder}",
+        ]
         flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] + ["--no-sandbox"] * (os.getuid() == 0)
         # Chromium reads commands from descriptor 3 and answers on 4.
         command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *flags]
@@ -46,7 +51,11 @@ class Browser:
     def seconds_until(self, condition: str, since: float) -> float:
         """Until a frame has been painted in which it holds."""
         script = f"new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(Boolean({condition})))))"
-        while not self.call("Runtime.evaluate", {"expression": script, "awaitPromise": True}).get("result", {}).get("value"):
+        while (
+            not self.call("Runtime.evaluate", {"expression": script, "awaitPromise": True})
+            .get("result", {})
+            .get("value")
+        ):
             if time.time() > since + PATIENCE_SECONDS:
                 sys.exit(f"gave up waiting until {condition}")
             time.sleep(0.05)
@@ -63,7 +72,13 @@ def main() -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         write_inputs(server, Path(folder))
         browser, started = Browser(folder), time.time()
-        command = [str(tenon.resolve()), "ui", f"--port={port}", "--kubeconfig=kubeconfig", "--instance-types=types.json"]
+        command = [
+            str(tenon.resolve()),
+            "ui",
+            f"--port={port}",
+            "--kubeconfig=kubeconfig",
+            "--instance-types=types.json",
+        ]
         process = subprocess.Popen(command, cwd=folder, env={}, stdout=subprocess.PIPE)
         try:
             assert process.stdout
@@ -87,7 +102,12 @@ def measure(browser: Browser, store: Store, port: int) -> Json:
         added = time.time()
         store.put("nodes", objects.node(name, instance_type, objects.ZONES[0], room))
         changes.append(browser.seconds_until(f"document.querySelector('#fleet [data-node={name}]')", added))
-    return {"seconds_to_draw": drawn, "seconds_to_find": found, "seconds_to_plan": planned, "seconds_to_follow": changes}
+    return {
+        "seconds_to_draw": drawn,
+        "seconds_to_find": found,
+        "seconds_to_plan": planned,
+        "seconds_to_follow": changes,
+    }
 
 
 if __name__ == "__main__":

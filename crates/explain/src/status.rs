@@ -190,6 +190,10 @@ fn add_plan(pools: &mut BTreeMap<&Name, PoolStatus>, case: &Case, plan: &Plan) {
     }
     for (step, drain) in plan.steps.iter().filter_map(|step| Some((step, step.drain.as_ref()?))) {
         let Some(pool) = pools.get_mut(&drain.pool) else { continue };
+        // The plan may be older than the step.
+        if pool.decisions.iter().any(|it| it.outcome.is_none() && it.node == drain.node) {
+            continue;
+        }
         pool.steps_planned += 1;
         pool.next.extend((pool.steps_planned <= MOST_NEXT_STEPS).then(|| NextStep {
             node: drain.node.clone(),

@@ -143,7 +143,8 @@ pub(crate) fn ledger_rows(status: &Status) -> Vec<(String, [String; 6])> {
     };
     let longest = |days: &Vec<&Day>| days.iter().map(|day| u64::from(day.seconds)).max().unwrap_or(0);
     let mut rows: Vec<_> = by_date.iter().map(|(date, days)| (date.to_string(), row(days, longest(days)))).collect();
-    for pool in status.pools.iter().filter(|pool| !pool.days.is_empty()) {
+    let pools = Vec::from_iter(status.pools.iter().filter(|pool| !pool.days.is_empty()));
+    for pool in pools.iter().filter(|_| pools.len() > 1) {
         let seconds = pool.days.iter().map(|day| u64::from(day.seconds)).sum();
         rows.push((format!("NodePool {}", Escaped(&pool.name)), row(&Vec::from_iter(&pool.days), seconds)));
     }

@@ -75,7 +75,8 @@ mod tests {
 
     #[test]
     fn only_the_classs_own_dry_runs_prove_its_permissions() {
-        let line = |class, action, code| format!("{SERIES}nodeclass=\"{class}\",action=\"{action}\",code=\"{code}\"}} 1\n");
+        let line =
+            |class, action, code| format!("{SERIES}nodeclass=\"{class}\",action=\"{action}\",code=\"{code}\"}} 1\n");
         let verdict = |lines: &[String]| {
             let finding = permissions("a", &lines.concat());
             (finding.level, finding.unproven.is_none())

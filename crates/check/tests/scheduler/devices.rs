@@ -103,9 +103,10 @@ fn set_up(bed: &Testbed, name: &str, classes: &[Value], rng: &mut ChaCha8Rng) ->
         gpu
     });
     let gpus = devices::slice(GPU, name, gpus.collect());
-    let nics = (0..rng.random_range(0..=2)).map(|at| {
+    // kube-scheduler 1.34 never goes on to a second shared device (kubernetes/kubernetes#133705).
+    let nics = (0..rng.random_range(0..=2).min(1)).map(|at| {
         let policy = json!({"default": "2G", "validRange": {"min": "2G", "step": "2G"}});
-        let bandwidth = json!({"value": format!("{}G", rng.random_range(4..10)), "requestPolicy": policy});
+        let bandwidth = json!({"value": format!("{}G", rng.random_range(4..14)), "requestPolicy": policy});
         json!({"name": format!("nic-{at}"), "allowMultipleAllocations": true, "capacity": {"bandwidth": bandwidth}})
     });
     let nics = devices::slice(NIC, name, nics.collect());

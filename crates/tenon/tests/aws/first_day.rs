@@ -60,7 +60,9 @@ fn a_status_that_an_old_definition_prunes_is_written_once() {
     let subnet = versions[0].pointer_mut("/schema/openAPIV3Schema/properties/status/properties/subnets/items").unwrap();
     subnet["properties"].as_object_mut().unwrap().remove("zoneID").unwrap();
     world.patch(path, &json!({"spec": {"versions": versions}}));
-    world.create(&ec2_class("web", json!({})));
+    // The API server refuses writes while it swaps a kind's storage.
+    let create = || world.call("POST", "/apis/karpenter.k8s.aws/v1/ec2nodeclasses", &ec2_class("web", json!({})));
+    world.wait_for("the class is made", || create().ok());
     let tenon = world.spawn_tenon(&[]);
     wait_for_condition(&world, "web", "Ready", "True");
     assert!(stored(&world, "web")["status"]["subnets"][0]["zoneID"].is_null());

@@ -69,8 +69,10 @@ fn the_page_and_the_status_follow_a_shrinking_cluster_and_say_when_they_cannot()
     );
     assert_eq!(world.writes().len(), writes, "looking changes nothing");
 
+    browser.tab_to("#fleet .explore");
     let tenon = world.run_tenon(&[]);
     world.wait_until("a step shows", || browser.text("#steps").contains("Under way"));
+    assert!(browser.text("#steps").matches("Remove large-").count() <= 4, "a step is under way or next, not both");
     browser.screenshot("ui-during");
     world.wait_until("one node is left", || world.fleet() == [MEDIUM.name]);
     let changed = Instant::now();
