@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Writes the past of a generated cluster into a Prometheus with default limits, and measures `tenon history` on it.
 
-Each minute is scraped. Every Deployment runs at two thirds of its replicas for a third of each day, and its other pods are
-made anew afterwards.
+Each minute is scraped. Every Deployment runs at two thirds of its replicas for a third of each day, and its other
+pods are made anew afterwards.
 """
 
 import argparse
