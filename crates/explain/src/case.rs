@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tenon_control::PAUSE;
 use tenon_model::{
-    Catalog, Cluster, DisruptionRules, Hold, KeptReason, Key, Kind, Machine, Mode, Name, Node, NodePool, Object, Plan,
-    Pod, Request, Resources, Settings, keys,
+    BudgetUse, Catalog, Cluster, DisruptionReason, DisruptionRules, Hold, KeptReason, Key, Kind, Machine, Mode, Name,
+    Node, NodePool, Object, Pdb, Plan, Pod, Request, Resources, Settings, SignedDuration, keys,
 };
 
 use crate::history::History;
@@ -68,6 +68,28 @@ impl Case {
             let now = self.request.now;
             self.edit_nodes(&[source], |node| node.deleted_at = node.deleted_at.or(Some(now)));
         }
+    }
+
+    /// Ends the waits that merely put a saving off, and gives back what nodes that are leaving take of any budget.
+    pub(crate) fn end_waits(&mut self) {
+        let (now, machines) = (self.request.now, self.cluster.machines());
+        let is_mid_wave = machines.iter().any(Machine::is_deleting);
+        let unused = BudgetUse { total: machines.len() as u32, ..BudgetUse::default() };
+        self.request.overrides.min_node_lifetime = Some(SignedDuration::ZERO);
+        self.edit_pools(&self.pool_names(), |pool| {
+            pool.consolidate_after = pool.consolidate_after.map(|_| SignedDuration::ZERO);
+            if is_mid_wave && pool.allowed_disruptions(DisruptionReason::Underutilized, unused, now) > 0 {
+                pool.budgets.clear();
+            }
+        });
+        let (rules, mut guarded) = (DisruptionRules::new(&self.cluster, now), BTreeMap::<Key, (&Pdb, u32)>::new());
+        for pdb in self.cluster.pods().filter(|pod| is_mid_wave && pod.is_active()).flat_map(|pod| rules.pdbs_of(pod)) {
+            guarded.entry(pdb.key.clone()).or_insert((pdb, 0)).1 += 1;
+        }
+        let whole =
+            |(pdb, pods): (&Pdb, u32)| Pdb { disruptions_allowed: Some(pdb.allowance(pods, pods)), ..pdb.clone() };
+        let pdbs: Vec<Pdb> = guarded.into_values().map(whole).collect();
+        pdbs.into_iter().for_each(|pdb| self.cluster.apply(Object::Pdb(Arc::new(pdb))));
     }
 
     /// Why the loop drains nothing in the pool, unless the request asks what it would do if it were active.

@@ -99,8 +99,8 @@ impl Status {
             .map(|pool| (&pool.name, PoolStatus::of(pool, case, fleet, &history, since)))
             .collect();
         let (mut unschedulable, mut notes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        if let Some(Study { case: planned, plan, .. }) = study {
-            add_plan(&mut pools, planned, plan);
+        if let Some(study @ Study { case: planned, plan, .. }) = study {
+            add_plan(&mut pools, planned, study.outlook());
             for waiting in &plan.unschedulable {
                 unschedulable.entry(waiting.message.clone()).or_default().push(waiting.pod.to_string());
             }
@@ -117,7 +117,9 @@ impl Status {
             now,
             installed: !history.states.is_empty(),
             fleet: Share::of(fleet.iter()),
-            plan: study.map(|it| Prospect { hourly_cost: it.plan.cost.after, hourly_floor: it.plan.cost.lower_bound }),
+            plan: study
+                .map(|it| it.outlook().cost)
+                .map(|it| Prospect { hourly_cost: it.after, hourly_floor: it.lower_bound }),
             pools: pools.into_values().collect(),
             unschedulable,
             notes: other_prices.into_iter().chain(history.unreadable).chain(notes).collect(),

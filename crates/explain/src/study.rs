@@ -17,6 +17,7 @@ pub struct Study {
     pub(crate) case: Case,
     pub(crate) plan: Plan,
     settled: OnceLock<Case>,
+    outlook: OnceLock<Option<Plan>>,
 }
 
 impl Study {
@@ -27,7 +28,7 @@ impl Study {
     }
 
     pub(crate) fn of(case: Case, plan: Plan) -> Self {
-        Self { case, plan, settled: OnceLock::new() }
+        Self { case, plan, settled: OnceLock::new(), outlook: OnceLock::new() }
     }
 
     /// The case.
@@ -38,6 +39,22 @@ impl Study {
     /// Its plan.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// The plan once waits have passed. In mid-wave most nodes wait, and its own plan would take them all for the floor.
+    pub fn outlook(&self) -> &Plan {
+        use tenon_model::KeptReason::{Budget, ConsolidateAfter, MinNodeLifetime, PodDisruptionBudget};
+        let replan = || {
+            let is_mid_wave = self.case.cluster.machines().iter().any(|machine| machine.is_deleting());
+            let waits = self.plan.kept.iter().any(|kept| match kept.hold.reason {
+                Budget | PodDisruptionBudget => is_mid_wave,
+                reason => matches!(reason, ConsolidateAfter | MinNodeLifetime),
+            });
+            let mut case = waits.then(|| self.case.clone())?;
+            case.end_waits();
+            Some(case.plan())
+        };
+        self.outlook.get_or_init(replan).as_ref().unwrap_or(&self.plan)
     }
 
     /// What its plan does to availability.

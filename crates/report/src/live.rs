@@ -62,7 +62,12 @@ pub fn frame(server: &str) -> String {
 
 /// The markup of each part by its ID. It is empty for one that has nothing to show.
 pub fn parts(Scene { status, fleet, spending, plan }: Scene) -> BTreeMap<&'static str, String> {
-    let cost = plan.map(|(plan, _)| Cost { before: status.fleet.hourly_cost, ..plan.cost });
+    let cost = plan.zip(status.plan).map(|((plan, _), end)| Cost {
+        before: status.fleet.hourly_cost,
+        after: end.hourly_cost,
+        lower_bound: end.hourly_floor,
+        ..plan.cost
+    });
     let lead = html! { h1 { (headline(status)) } p.lead { (activity(status)) } @if let Some(cost) = cost { (plan::costs(cost)) } };
     let sections = [
         pools(status),

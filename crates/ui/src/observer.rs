@@ -12,6 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 const LEAST_BETWEEN_SIGHTS: Duration = Duration::from_millis(300);
 const LEAST_BETWEEN_PLANS: Duration = Duration::from_secs(1);
+/// An API server that is busy, or has only just learned a kind, refuses for a moment.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// Budgets open and waits end while no object changes.
 const LONGEST_UNCHANGED: Duration = Duration::from_secs(30);
 
@@ -46,8 +48,10 @@ pub fn study(mut case: Case, notes: Vec<String>) -> Study {
 /// Gives a new sight soon after each change. It fails if the cluster cannot be read at first.
 pub async fn observe(client: &Client, prepare: Prepare) -> anyhow::Result<Receiver<Arc<Sight>>> {
     let mut mirror = Mirror::follow(client);
-    let fault = mirror.wait_for(|it| it.cluster().is_some() || it.fault().is_some()).await?.fault();
-    fault.map_or(Ok(()), |fault| Err(anyhow::Error::msg(fault)))?;
+    while mirror.wait_for(|it| it.cluster().is_some() || it.fault().is_some()).await?.cluster().is_none() {
+        let has_passed = timeout(PATIENCE, mirror.wait_for(|it| it.fault().is_none())).await.is_ok();
+        anyhow::ensure!(has_passed, mirror.borrow().fault().unwrap_or_default());
+    }
     let (planner, mut planning) = watch::channel(Planning::default());
     tokio::spawn(plan(mirror.clone(), prepare, planner));
     let fault = planning.wait_for(|it| it.terms.is_some() || it.fault.is_some()).await?.fault.clone();
@@ -89,6 +93,8 @@ async fn plan(mut mirror: Receiver<Mirror>, prepare: Prepare, planning: Sender<P
             planning.send_modify(|it| (it.terms, it.fault) = (Some(terms), None));
             let study = study(case, notes);
             let risks = study.risks();
+            // Rendering must not wait for this plan.
+            study.outlook();
             planning.send_modify(|it| it.planned = Some(Arc::new((study, risks))));
         };
         spawn_blocking(work).await.expect("planning does not panic");

@@ -70,6 +70,22 @@ fn a_plan_goes_on_from_where_the_running_steps_end() {
 }
 
 #[test]
+fn the_status_looks_past_waits_and_past_a_budget_that_steps_use_up() {
+    let status = |flags: &[&str], stdin: &str| json_of(&[&["status", "-", "--now", NOW], flags].concat(), stdin);
+    let born = format!("kind: Node\nmetadata:\n  creationTimestamp: {NOW}\n");
+    let example = crate::example().replace("kind: Node\nmetadata:\n", &born);
+    let floor = |status: &Value| status["plan"]["hourlyFloor"].as_f64().unwrap();
+    let (free, young) = (status(&[], &crate::example()), status(&[], &example));
+    assert!(young["plan"] == free["plan"] && young["pools"][0]["blocked"] != free["pools"][0]["blocked"], "{young}");
+
+    let step = |node: &str| json!({"node": node, "moves": []});
+    let steps = json!({"steps": {"ip-10-0-1-14": step("ip-10-0-1-14"), "ip-10-0-2-33": step("ip-10-0-2-33")}});
+    let mid_wave =
+        status(&[], &format!("{}\n{}", crate::example(), object("NodePoolState", "general", "state", steps)));
+    assert!(mid_wave["pools"][0]["blocked"]["Budget"].is_u64() && floor(&mid_wave) < 1.1 * floor(&free), "{mid_wave}");
+}
+
+#[test]
 fn spot_is_advised_by_pool_and_never_for_stateful_pods() {
     let set = |kind: &str| {
         let spec = json!({"nodeSelector": {"karpenter.sh/nodepool": "db"}, "containers": [{"resources": {"requests": {"cpu": 3}}}]});
