@@ -11,7 +11,7 @@ use aws_sdk_ec2::types::{
     LaunchTemplateTagSpecificationRequest, LaunchTemplatesMonitoringRequest, RequestLaunchTemplateData, ResourceType,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tenon_ec2::spec::BlockDevice;
+use tenon_ec2::spec::{BlockDevice, MetadataOptions};
 use tenon_ec2::{ClusterInfo, Interface, Template, keys};
 
 use super::{Reply, Sdk, accepting, filter, filters, from_tags, tagging, text, to_tags, unless_missing};
@@ -49,16 +49,20 @@ impl Sdk {
     }
 }
 
-fn data(template: &Template, region: &str) -> RequestLaunchTemplateData {
+fn metadata(options: &MetadataOptions, region: &str) -> LaunchTemplateInstanceMetadataOptionsRequest {
     // The ISO regions refuse this option.
-    let ipv6 = (!region.starts_with("us-iso")).then(|| template.metadata.http_protocol_ipv6.as_str().into());
-    let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
-        .http_endpoint(template.metadata.http_endpoint.as_str().into())
+    let ipv6 = (!region.starts_with("us-iso")).then(|| options.http_protocol_ipv6.as_str().into());
+    LaunchTemplateInstanceMetadataOptionsRequest::builder()
+        .http_endpoint(options.http_endpoint.as_str().into())
         .set_http_protocol_ipv6(ipv6)
-        .http_put_response_hop_limit(template.metadata.http_put_response_hop_limit)
-        .http_tokens(template.metadata.http_tokens.as_str().into())
+        .http_put_response_hop_limit(options.http_put_response_hop_limit)
+        .http_tokens(options.http_tokens.as_str().into())
         // The metadata service cannot show keys with a slash, and an account's default may turn it on.
-        .instance_metadata_tags(LaunchTemplateInstanceMetadataTagsState::Disabled);
+        .instance_metadata_tags(LaunchTemplateInstanceMetadataTagsState::Disabled)
+        .build()
+}
+
+fn data(template: &Template, region: &str) -> RequestLaunchTemplateData {
     let placement = LaunchTemplatePlacementRequest::builder()
         .tenancy(template.tenancy.as_str().into())
         .set_group_id(template.placement_group.clone())
@@ -84,7 +88,7 @@ fn data(template: &Template, region: &str) -> RequestLaunchTemplateData {
         .set_block_device_mappings(
             Some(template.disks.iter().map(disk).collect()).filter(|_| !template.disks.is_empty()),
         )
-        .metadata_options(metadata.build())
+        .metadata_options(metadata(&template.metadata, region))
         .monitoring(LaunchTemplatesMonitoringRequest::builder().enabled(template.monitoring).build())
         .enclave_options(LaunchTemplateEnclaveOptionsRequest::builder().enabled(template.enclave).build())
         .set_cpu_options(cpu)
@@ -143,4 +147,10 @@ fn reservation(template: &Template) -> LaunchTemplateCapacityReservationSpecific
         None => specification.capacity_reservation_preference(CapacityReservationPreference::None),
     };
     specification.build()
+}
+
+#[test]
+fn only_the_iso_regions_get_no_ipv6_option() {
+    let has_it = |region| metadata(&MetadataOptions::default(), region).http_protocol_ipv6.is_some();
+    assert_eq!(["us-east-1", "us-iso-east-1", "us-isob-east-1"].map(has_it), [true, false, false]);
 }
